@@ -1,0 +1,77 @@
+"""What a user sees: results on stdout; progress, warnings and errors on stderr."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from tqdm import tqdm
+
+_SECONDS_TO_FIRST_PLAIN_LINE = 3.0
+_SECONDS_BETWEEN_PLAIN_LINES = 30.0
+_COUNTS = "{n:,}/{total:,}, {rate_noinv_fmt}, {remaining} left"
+_COUNTS_PAST_TOTAL = "{n:,}, {rate_noinv_fmt}, finishing"
+
+
+def report(text: str) -> None:
+    print(text, flush=True)
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def warn(text: str) -> None:
+    note(f"warning: {text}")
+
+
+@contextlib.contextmanager
+def progress(label: str, total: int, unit: str, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yields `advance(count)`. Draws a bar on a terminal, and plain lines elsewhere.
+
+    The count may pass `total`, as an evaluation's does while its last episodes end.
+    """
+    if not sys.stderr.isatty():
+        yield _PlainProgress(label, total, unit, done).advance
+        return
+    with tqdm(
+        desc=label,
+        total=total,
+        initial=done,
+        unit=f" {unit}",
+        bar_format="{desc} |{bar}| " + _COUNTS,
+        dynamic_ncols=True,
+        smoothing=0.05,
+        leave=False,
+    ) as bar:
+
+        def advance(count: int) -> None:
+            if bar.n + count > total:
+                bar.bar_format = "{desc}: " + _COUNTS_PAST_TOTAL
+            bar.update(count)
+
+        yield advance
+
+
+class _PlainProgress:
+    def __init__(self, label: str, total: int, unit: str, done: int) -> None:
+        self._label, self._total, self._unit = label, total, unit
+        self._initial = self._done = done
+        self._started = time.monotonic()
+        self._next_line = self._started + _SECONDS_TO_FIRST_PLAIN_LINE
+
+    def advance(self, count: int) -> None:
+        self._done += count
+        now = time.monotonic()
+        if now < self._next_line:
+            return
+        self._next_line = now + _SECONDS_BETWEEN_PLAIN_LINES
+        counts = tqdm.format_meter(
+            self._done,
+            self._total,
+            now - self._started,
+            unit=f" {self._unit}",
+            bar_format=_COUNTS if self._done <= self._total else _COUNTS_PAST_TOTAL,
+            initial=self._initial,
+        )
+        note(f"{self._label}: {counts}")
