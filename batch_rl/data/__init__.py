@@ -1,0 +1,1 @@
+"""Internal. Replay shards: reading, choosing rows, sampling and writing, all in NumPy."""

@@ -1,0 +1,79 @@
+import importlib
+import os
+import shutil
+import signal
+from typing import NamedTuple
+
+import gin
+import hypothesis
+import pytest
+from helpers import PONG
+
+from batch_rl import cli
+
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Runs repeat exactly only on a CPU.
+importlib.import_module("batch_rl.backend")  # Before Dopamine imports TensorFlow, noisily.
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own working folder, cache and gin state."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    gin.clear_config()
+
+
+@pytest.fixture
+def command(capfd):
+    """Runs `batch-rl` in this process, which spares each test TensorFlow's import."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def run(*arguments):
+        gin.clear_config()
+        capfd.readouterr()
+        try:
+            return Result(cli.main(arguments), *capfd.readouterr())
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+
+    return run
+
+
+@pytest.fixture
+def train(command):
+    def run(*flags):
+        result = command("train", *flags)
+        assert result.code == 0, result.err
+        return result
+
+    return run
+
+
+@pytest.fixture
+def refusal(command):
+    """Gives the short message with which `batch-rl train` refuses."""
+
+    def run(*flags):
+        result = command("train", *flags)
+        assert result.code != 0
+        message = result.err[result.err.index("error: ") :]
+        assert len(message) < 700
+        return message
+
+    return run
+
+
+@pytest.fixture
+def pong_logs(tmp_path):
+    """A copy of the recorded `replay_logs`, free to damage."""
+    return shutil.copytree(PONG / "replay_logs", tmp_path / "data/replay_logs")
