@@ -1,0 +1,17 @@
+"""Named arrays: the form of every set of weights, and of a learner's whole state."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+Arrays: TypeAlias = dict[str, Any]
+
+
+def nest(group: str, arrays: Mapping[str, Any]) -> Arrays:
+    """{'kernel': k} becomes {'<group>/kernel': k}."""
+    return {f"{group}/{name}": array for name, array in arrays.items()}
+
+
+def select(group: str, arrays: Mapping[str, Any]) -> Arrays:
+    """The inverse of `nest`; other groups are left out."""
+    prefix = f"{group}/"
+    return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}

@@ -1,0 +1,43 @@
+"""The terms of the objective, in their plainest form. docs/cql.md sets them beside the paper."""
+
+from batch_rl.backend import Tensor, ops
+
+
+def at_action(values: Tensor, action: Tensor) -> Tensor:
+    """Picks each row's action: [B, A, ...] and [B] give [B, ...]."""
+    is_chosen = ops.one_hot(action, values.shape[1], dtype=values.dtype)
+    trailing_axes = (1,) * (len(values.shape) - 2)
+    return ops.sum(values * ops.reshape(is_chosen, (-1, values.shape[1], *trailing_axes)), axis=1)
+
+
+def conservative_gap(q_values: Tensor, action: Tensor) -> Tensor:
+    """The CQL(H) penalty: Kumar et al. 2020, equation 4, without its weight.
+
+    Args:
+        q_values: [B, A], Q(s, .) at the data's states.
+        action: [B], the data's actions.
+    """
+    return ops.mean(ops.logsumexp(q_values, axis=1) - at_action(q_values, action))
+
+
+def huber(error: Tensor, kappa: float) -> Tensor:
+    """Quadratic within `kappa` of zero, and linear beyond."""
+    size = ops.abs(error)
+    return ops.where(size <= kappa, 0.5 * error * error, kappa * (size - 0.5 * kappa))
+
+
+def quantile_huber(quantiles: Tensor, targets: Tensor, kappa: float) -> Tensor:
+    """The QR-DQN loss: Dabney et al. 2018, equation 10.
+
+    Summed over predicted quantiles, and averaged over targets and the batch.
+
+    Args:
+        quantiles: [B, N], predicted at the midpoints (i + 0.5) / N.
+        targets: [B, N], samples of the Bellman target.
+        kappa: where the Huber loss turns linear.
+    """
+    count = quantiles.shape[1]
+    midpoints = (ops.arange(count, dtype="float32")[:, None] + 0.5) / count
+    error = targets[:, None, :] - quantiles[:, :, None]  # [B, predicted, target]
+    weight = ops.where(error < 0, 1 - midpoints, midpoints)
+    return ops.mean(ops.sum(ops.mean(weight * huber(error, kappa), axis=2), axis=1))
