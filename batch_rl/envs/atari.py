@@ -1,0 +1,116 @@
+"""Atari, preprocessed as it was when the DQN Replay Dataset was recorded."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import NamedTuple, Self, TypeAlias
+
+import ale_py
+import numpy as np
+from ale_py import roms
+from ale_py.vector_env import AtariVectorEnv
+
+from batch_rl import _allocation
+from batch_rl._errors import BatchRLError, did_you_mean
+
+FRAME_SHAPE = (84, 84)
+FRAME_SKIP = 4
+OBSERVATION_SHAPE = (*FRAME_SHAPE, 4)
+_SCREEN_SHAPE = (210, 160)
+_STICKY_PROBABILITY = 0.25
+# ale-py ships these ROMs but exits the process on loading them: they need two players.
+_UNPLAYABLE = {"combat", "joust", "maze_craze", "warlords"}
+
+Act: TypeAlias = Callable[[np.ndarray], np.ndarray]  # [n, 84, 84, 4] observations to [n] actions
+
+ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+
+
+@functools.cache
+def _roms_by_game() -> dict[str, str]:
+    playable = set(roms.get_all_rom_ids()) - _UNPLAYABLE
+    return {rom.title().replace("_", ""): rom for rom in playable}
+
+
+def find_game(name: str) -> str | None:
+    """The dataset's spelling of a game: 'ms_pacman' and 'MsPacman' give 'MsPacman'."""
+    wanted = name.replace("_", "").lower()
+    return next((game for game in _roms_by_game() if game.lower() == wanted), None)
+
+
+@dataclasses.dataclass(frozen=True)
+class Game:
+    name: str
+    sticky_actions: bool = True
+
+    @classmethod
+    def named(cls, name: str, sticky_actions: bool = True) -> Self:
+        if game := find_game(name):
+            return cls(game, sticky_actions)
+        bare_name = name.removeprefix("ALE/").partition("-")[0].removesuffix("NoFrameskip")
+        raise BatchRLError(f"Unknown game {name!r}.{did_you_mean(bare_name, _roms_by_game())}")
+
+    @functools.cached_property
+    def num_actions(self) -> int:
+        emulator = ale_py.ALEInterface()
+        emulator.loadROM(str(roms.get_rom_path(_roms_by_game()[self.name])))
+        return len(emulator.getMinimalActionSet())
+
+
+class Step(NamedTuple):
+    observation: np.ndarray
+    reward: np.ndarray  # Raw, not clipped.
+    game_over: np.ndarray
+    episode_over: np.ndarray  # Game over, or cut at the step limit.
+    was_reset: np.ndarray  # The action was ignored, and the observation begins an episode.
+
+
+class Emulators:
+    """Parallel games, one for each seed. A game that ends spends its next step on a reset."""
+
+    def __init__(
+        self, game: Game, seeds: np.ndarray, max_episode_steps: int, *, full_screen: bool = False
+    ) -> None:
+        """With `full_screen`, observations are the colour screen: [n, 210, 160, 3, stack]."""
+        height, width = _SCREEN_SHAPE if full_screen else FRAME_SHAPE
+        self._env = AtariVectorEnv(
+            _roms_by_game()[game.name],
+            len(seeds),
+            num_threads=min(len(seeds), _allocation.cores()),
+            max_num_frames_per_episode=max_episode_steps * FRAME_SKIP,
+            repeat_action_probability=_STICKY_PROBABILITY if game.sticky_actions else 0.0,
+            full_action_space=False,
+            img_height=height,
+            img_width=width,
+            grayscale=not full_screen,
+            stack_num=OBSERVATION_SHAPE[-1],
+            frameskip=FRAME_SKIP,
+            maxpool=True,
+            noop_max=0,
+            episodic_life=False,
+            reward_clipping=False,
+            use_fire_reset=False,
+        )
+        stacks: np.ndarray = self._env.reset(seed=seeds)[0]
+        self.first_observation = np.moveaxis(stacks, 1, -1)
+        self._needs_reset = np.zeros(len(seeds), bool)
+
+    def step(self, actions: np.ndarray) -> Step:
+        stacks, reward, game_over, is_cut, _ = self._env.step(actions.astype(np.int32))
+        was_reset, self._needs_reset = self._needs_reset, game_over | is_cut
+        return Step(np.moveaxis(stacks, 1, -1), reward, game_over, self._needs_reset, was_reset)
+
+
+def draw_seeds(rng: np.random.Generator, count: int) -> np.ndarray:
+    return rng.integers(2**31 - 1, size=count)
+
+
+def epsilon_greedy(act: Act, epsilon: float, num_actions: int, rng: np.random.Generator) -> Act:
+    """Replaces each action by a random one, with probability `epsilon`."""
+
+    def explore(observations: np.ndarray) -> np.ndarray:
+        count = len(observations)
+        is_random = rng.random(count) < epsilon
+        return np.where(is_random, rng.integers(num_actions, size=count), act(observations))
+
+    return explore
