@@ -1,0 +1,1 @@
+"""Internal. Pictures and tables, made from finished runs."""

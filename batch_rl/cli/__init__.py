@@ -1,0 +1,112 @@
+"""Internal. The `batch-rl` command.
+
+Each subcommand is a module with `define_flags(values)` and `run(values)`, whose docstring
+is its help. It imports what it needs inside `run`, so that `--help` answers at once.
+"""
+
+import contextlib
+import importlib
+import os
+import signal
+import sys
+import textwrap
+from collections.abc import Sequence
+from types import ModuleType
+
+from absl import flags
+
+import batch_rl
+from batch_rl._errors import BatchRLError, did_you_mean
+
+_SUBCOMMANDS = ("train",)
+_HELP_FLAGS = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
+_USAGE_EXIT_CODE = 2
+
+
+class _UsageError(BatchRLError):
+    exit_code = _USAGE_EXIT_CODE
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a subcommand and gives the exit code."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _exit_now)
+    try:
+        _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+    except BatchRLError as error:
+        print(f"error: {error.message}", file=sys.stderr)
+        return error.exit_code
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        print(f"error: {where}{error.strerror or error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _exit_now(number: int, _frame: object) -> None:
+    """Safe, because every file is written to survive a kill. Training has its own handler.
+
+    KeyboardInterrupt would not do: raised inside TensorFlow's import, it can be swallowed.
+    """
+    with contextlib.suppress(OSError):
+        os.write(2, f"\nStopped by {signal.Signals(number).name}.\n".encode())
+    os._exit(128 + number)
+
+
+def _dispatch(arguments: list[str]) -> None:
+    if not arguments or arguments[0] in _HELP_FLAGS:
+        print(_overview())
+    elif arguments[0] == "--version":
+        print(f"batch-rl {batch_rl.__version__}")
+    elif arguments[0] in _SUBCOMMANDS:
+        _run(arguments[0], arguments[1:])
+    else:
+        hint = did_you_mean(arguments[0], _SUBCOMMANDS) or " See batch-rl --help."
+        raise _UsageError(f"{arguments[0]!r} is not a command.{hint}")
+
+
+def _run(name: str, arguments: list[str]) -> None:
+    command = _module(name)
+    values = flags.FlagValues()
+    command.define_flags(values)
+    if _HELP_FLAGS.intersection(arguments):
+        print(_help(name, values))
+        return
+    try:
+        _, *strays = values([name, *arguments])
+    except flags.UnrecognizedFlagError as error:
+        hint = did_you_mean(f"--{error.flagname}", (f"--{flag}" for flag in values))
+        raise _UsageError(f"Unknown flag --{error.flagname}.{hint}") from None
+    except flags.Error as error:
+        raise _UsageError(str(error)) from None
+    if strays:
+        raise _UsageError(
+            f"Unexpected argument {strays[0]!r}. Give each value its own flag, and quote "
+            "values that hold spaces."
+        )
+    command.run(values)
+
+
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{name}")
+
+
+def _overview() -> str:
+    rows = [f"  {name:<10}{str(_module(name).__doc__).splitlines()[0]}" for name in _SUBCOMMANDS]
+    return "\n".join(
+        [
+            "usage: batch-rl COMMAND [flags]\n",
+            "Conservative Q-Learning for Atari.\n",
+            "commands:",
+            *rows,
+            "\nbatch-rl COMMAND --help lists a command's flags.",
+        ]
+    )
+
+
+def _help(name: str, values: flags.FlagValues) -> str:
+    rows = [
+        f"  --{flag}\n{textwrap.indent(textwrap.fill(str(values[flag].help), 74), ' ' * 6)}"
+        for flag in values
+    ]
+    return "\n".join([f"usage: batch-rl {name} [flags]\n", str(_module(name).__doc__), *rows])

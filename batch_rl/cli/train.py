@@ -1,0 +1,56 @@
+"""Train an agent on replay shards, evaluating it as it learns.
+
+  batch-rl train --replay_dir=Pong/1 --base_dir=runs/pong \\
+    --gin_files=configs/quantile_pong.gin --gin_files=configs/data_1pct.gin \\
+    --gin_bindings='FixedReplayQuantileAgent.minq_weight=4.0'
+
+The same command resumes a run. `python -um batch_rl.fixed_replay.train` takes
+the same flags.
+"""
+
+from absl import flags
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string(
+        "replay_dir",
+        None,
+        "A run of the DQN Replay Dataset, such as Pong/1, or its replay_logs folder. "
+        "Without it, Pong runs a demo on data that it records.",
+        values,
+    )
+    flags.DEFINE_string(
+        "base_dir",
+        None,
+        "Where the run keeps its checkpoints and metrics. Default: a new folder under runs/.",
+        values,
+    )
+    flags.DEFINE_multi_string(
+        "gin_files", [], "A gin file. Paths under configs/ work from any folder", values
+    )
+    flags.DEFINE_multi_string(
+        "gin_bindings", [], "Name.setting=value, applied after the gin files", values
+    )
+    flags.DEFINE_string(
+        "agent_name", None, "The agent: quantile. Default: the one that the gin files bind.", values
+    )
+    flags.DEFINE_integer(
+        "seed",
+        0,
+        "Decides the initial weights, the batches and the evaluations. Default: 0.",
+        lower_bound=0,
+        flag_values=values,
+    )
+    flags.DEFINE_boolean("require_gpu", False, "Stop if there is no GPU to train on.", values)
+    flags.DEFINE_string(
+        "cache_dir",
+        None,
+        "Where the demo keeps its data. Default: $XDG_CACHE_HOME/batch_rl, or ~/.cache/batch_rl.",
+        values,
+    )
+
+
+def run(values: flags.FlagValues) -> None:
+    from batch_rl.fixed_replay import _configure, _training
+
+    _training.train(_configure.job_from_flags(**values.flag_values_dict()))

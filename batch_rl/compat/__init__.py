@@ -1,0 +1,1 @@
+"""Internal. The names and logs that the original code's users and their tools know."""

@@ -1,0 +1,41 @@
+"""`logs/log_N`: Dopamine's cumulative pickles, which its plotting tools read."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from dopamine.discrete_domains.iteration_statistics import IterationStatistics
+from dopamine.discrete_domains.logger import Logger
+
+from batch_rl.experiment.metrics import Line
+
+_LOGS_KEPT = 4
+_EVALUATION_KEYS = ("eval_episode_returns", "eval_episode_lengths", "eval_average_return")
+
+
+class DopamineLogs:
+    def __init__(self, base_dir: Path) -> None:
+        self._folder = base_dir.absolute() / "logs"  # TensorFlow reads 'a://b' as a URL.
+        self._logger = Logger(str(self._folder), _LOGS_KEPT)
+
+    def rewrite(self, lines: Sequence[Line]) -> None:
+        for path in self._folder.glob("log_*"):
+            if path.name.removeprefix("log_").isdecimal():
+                path.unlink()
+        self._logger.data.clear()
+        for line in lines[:-_LOGS_KEPT]:
+            self._remember(line)
+        for line in lines[-_LOGS_KEPT:]:
+            self.append(line)
+
+    def append(self, line: Line) -> None:
+        self._remember(line)
+        self._logger.log_to_file("log", line["iteration"])
+
+    def _remember(self, line: Line) -> None:
+        statistics = IterationStatistics()
+        # Dopamine's tools expect these keys in every iteration, evaluated or not.
+        statistics.data_lists = {key: [] for key in _EVALUATION_KEYS}
+        for key, values in line.items():
+            for value in values if isinstance(values, list) else [values]:
+                statistics.append({key: value})
+        self._logger[f"iteration_{line['iteration']}"] = statistics.data_lists

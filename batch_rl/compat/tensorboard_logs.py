@@ -1,0 +1,52 @@
+"""TensorBoard's events, under the original's tags and on its axes."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from batch_rl.experiment.metrics import Line
+
+_FILE_NAME = "events.out.tfevents.{}.batch_rl"
+
+
+class TensorBoardLogs:
+    def __init__(self, base_dir: Path, td_loss_name: str, update_period: int) -> None:
+        self._base_dir, self._update_period = base_dir, update_period
+        # A new name for each start: a running TensorBoard never rereads a file.
+        self._path = base_dir / _FILE_NAME.format(f"{time.time():.6f}")
+        self._loss_tags = {
+            "td_loss": f"Losses/{td_loss_name}",
+            "minq_loss": "Losses/minQLoss",
+            "dataset_q": "Losses/Q_predictions",
+        }
+
+    def rewrite(self, lines: Sequence[Line]) -> None:
+        for path in self._base_dir.glob(_FILE_NAME.format("*")):
+            path.unlink()
+        self._write(Event(wall_time=time.time(), file_version="brain.Event:2"))
+        for line in lines:
+            self.append(line)
+
+    def append(self, line: Line) -> None:
+        losses = {tag: line[key] for key, tag in self._loss_tags.items()}
+        self._write_scalars(line["updates"] * self._update_period, losses)
+
+        by_iteration = {"Train/UpdatesPerSecond": line["updates_per_second"]}
+        if "eval_average_return" in line:
+            by_iteration["Eval/AverageReturns"] = line["eval_average_return"]
+            by_iteration["Eval/NumEpisodes"] = len(line["eval_episode_returns"])
+        if line["demo"]:
+            by_iteration["Demo/NotThePapersDataOrSettings"] = 1
+        self._write_scalars(line["iteration"], by_iteration)
+
+    def _write_scalars(self, step: int, scalars: dict[str, float]) -> None:
+        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
+        self._write(Event(wall_time=time.time(), step=step, summary=Summary(value=values)))
+
+    def _write(self, event: Event) -> None:
+        with self._path.open("ab") as file:
+            RecordWriter(file).write(event.SerializeToString())

@@ -1,0 +1,69 @@
+"""`metrics.jsonl`: one line for each finished iteration. Every other log derives from it."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
+
+from batch_rl import _files
+from batch_rl._errors import BatchRLError
+from batch_rl.experiment import versions
+
+FORMAT_VERSION = 1
+Line: TypeAlias = dict[str, Any]
+
+
+class Mirror(Protocol):
+    """The same lines in another tool's format."""
+
+    def rewrite(self, lines: Sequence[Line]) -> None: ...
+
+    def append(self, line: Line) -> None: ...
+
+
+def read(path: Path) -> list[Line]:
+    """Leaves out a last line that a crash cut short."""
+    texts = path.read_text("utf-8-sig", "replace").split("\n") if path.exists() else []
+    lines: list[Line] = []
+    for number, text in enumerate(texts, start=1):
+        if not text.strip():
+            continue
+        try:
+            line = json.loads(text)
+            versions.check_format(line, FORMAT_VERSION, path)
+            iteration = line["iteration"]
+        except (KeyError, TypeError, ValueError) as error:
+            if number == len(texts):
+                break
+            raise BatchRLError(f"Line {number} of {path} is not a line of metrics.") from error
+        if iteration != len(lines):
+            raise BatchRLError(
+                f"Line {number} of {path} is iteration {iteration}, where {len(lines)} belongs."
+            )
+        lines.append(line)
+    return lines
+
+
+class MetricsLog:
+    def __init__(self, path: Path, mirrors: Sequence[Mirror]) -> None:
+        self.path = path
+        self.lines = read(path)
+        self._mirrors = mirrors
+
+    def resume_at(self, num_lines: int) -> None:
+        """Keeps that many lines, and mends what a kill left half written in any log."""
+        del self.lines[num_lines:]
+        _files.write_text(self.path, "".join(json.dumps(line) + "\n" for line in self.lines))
+        for mirror in self._mirrors:
+            mirror.rewrite(self.lines)
+
+    def append(self, line: Line) -> None:
+        line = line | {"format_version": FORMAT_VERSION}
+        with self.path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(line) + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+        self.lines.append(line)
+        for mirror in self._mirrors:
+            mirror.append(line)

@@ -1,0 +1,109 @@
+"""A run's folder: who may write to it, and what it was trained with."""
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import shlex
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from batch_rl import _files
+from batch_rl._errors import BatchRLError
+from batch_rl.experiment import checkpoints, versions
+
+FORMAT_VERSION = 1
+_MOST_DIFFERENCES_SHOWN = 12
+_SIGNS_OF_A_RUN = ("checkpoints/*", "logs/log_*", "metrics.jsonl")
+
+
+@dataclasses.dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    @property
+    def _record_path(self) -> Path:
+        return self.path / "run.json"
+
+    def as_flag(self) -> str:
+        return f"--base_dir={shlex.quote(str(self.path))}"
+
+    def record_to_resume(self) -> dict[str, Any] | None:
+        """`run.json`, or None if the folder has no progress that a fresh start would lose."""
+        if not self._record_path.exists():
+            for pattern in _SIGNS_OF_A_RUN:
+                if found := next(self.path.glob(pattern), None):
+                    raise BatchRLError(
+                        f"{self.path} holds {found.relative_to(self.path)} but no run.json, so it "
+                        "is not a run that can be resumed. Choose another --base_dir."
+                    )
+            return None
+        if not checkpoints.paths(self.checkpoints):
+            if self.metrics.exists() and self.metrics.stat().st_size:
+                raise BatchRLError(
+                    f"{self.path} has results but no checkpoint to resume from. "
+                    "Choose another --base_dir."
+                )
+            return None
+        try:
+            record: dict[str, Any] = json.loads(self._record_path.read_bytes())
+            versions.check_format(record, FORMAT_VERSION, self._record_path)
+        except (KeyError, TypeError, ValueError) as error:
+            raise BatchRLError(f"{self._record_path} is damaged ({error}).") from error
+        return record
+
+    def write_record(self, record: Mapping[str, Any], operative_config: str) -> None:
+        text = json.dumps({"format_version": FORMAT_VERSION, **record}, indent=2)
+        _files.write_text(self._record_path, text + "\n")
+        _files.write_text(self.path / "operative_config.gin", operative_config)
+
+    def refuse_if_any(self, what: str, differences: list[str]) -> None:
+        if not differences:
+            return
+        shown = differences[:_MOST_DIFFERENCES_SHOWN]
+        if more := len(differences) - len(shown):
+            shown.append(f"and {more} more")
+        raise BatchRLError(
+            f"{self.path} was trained with other {what}:\n  "
+            + "\n  ".join(shown)
+            + "\nResume it as it was, or choose another --base_dir."
+        )
+
+
+def create_under(parent: Path, name: str) -> Path:
+    """Makes a new folder, also when several jobs start in the same second."""
+    stem = f"{name}_{time.strftime('%Y%m%d-%H%M%S')}"
+    parent.mkdir(parents=True, exist_ok=True)
+    attempts = itertools.count(1)
+    while True:
+        attempt = next(attempts)
+        path = parent / (stem if attempt == 1 else f"{stem}_{attempt}")
+        with contextlib.suppress(FileExistsError):
+            path.mkdir()
+            return path
+
+
+@contextlib.contextmanager
+def claim(path: Path) -> Iterator[RunFolder]:
+    """Makes this process the folder's only writer. The system frees a dead one's claim."""
+    if path.exists() and not path.is_dir():
+        raise BatchRLError(f"The run folder {path} is a file, not a folder.")
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = _files.lock(path / ".lock", wait=False)
+    except BlockingIOError:
+        raise BatchRLError(
+            f"Another process is training in {path}. Stop it, or choose another --base_dir."
+        ) from None
+    with lock:
+        yield RunFolder(path)

@@ -1,0 +1,47 @@
+"""Advances a learner's state. Offline, that means updates on batches from a fixed dataset."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+import numpy as np
+
+from batch_rl import _seeding, backend
+from batch_rl.backend import ops
+from batch_rl.data.batch import Batch
+from batch_rl.learning.arrays import Arrays
+
+
+class Dataset(Protocol):
+    def __len__(self) -> int: ...
+
+    def gather(self, indices: np.ndarray) -> Batch: ...
+
+
+class Learner(Protocol):
+    def init(self, seed: int) -> Arrays: ...
+
+    def update(self, state: Arrays, batch: Batch) -> tuple[Arrays, Arrays]: ...
+
+
+class OfflineTrainer:
+    def __init__(self, learner: Learner, dataset: Dataset, batch_size: int, seed: int) -> None:
+        self._dataset, self._batch_size, self._seed = dataset, batch_size, seed
+        self._update = backend.compile(learner.update)
+        self.restore(learner.init(seed))
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self._state = {name: ops.convert_to_tensor(array) for name, array in state.items()}
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        return {name: np.asarray(tensor) for name, tensor in self._state.items()}
+
+    def advance(self, start: int, stop: int) -> list[dict[str, float]]:
+        """Runs the updates numbered `start` to `stop - 1`, and gives the metrics of each."""
+        results = []
+        for number in range(start, stop):
+            rng = _seeding.generator(self._seed, _seeding.Purpose.BATCH, number)
+            batch = self._dataset.gather(rng.integers(len(self._dataset), size=self._batch_size))
+            self._state, metrics = self._update(self._state, batch)
+            results.append(metrics)
+        # Reading a metric waits for the device, so it is left until all updates are queued.
+        return [{name: float(value) for name, value in m.items()} for m in results]

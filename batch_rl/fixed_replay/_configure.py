@@ -1,0 +1,114 @@
+"""From the command line's flags to a job."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from batch_rl import _console
+from batch_rl._errors import BatchRLError, did_you_mean
+from batch_rl.compat.gin_names import AtariEnvironment
+from batch_rl.fixed_replay import _demo
+from batch_rl.fixed_replay._job import Job
+from batch_rl.fixed_replay.agents._base import FixedReplayAgent
+from batch_rl.fixed_replay.agents.quantile_agent import FixedReplayQuantileAgent
+from batch_rl.fixed_replay.replay_memory.fixed_replay_buffer import WrappedFixedReplayBuffer
+from batch_rl.fixed_replay.run_experiment import FixedReplayRunner
+from batch_rl.settings import base
+from batch_rl.settings import gin_files as gin_reader
+
+_AGENTS: dict[str, type[FixedReplayAgent]] = {"quantile": FixedReplayQuantileAgent}
+_HOW_TO_GET_DATA = (
+    "Pass --replay_dir=<Game>/<run>, a folder of the DQN Replay Dataset that holds replay_logs/. "
+    "docs/data.md says where to get it. To run the demo, use configs/quantile_pong.gin and leave "
+    "--replay_dir out."
+)
+
+
+def job_from_flags(
+    *,
+    replay_dir: str | None,
+    base_dir: str | None,
+    cache_dir: str | None,
+    gin_files: Sequence[str],
+    gin_bindings: Sequence[str],
+    agent_name: str | None,
+    seed: int,
+    require_gpu: bool,
+) -> Job:
+    """Binds gin, and builds and checks every setting."""
+    if replay_dir is not None and not replay_dir.strip():
+        raise BatchRLError(f"--replay_dir is empty. {_HOW_TO_GET_DATA}")
+    data_path = _path("replay_dir", replay_dir)
+    run_path, cache_path = _path("base_dir", base_dir), _path("cache_dir", cache_dir)
+
+    from_files = gin_reader.read_files(gin_files)
+    from_flags = gin_reader.read_bindings(gin_bindings)
+    from_demo = [] if data_path else gin_reader.read_files([str(gin_reader.SHIPPED / "demo.gin")])
+    statements = [*from_files, *from_demo, *from_flags]
+    gin_reader.bind(statements)
+    gin_reader.check_macros(statements)
+
+    agent = _agent_class(agent_name, [*from_files, *from_flags])()
+    environment = AtariEnvironment()
+    demo = None
+    if data_path is None:
+        if environment.game_name not in (_demo.GAME, None):
+            raise BatchRLError(f"{environment.game_name} has no demo. {_HOW_TO_GET_DATA}")
+        overridden = {statement.name for statement in from_flags}
+        changes = frozenset(statement.name for statement in from_demo) - overridden
+        demo = _demo.Demo(_demo.DemoRecording(), cache_path or _default_cache(), changes)
+        data_path = demo.replay_dir
+
+    job = Job(
+        runner=FixedReplayRunner(),
+        agent=agent,
+        environment=environment,
+        buffer=WrappedFixedReplayBuffer(),
+        replay_dir=data_path,
+        base_dir=run_path,
+        seed=seed,
+        require_gpu=require_gpu,
+        demo=demo,
+    )
+    gin_reader.check_scopes_were_used(statements)
+    _mention_idle_bindings(job, statements)
+    return job
+
+
+def _path(flag: str, text: str | None) -> Path | None:
+    if text is None:
+        return None
+    if not text.strip():  # Usually an unset shell variable; Path would take it for '.'.
+        raise BatchRLError(f"--{flag} is empty. Name a folder, or leave the flag out.")
+    if "://" in text:
+        raise BatchRLError(f"--{flag} must be a local folder, not a URL: {text}")
+    return Path(os.path.expanduser(text))  # No shell expands the ~ in --flag=~/x.
+
+
+def _default_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "batch_rl"
+
+
+def _agent_class(
+    name: str | None, statements: Sequence[gin_reader.Statement]
+) -> type[FixedReplayAgent]:
+    if name is not None:
+        if name not in _AGENTS:
+            hint = did_you_mean(name, _AGENTS) or f" The agents are: {', '.join(_AGENTS)}."
+            raise BatchRLError(f"Unknown --agent_name {name!r}.{hint}")
+        return _AGENTS[name]
+    owners = {statement.owner for statement in statements}
+    bound = [agent for agent in _AGENTS.values() if agent._gin_name in owners]
+    if len(bound) != 1:
+        raise BatchRLError(
+            "The gin files do not say which agent to train. Add "
+            "--gin_files=configs/quantile_pong.gin, or pass --agent_name."
+        )
+    return bound[0]
+
+
+def _mention_idle_bindings(job: Job, statements: Sequence[gin_reader.Statement]) -> None:
+    effective = {binding.name for binding in job.bindings if binding.role != base.Role.NO_EFFECT}
+    ours = {settings._gin_name for settings in base.REGISTERED.values()}
+    if idle := sorted({s.name for s in statements if s.owner in ours} - effective):
+        _console.note(f"These bindings have no effect on this run: {', '.join(idle)}.")

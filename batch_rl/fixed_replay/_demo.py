@@ -1,0 +1,127 @@
+"""The first run: record Pong with a scripted player, learn from it, and show the result."""
+
+import dataclasses
+import itertools
+import json
+import shutil
+import statistics
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+
+from batch_rl import _console, _files, _seeding
+from batch_rl.data import writer
+from batch_rl.envs import atari, recording, scripted_pong
+from batch_rl.experiment import checkpoints, metrics
+from batch_rl.experiment.run_folder import RunFolder
+from batch_rl.settings import kinds
+from batch_rl.settings.base import Binding, Settings, configurable
+
+GAME = "Pong"
+_RANDOM_PLAY_RETURN = -20.7  # From dqn_zoo's table.
+_DATA_VERSION = 1  # Names the cache folder: raise it when the recording changes.
+_EMULATORS = 4
+_EPISODES_PER_SHARD = 8
+_MAX_EPISODE_STEPS = 27000
+
+
+@configurable("DemoRecording")
+@dataclasses.dataclass(kw_only=True)
+class DemoRecording(Settings):
+    """The demo's data. It is the same for every --seed."""
+
+    steps: Annotated[int, kinds.POSITIVE_COUNT] = 100000
+    epsilon: Annotated[float, kinds.PROBABILITY] = 0.02
+
+
+@dataclasses.dataclass(frozen=True)
+class Demo:
+    recording: DemoRecording
+    cache_dir: Path
+    changed_names: frozenset[str]  # The settings that configs/demo.gin decides.
+
+    @property
+    def replay_dir(self) -> Path:
+        name = f"demo_pong_v{_DATA_VERSION}_{self.recording.steps}_{self.recording.epsilon}"
+        return self.cache_dir / name
+
+    @property
+    def _manifest(self) -> Path:
+        return self.replay_dir / "demo.json"
+
+    def announce(self, bindings: Sequence[Binding]) -> None:
+        introduction = (
+            "DEMO: no --replay_dir was given, so this run does not use the DQN Replay Dataset, and "
+            f"its scores are not the paper's. It learns from {self.recording.steps:,} steps of a "
+            "scripted Pong player, and configs/demo.gin overrides your gin files with:"
+        )
+        changes = [f"  {binding}" for binding in bindings if binding.name in self.changed_names]
+        _console.report("\n".join([textwrap.fill(introduction, 80), *changes, ""]))
+
+    def record_if_missing(self) -> None:
+        """The manifest is written last, so a recording that was cut short is made again."""
+        if self._manifest.exists():
+            return
+        self.replay_dir.mkdir(parents=True, exist_ok=True)
+        with _files.lock(self.replay_dir / ".lock", wait=True):
+            if self._manifest.exists():  # Another run recorded it while we waited.
+                return
+            shutil.rmtree(self.replay_dir / "replay_logs", ignore_errors=True)
+            manifest = {
+                "format_version": _DATA_VERSION,
+                "demo": True,
+                **dataclasses.asdict(self.recording),
+                "returns_of_whole_games": self._record(),
+            }
+            _files.write_text(self._manifest, json.dumps(manifest) + "\n")
+
+    def _record(self) -> list[float]:
+        game, steps = atari.Game(GAME), self.recording.steps
+        rng = _seeding.generator(0, _seeding.Purpose.RECORDING)
+        emulators = atari.Emulators(game, atari.draw_seeds(rng, _EMULATORS), _MAX_EPISODE_STEPS)
+        act = atari.epsilon_greedy(scripted_pong.act, self.recording.epsilon, game.num_actions, rng)
+        returns = []
+        with _console.progress("Recording the demo's data", steps, "steps") as advance:
+            episodes = recording.record(emulators, act, steps, advance)
+            for number in itertools.count():
+                shard = list(itertools.islice(episodes, _EPISODES_PER_SHARD))
+                if not shard:
+                    break
+                # Pong's rewards are -1, 0 and 1, so they need no clipping.
+                writer.write_shard(self.replay_dir / "replay_logs", number, shard)
+                returns += [float(np.sum(e.rewards)) for e in shard if e.game_over]
+        return returns
+
+    def conclude(self, folder: RunFolder, game: atari.Game, seed: int) -> None:
+        """Prints the score, and leaves a learning curve and a video in the run's folder."""
+        from batch_rl.analysis import curves
+        from batch_rl.envs import video
+        from batch_rl.learning.policies import GreedyPolicy
+
+        evaluated = [line for line in metrics.read(folder.metrics) if "eval_average_return" in line]
+        if not evaluated:
+            _console.report("\nDEMO: evaluation is off, so there is no score, curve or video.")
+            return
+        references = {"random play": _RANDOM_PLAY_RETURN}
+        if returns := json.loads(self._manifest.read_bytes())["returns_of_whole_games"]:
+            references["the scripted player"] = statistics.fmean(returns)
+
+        curve_path, video_path = folder.path / "learning_curve.png", folder.path / "agent.mp4"
+        title = "DEMO: Pong from a scripted player's data, not the paper's"
+        curves.draw_returns(curve_path, evaluated, references, title)
+        checkpoint = checkpoints.load(checkpoints.paths(folder.checkpoints)[-1])
+        policy = GreedyPolicy(checkpoint.policy, checkpoint.state)
+        rng = _seeding.generator(seed, _seeding.Purpose.VIDEO)
+        longest_episode = max(evaluated[-1]["eval_episode_lengths"])
+        caption = "DEMO: the agent is on the right"
+        video.film(video_path, game, policy.act, rng, longest_episode, caption)
+
+        others = "; ".join(f"{name}: {score:.1f}" for name, score in references.items())
+        _console.report(
+            f"\nDEMO score: mean return {evaluated[-1]['eval_average_return']:.1f} over "
+            f"{len(evaluated[-1]['eval_episode_returns'])} episodes ({others})\n"
+            f"Learning curve: {curve_path}\nVideo: {video_path}"
+        )

@@ -1,0 +1,55 @@
+"""Everything that one training command asks for."""
+
+import dataclasses
+import functools
+from pathlib import Path
+
+from batch_rl._errors import BatchRLError
+from batch_rl.compat.gin_names import AtariEnvironment
+from batch_rl.envs import atari
+from batch_rl.fixed_replay._demo import Demo
+from batch_rl.fixed_replay.agents._base import FixedReplayAgent
+from batch_rl.fixed_replay.replay_memory.fixed_replay_buffer import WrappedFixedReplayBuffer
+from batch_rl.fixed_replay.run_experiment import FixedReplayRunner
+from batch_rl.settings import base
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Job:
+    runner: FixedReplayRunner
+    agent: FixedReplayAgent
+    environment: AtariEnvironment
+    buffer: WrappedFixedReplayBuffer
+    replay_dir: Path
+    base_dir: Path | None
+    seed: int
+    require_gpu: bool
+    demo: Demo | None = None
+
+    def __post_init__(self) -> None:
+        if self.environment.game_name is None:
+            raise BatchRLError(
+                "No game is bound. Add --gin_files=configs/quantile_pong.gin, or bind "
+                "atari_lib.create_atari_environment.game_name."
+            )
+        if self.runner.training_steps < self.agent.update_period:
+            raise BatchRLError(
+                f"FixedReplayRunner.training_steps ({self.runner.training_steps}) is less than "
+                f"update_period ({self.agent.update_period}), the steps that one update stands for."
+            )
+        if self.seed < 0:
+            raise BatchRLError(f"The seed must be 0 or more, not {self.seed}.")
+
+    @functools.cached_property
+    def game(self) -> atari.Game:
+        return atari.Game(str(self.environment.game_name), self.environment.sticky_actions)
+
+    @property
+    def bindings(self) -> list[base.Binding]:
+        of_demo = [self.demo.recording] if self.demo else []
+        return list(base.bindings(self.agent, self.environment, self.runner, self.buffer, *of_demo))
+
+    def updates_through(self, iteration: int) -> int:
+        """As in Dopamine, an update falls on every agent step that `update_period` divides."""
+        agent_steps = (iteration + 1) * self.runner.training_steps
+        return -(-agent_steps // self.agent.update_period)

@@ -1,0 +1,71 @@
+"""What `run.json` says of a job, and what differs when another job tries to resume it."""
+
+import datetime
+import json
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from batch_rl.data.dataset import ReplayDataset
+from batch_rl.experiment import versions
+from batch_rl.fixed_replay._job import Job
+from batch_rl.settings import base
+
+
+def make(
+    job: Job, dataset: ReplayDataset, device: str, previous: dict[str, Any] | None
+) -> dict[str, Any]:
+    start = {
+        "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        "command": sys.orig_argv,
+        "device": device,
+        "versions": versions.software(),
+    }
+    return {
+        "agent": job.agent._gin_name,
+        "game": job.game.name,
+        "seed": job.seed,
+        "demo": job.demo is not None,
+        "bindings": {binding.name: binding.value for binding in job.bindings},
+        "data": dataset.describe(),
+        "starts": [*(previous["starts"] if previous else []), start],
+    }
+
+
+def operative_config(job: Job) -> str:
+    heading = f"# Every setting of this run, defaults included. It ran with --seed={job.seed}.\n"
+    if job.demo:
+        heading += "# DEMO: these are not the paper's data or settings.\n"
+    return f"{heading}\n{base.as_gin_file(job.bindings)}"
+
+
+def setting_differences(job: Job, previous: dict[str, Any]) -> Iterator[str]:
+    if previous["demo"] != (job.demo is not None):
+        yield "it was a demo, with no --replay_dir" if previous["demo"] else "it had a --replay_dir"
+        return
+    if previous["seed"] != job.seed:
+        yield f"--seed was {previous['seed']}, and is now {job.seed}"
+    for binding in job.bindings:
+        # A setting that is newer than the run had its default there.
+        before = previous["bindings"].get(binding.name, binding.default)
+        if binding.role is None and _as_stored(before) != _as_stored(binding.value):
+            yield f"{binding.name} was {before!r}, and is now {_as_stored(binding.value)!r}"
+
+
+def data_differences(dataset: ReplayDataset, previous: dict[str, Any]) -> Iterator[str]:
+    before, now = previous["data"]["shards"], dataset.describe()["shards"]
+    for number in sorted(before.keys() | now.keys(), key=int):
+        if number not in now:
+            yield f"shard {number} is missing"
+        elif number not in before:
+            yield f"shard {number} is new"
+        elif (rows := before[number]["rows"]) != now[number]["rows"]:
+            yield f"shard {number} gave {rows:,} rows, and now gives {now[number]['rows']:,}"
+        elif changed := [
+            k for k, v in before[number]["crc32"].items() if now[number]["crc32"][k] != v
+        ]:
+            yield f"shard {number} has other {', '.join(changed)}"
+
+
+def _as_stored(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=str))

@@ -1,0 +1,59 @@
+"""The schedule of a run, and the way to start one from Python."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Annotated
+
+from batch_rl.compat.gin_names import AtariEnvironment
+from batch_rl.fixed_replay.agents._base import FixedReplayAgent
+from batch_rl.fixed_replay.replay_memory.fixed_replay_buffer import WrappedFixedReplayBuffer
+from batch_rl.settings import kinds
+from batch_rl.settings.base import Role, Settings, configurable
+
+
+@configurable("FixedReplayRunner")
+@dataclasses.dataclass(kw_only=True)
+class FixedReplayRunner(Settings):
+    """Trains an agent on replay shards, in iterations. docs/gin.md explains each setting."""
+
+    num_iterations: Annotated[int, kinds.POSITIVE_COUNT, Role.MAY_CHANGE] = 200
+    training_steps: Annotated[int, kinds.POSITIVE_COUNT] = 250000
+    evaluation_steps: Annotated[int, kinds.COUNT] = 125000
+    evaluation_interval: Annotated[int, kinds.POSITIVE_COUNT] = 1
+    max_steps_per_episode: Annotated[int, kinds.EPISODE_STEPS] = 27000
+    num_emulators: Annotated[int, kinds.EMULATORS] = 8
+    checkpoint_seconds: Annotated[float, kinds.POSITIVE, Role.MAY_CHANGE] = 600.0
+    checkpoints_to_keep: Annotated[int, kinds.POSITIVE_COUNT, Role.MAY_CHANGE] = 2
+
+    def run_experiment(
+        self,
+        agent: FixedReplayAgent,
+        *,
+        replay_dir: str | os.PathLike[str],
+        base_dir: str | os.PathLike[str] | None = None,
+        environment: AtariEnvironment | None = None,
+        buffer: WrappedFixedReplayBuffer | None = None,
+        seed: int = 0,
+        require_gpu: bool = False,
+    ) -> Path:
+        """Starts or resumes a run, as `batch-rl train` does, and gives its folder.
+
+        `environment` and `buffer` default to what gin binds.
+
+        Raises:
+            BatchRLError: the input is wrong, training diverged, or a signal stopped it.
+        """
+        from batch_rl.fixed_replay import _job, _training
+
+        job = _job.Job(
+            runner=self,
+            agent=agent,
+            environment=environment or AtariEnvironment(),
+            buffer=buffer or WrappedFixedReplayBuffer(),
+            replay_dir=Path(replay_dir),
+            base_dir=None if base_dir is None else Path(base_dir),
+            seed=seed,
+            require_gpu=require_gpu,
+        )
+        return _training.train(job)

@@ -1,0 +1,202 @@
+"""Reads gin files and bindings one statement at a time, so that each mistake can be explained."""
+
+import contextlib
+import dataclasses
+import tokenize
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gin
+from gin import config_parser
+
+from batch_rl import _console
+from batch_rl._errors import BatchRLError, did_you_mean
+from batch_rl.compat.gin_names import DEAD_IMPORTS
+from batch_rl.settings.base import REGISTERED, Settings
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# In a wheel the configs lie inside the package; in a checkout, beside it.
+SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+_LARGEST_FILE_BYTES = 1 << 20
+_MACRO = gin.get_configurable("gin.macro")
+
+
+class Statement(NamedTuple):
+    """A binding as written, but with our settings' names in their usual spelling."""
+
+    scope: str
+    owner: str  # The configurable, or a macro's name.
+    parameter: str  # Empty for a macro.
+    value: Any
+    place: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.owner}.{self.parameter}"
+
+    @property
+    def macro_name(self) -> str:
+        return f"{self.scope}/{self.owner}".lstrip("/")
+
+
+def read_files(names: Sequence[str]) -> list[Statement]:
+    return [statement for name in names for statement in _read_file(_locate(name, None), ())]
+
+
+def read_bindings(texts: Sequence[str]) -> list[Statement]:
+    return [statement for text in texts for statement in _read(text.strip(), ())]
+
+
+def bind(statements: Sequence[Statement]) -> None:
+    """A later binding replaces an earlier one."""
+    for statement in statements:
+        key = (statement.scope, statement.owner, statement.parameter)
+        with _explained(statement.place):
+            gin.bind_parameter(
+                key if statement.parameter else (statement.macro_name, "gin.macro", "value"),
+                statement.value,
+            )
+
+
+def check_macros(statements: Sequence[Statement]) -> None:
+    """Gin takes `minq_weight = 4.0`, with its owner left out, for a macro that nothing uses."""
+    defined = {s.macro_name: s.place for s in statements if not s.parameter}
+    used = {
+        "/".join(macro.scopes): statement.place
+        for statement in statements
+        for macro in gin.config.iterate_references(statement.value, to=_MACRO)
+    }
+    for name in sorted(used.keys() - defined.keys()):
+        raise BatchRLError(f"{used[name]}: %{name} is not defined.{did_you_mean(name, defined)}")
+    for name in sorted(defined.keys() - used.keys()):
+        problem = f"{defined[name]}: {name} is a macro that nothing uses."
+        if hint := _owner_hint(name):
+            raise BatchRLError(problem + hint)
+        _console.warn(problem)
+
+
+def check_scopes_were_used(statements: Sequence[Statement]) -> None:
+    """Call it once all settings are built. Gin passes over an unused scope in silence."""
+    operative = gin.operative_config_str()
+    for scope, _, parameter, _, place in statements:
+        if scope and parameter and f"{scope}/" not in operative:
+            raise BatchRLError(f"{place}: nothing is built in the scope {scope}/. Remove it.")
+
+
+def _locate(name: str, includer: Path | None) -> Path:
+    path = Path(name).expanduser()
+    shipped = [SHIPPED.joinpath(*path.parts[1:])] if path.parts[:1] == ("configs",) else []
+    if includer is None:
+        candidates = [path, *shipped]
+    elif includer.is_relative_to(SHIPPED):  # Never mix ours with a namesake in the user's folder.
+        candidates = [*shipped, includer.parent / path, path]
+    else:
+        candidates = [path, includer.parent / path, *shipped]
+    for candidate in candidates:
+        if candidate.exists() and not candidate.is_dir():
+            return candidate
+    known = [f"configs/{file.name}" for file in SHIPPED.glob("*.gin")]
+    known += [str(file) for file in path.parent.glob("*.gin")]
+    source = f", which {includer} includes," if includer else ""
+    hint = "Repeat --gin_files for each file." if ".gin," in name else did_you_mean(name, known)
+    raise BatchRLError(f"The gin file {name!r}{source} does not exist. {hint.strip()}".strip())
+
+
+def _read_file(path: Path, includers: tuple[Path, ...]) -> Iterator[Statement]:
+    if any(path.samefile(includer) for includer in includers):
+        raise BatchRLError(f"The gin file {path} includes itself.")
+    if path.stat().st_size > _LARGEST_FILE_BYTES:
+        raise BatchRLError(f"{path} is over 1 MB, too large for a gin file.")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise BatchRLError(f"The gin file {path} is not UTF-8 text.") from None
+    return _read(text, (*includers, path))
+
+
+def _read(text: str, files: tuple[Path, ...]) -> Iterator[Statement]:
+    """`files` ends with the text's own file, after those that include it."""
+    source = str(files[-1]) if files else f"--gin_bindings={text!r}"
+    with _explained(source):
+        parsed = list(config_parser.ConfigParser(text, _DeferredReferences()))
+    for item in parsed:
+        place = f"{source}, line {item.location.line_num}" if files else source
+        if isinstance(item, config_parser.IncludeStatement):
+            yield from _read_file(_locate(item.filename, files[-1] if files else None), files)
+        elif isinstance(item, config_parser.ImportStatement):
+            if item.module not in DEAD_IMPORTS:
+                with _explained(place):
+                    gin.parse_config(item.format())
+        elif isinstance(item, config_parser.BindingStatement):
+            with _explained(place):
+                yield _statement(item, place)
+
+
+def _statement(item: config_parser.BindingStatement, place: str) -> Statement:
+    owner, parameter = item.selector, item.arg_name
+    if parameter and (settings := _settings_named(owner)):
+        owner, parameter = settings._gin_name, settings._aliases.get(parameter, parameter)
+        known = [field.name for field in dataclasses.fields(settings)]
+        if parameter not in known:
+            hint = _owner_hint(parameter) or did_you_mean(parameter, known)
+            raise ValueError(f"{owner} has no setting {parameter!r}.{hint}")
+    return Statement(item.scope, owner, parameter, _resolved(item.value), place)
+
+
+def _settings_named(selector: str) -> type[Settings] | None:
+    """None for a configurable that is not ours, such as one in a user's module."""
+    try:
+        found = gin.get_configurable(selector)
+    except ValueError:
+        known = [settings._gin_name for settings in REGISTERED.values()]
+        hint = did_you_mean(selector, known) or f" The names are {', '.join(sorted(known))}."
+        raise ValueError(f"{selector} is not a gin name.{hint}") from None
+    return found if found in REGISTERED.values() else None
+
+
+def _owner_hint(parameter: str) -> str:
+    for settings in REGISTERED.values():
+        if parameter in settings.__dataclass_fields__ or parameter in settings._aliases:
+            return f" Did you mean {settings._gin_name}.{parameter}?"
+    return ""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Reference:
+    name: str
+    evaluate: bool
+
+
+class _DeferredReferences(gin.config.ParserDelegate):
+    """Leaves `@name` unresolved until the imports above it have run."""
+
+    def configurable_reference(self, scoped_selector: str, evaluate: bool) -> _Reference:
+        return _Reference(scoped_selector, evaluate)
+
+
+def _resolved(value: Any) -> Any:
+    if isinstance(value, _Reference):
+        _settings_named(value.name.rpartition("/")[2])
+        return gin.config.ConfigurableReference(value.name, value.evaluate)
+    if isinstance(value, list | tuple):
+        return type(value)(map(_resolved, value))
+    if isinstance(value, dict):
+        return {key: _resolved(item) for key, item in value.items()}
+    return value
+
+
+@contextlib.contextmanager
+def _explained(place: str) -> Iterator[None]:
+    try:
+        yield
+    except SyntaxError as error:
+        line = (error.text or "").strip()
+        if not place.startswith("--"):
+            place += f", line {error.lineno} ({line})"
+        hint = "" if set(line) & set("'\"") else " A binding is Name.setting = value; quote text."
+        raise BatchRLError(f"{place}: {error.msg.splitlines()[0].rstrip('.')}.{hint}") from None
+    except tokenize.TokenError:
+        raise BatchRLError(f"{place}: a bracket or a quote is never closed.") from None
+    except (ImportError, KeyError, ValueError) as error:
+        raise BatchRLError(f"{place}: {str(error).splitlines()[0]}") from None

@@ -1,0 +1,55 @@
+"""The project as a whole: its wheel, and the direction of its imports."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from helpers import ROOT, metrics_of, tiny_flags
+
+MAY_IMPORT = {
+    "backend": set(),
+    "data": set(),
+    "envs": {"data"},
+    "learning": {"backend", "data"},
+    "experiment": {"backend", "data", "envs", "learning"},
+}
+ONLY_AT_THE_EDGE = {"dopamine", "gin", "jax", "keras", "tensorflow"}
+
+
+def imports_of(package):
+    for path in (ROOT / "batch_rl" / package).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = node.module.split(".") if isinstance(node, ast.ImportFrom) else []
+                yield from (prefix + alias.name.split(".") for alias in node.names)
+
+
+def test_imports_point_one_way():
+    for package, allowed in MAY_IMPORT.items():
+        imports = list(imports_of(package))
+        ours = {name[1] for name in imports if name[0] == "batch_rl" and name[1:]}
+        assert {name for name in ours if not name.startswith("_")} <= allowed | {package}
+        assert package == "backend" or not {name[0] for name in imports} & ONLY_AT_THE_EDGE
+
+
+def test_a_wheel_trains_from_another_folder(tmp_path):
+    not_source = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "runs", "tests")
+    source = shutil.copytree(ROOT, tmp_path / "source", ignore=not_source)
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    offline = ["--no-deps", "--no-index", "--no-build-isolation"]
+    subprocess.run([*pip, "wheel", *offline, source], check=True)
+    (wheel,) = Path().glob("*.whl")
+    site = tmp_path / "site"
+    subprocess.run([*pip, "install", *offline, f"--target={site}", wheel], check=True)
+    shutil.rmtree(source)
+
+    # The mark shows that the run reads the installed configs, and not the checkout's.
+    with (site / "batch_rl/configs/quantile_base.gin").open("a") as config:
+        config.write("FixedReplayQuantileAgent.gamma = 0.125\n")
+    command = [site / "bin/batch-rl", "train", *tiny_flags("run")]
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(site)}, check=True)
+    assert len(metrics_of(Path("run"))) == 2
+    assert "gamma = 0.125" in Path("run/operative_config.gin").read_text()
