@@ -1,7 +1,8 @@
-"""The project as a whole: its wheel, and the direction of its imports."""
+"""The project as a whole: its wheel, its imports, and the code that its docs quote."""
 
 import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -53,3 +54,11 @@ def test_a_wheel_trains_from_another_folder(tmp_path):
     subprocess.run(command, env=os.environ | {"PYTHONPATH": str(site)}, check=True)
     assert len(metrics_of(Path("run"))) == 2
     assert "gamma = 0.125" in Path("run/operative_config.gin").read_text()
+
+
+def test_the_code_beside_the_equations_is_the_code_that_runs():
+    source = "".join(path.read_text() for path in (ROOT / "batch_rl/learning").glob("*.py"))
+    excerpts = re.findall(r"```python\n(.*?)```", (ROOT / "docs/cql.md").read_text(), re.DOTALL)
+    assert excerpts
+    for excerpt in excerpts:
+        assert " ".join(excerpt.split()) in " ".join(source.split())
