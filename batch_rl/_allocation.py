@@ -14,7 +14,11 @@ _CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
 def cores() -> int:
     """The least of the CPU affinity, the cgroup's quota and the scheduler's variables."""
     limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()]
-    limits += [math.ceil(int(quota) / int(period)) for quota, period in _cgroup_limits("cpu.max")]
+    quotas = [
+        *_cgroup_limits("", "cpu.max"),
+        *_cgroup_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
+    ]
+    limits += [math.ceil(quota / period) for quota, period in quotas]
     for variable in ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS"):
         if os.environ.get(variable, "").isdecimal():
             limits.append(int(os.environ[variable]))
@@ -22,16 +26,22 @@ def cores() -> int:
 
 
 def memory_bytes() -> int:
-    limits = [int(limit) for (limit,) in _cgroup_limits("memory.max")]
-    return int(min([psutil.virtual_memory().total, *limits]))
+    limits = [*_cgroup_limits("", "memory.max"), *_cgroup_limits("memory", "memory.limit_in_bytes")]
+    return int(min([psutil.virtual_memory().total, *(limit for (limit,) in limits)]))
 
 
-def _cgroup_limits(name: str) -> Iterator[list[str]]:
-    """The fields of a cgroup v2 limit, wherever our group or one above it sets it."""
-    if not _CGROUP_MEMBERSHIP.exists():
-        return
-    group = Path(_CGROUP_MEMBERSHIP.read_text().rpartition("0::/")[2].strip())
-    for folder in (group, *group.parents):
-        file = _CGROUP_ROOT / folder / name
-        if file.exists() and (fields := file.read_text().split())[0] != "max":
-            yield fields
+def _cgroup_limits(controller: str, *names: str) -> Iterator[list[int]]:
+    """The numbers in those files, wherever our group or one above it sets a limit.
+
+    `controller` is that of cgroup v1, or '' for v2.
+    """
+    lines = _CGROUP_MEMBERSHIP.read_text().splitlines() if _CGROUP_MEMBERSHIP.exists() else []
+    for _, controllers, path in (line.split(":", 2) for line in lines):
+        if controller not in controllers.split(","):
+            continue
+        group = Path(path.lstrip("/"))
+        for folder in (group, *group.parents):
+            files = [_CGROUP_ROOT / controller / folder / name for name in names]
+            fields = [field for f in files if f.exists() for field in f.read_text().split()]
+            if fields and fields[0] not in ("max", "-1"):
+                yield list(map(int, fields))

@@ -1,9 +1,12 @@
 """What a user sees: results on stdout; progress, warnings and errors on stderr."""
 
 import contextlib
+import errno
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
+from typing import TextIO
 
 from tqdm import tqdm
 
@@ -14,15 +17,26 @@ _COUNTS_PAST_TOTAL = "{n:,}, {rate_noinv_fmt}, finishing"
 
 
 def report(text: str) -> None:
-    print(text, flush=True)
+    _write(text, sys.stdout)
 
 
 def note(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    _write(text, sys.stderr)
 
 
 def warn(text: str) -> None:
     note(f"warning: {text}")
+
+
+def _write(text: str, stream: TextIO) -> None:
+    try:
+        print(text, file=stream, flush=True)
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EIO):
+            raise
+        # A closed pipe or terminal must not end hours of work.
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
 
 
 @contextlib.contextmanager

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from batch_rl._errors import BatchRLError
+
 
 @contextlib.contextmanager
 def atomic_write(path: Path) -> Iterator[IO[bytes]]:
@@ -39,7 +41,12 @@ def lock(path: Path, *, wait: bool) -> IO[bytes]:
     file = path.open("ab")
     try:
         fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-    except OSError:
+    except OSError as error:
         file.close()
-        raise
+        if isinstance(error, BlockingIOError):
+            raise
+        raise BatchRLError(
+            f"The file system of {path.parent} cannot lock files ({error.strerror}). Choose a "
+            "folder on one that supports flock."
+        ) from error
     return file

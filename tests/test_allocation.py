@@ -37,6 +37,20 @@ def test_the_jobs_memory_limit_holds_for_its_steps(cgroup):
     assert _allocation.memory_bytes() == 123456
 
 
+def test_the_limits_of_cgroup_v1(cgroup, tmp_path):
+    (tmp_path / "membership").write_text("5:memory:/job/step\n3:cpu,cpuacct:/job\n")
+    for name, number in [
+        ("memory/job/memory.limit_in_bytes", 123456),
+        ("memory/job/step/memory.limit_in_bytes", 2**63 - 4096),
+        ("cpu/cpu.cfs_quota_us", -1),
+        ("cpu/job/cpu.cfs_quota_us", 250000),
+        ("cpu/job/cpu.cfs_period_us", 100000),
+    ]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{number}\n")
+    assert (_allocation.cores(), _allocation.memory_bytes()) == (3, 123456)
+
+
 def test_running_out_of_a_devices_memory_is_explained():
     device = backend.select_device(None)
     with pytest.raises(BatchRLError, match="Out of memory on /cpu:0"), device.as_default():

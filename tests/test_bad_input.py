@@ -35,6 +35,9 @@ GAME = "atari_lib.create_atari_environment.game_name"
         (f"{AGENT}.gamma=[0.9", "never closed"),
         (f"{AGENT}.gamma", "Name.setting = value"),
         (f"train/{AGENT}.gamma=0.9", "scope train/"),
+        (f"{AGENT}.subtract_background=true", "Did you mean True?"),
+        ("RATE=%RATE", "%RATE is defined by itself"),
+        (f"{GAME}='Asterix'", "the data's end at 5; the game is Asterix, but the data's path"),
         ("tf.train.AdamOptimizer.learning_rate=0", "learning_rate must be a number above 0"),
         ("WrappedFixedReplayBuffer.data_fraction=10", "above 0 and at most 1"),
         ("WrappedFixedReplayBuffer.data_fraction=0.0001", "hold no transition"),
@@ -67,6 +70,7 @@ def test_a_bad_binding(refusal, binding, expected):
         (f"--base_dir={__file__}/run", "Not a directory"),
         ("--gin_files=configs/quantile_pnog.gin", "Did you mean configs/quantile_pong.gin?"),
         ("--gin_files=a.gin,b.gin", "Repeat --gin_files"),
+        ("--gin_files=~nobody_here/x.gin", "does not exist"),
         ("--agent_name=quantil", "Did you mean quantile?"),
         ("--gin_binding=x", "Did you mean --gin_bindings?"),
         ("--seed=-1", "--seed"),
@@ -108,12 +112,26 @@ def test_data_beyond_the_jobs_memory_is_refused(refusal, monkeypatch):
     ("bindings", "expected"),
     [
         ({GAME: "Qbert"}, "the game is Qbert, but the data's path names Pong"),
-        ({GAME: "Asterix"}, "Asterix has 9 actions"),
+        ({GAME: "SpaceInvaders", "FixedReplayRunner.evaluation_steps": 1}, "ROM of SpaceInvaders"),
         ({f"{AGENT}.tf_device": "/gpu:0"}, "Using the CPU"),
     ],
 )
 def test_what_is_only_suspicious_gets_a_warning(train, bindings, expected):
     assert expected in train(*tiny_flags("run", bindings)).err
+
+
+def test_data_that_never_takes_the_last_action_gets_a_warning(train, pong_logs):
+    assert "Asterix has 9 actions" in train(*tiny_flags("run", {GAME: "Asterix"}, pong_logs)).err
+
+
+def test_a_flag_does_not_swallow_the_next(refusal):
+    assert "--base_dir has no value" in refusal(*tiny_flags(None), "--base_dir", "--seed=1")
+
+
+def test_a_scope_must_hold_what_is_bound_in_it(refusal):
+    bindings = [f"{AGENT}.optimizer=@mine/AdamOptimizer()", "mine/ConvTorso.num_features=8"]
+    message = refusal(*tiny_flags("run"), *(f"--gin_bindings={text}" for text in bindings))
+    assert "no ConvTorso is built in the scope mine/" in message
 
 
 def test_another_programs_run_is_left_alone(refusal):

@@ -43,7 +43,7 @@ def test_the_demo_records_learns_and_marks_all_that_it_leaves(train):
     assert imageio_ffmpeg.count_frames_and_secs(run / "agent.mp4")[0] == 80
 
 
-def test_the_cache_is_reused_and_an_unfinished_one_is_recorded_again(train):
+def test_the_cache_is_reused_and_a_damaged_one_is_recorded_again(train):
     train(*demo_flags("first"), "--cache_dir=mine")
     assert not Path("cache").exists()
     (frames,) = Path("mine").glob("*/replay_logs/*observation*")
@@ -51,7 +51,6 @@ def test_the_cache_is_reused_and_an_unfinished_one_is_recorded_again(train):
     train(*demo_flags("second"), "--cache_dir=mine", "--seed=1")
     assert frames.stat().st_mtime_ns == written
 
-    (frames.parents[1] / "demo.json").unlink()
     frames.write_bytes(b"")
     train(*demo_flags("third"), "--cache_dir=mine")
     assert_same_run(Path("third"), Path("first"))

@@ -6,6 +6,7 @@ import os
 import pty
 import re
 import resource
+import select
 import signal
 import struct
 import subprocess
@@ -75,13 +76,15 @@ def test_a_run_that_is_killed_and_stopped_ends_as_an_unbroken_one(train):
     finished = subprocess.run([*TRAIN, *flags], capture_output=True, text=True, check=True)
     assert_same_run(RUN, UNBROKEN)
     assert not any(RUN.rglob("*.partial"))
-    assert all(line.startswith("Iteration 3/3") for line in finished.stderr.splitlines())
+    assert "Resuming from update" in finished.stdout
+    assert all(line.startswith(("Loading", "Iteration")) for line in finished.stderr.splitlines())
 
 
 def test_plain_progress_a_refused_rival_and_ctrl_c(refusal):
     flags = tiny_flags(RUN, ENDLESS)
     with running(flags, env=os.environ | {"SLURM_CPUS_PER_TASK": "1"}) as process:
-        first_line = process.stderr.readline()  # Also shows that no framework spoke before it.
+        # This also shows that no framework spoke before it.
+        first_line = next(line for line in process.stderr if not line.startswith("Loading"))
         assert re.fullmatch(
             r"Iteration 1/2: [\d,]+/250,000,000, .* updates/s, .* left\n", first_line
         )
@@ -104,11 +107,24 @@ def test_a_bar_on_a_terminal_and_a_signal_during_evaluation():
         os.close(its_other_end)
         shown = b""
         while not re.search(rb"\rIteration 1/2, evaluating \|[^\r]*steps/s, [\d:]+ left", shown):
+            assert select.select([screen], [], [], 180)[0]
             shown += screen.read(1000)
         process.terminate()
         assert process.wait(20) == 128 + signal.SIGTERM
     assert b"\n" not in shown
     assert (saved_updates(), metrics_of(RUN)) == (5, [])
+
+
+def test_a_closed_pipe_does_not_stop_a_run_and_a_hang_up_loses_nothing():
+    bindings = {"FixedReplayRunner.num_iterations": 10**6}
+    with running(
+        tiny_flags(RUN, bindings), preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    ) as process:
+        process.stdout.close()
+        process.stderr.close()
+        wait_until(lambda: saved_updates() > 10, process)
+        process.send_signal(signal.SIGHUP)
+        assert process.wait(20) == 128 + signal.SIGHUP
 
 
 def test_a_failed_write_is_named_and_spares_the_last_checkpoint(train):

@@ -46,10 +46,10 @@ def test_a_moved_run_on_moved_data_continues_as_an_unbroken_one(train, pong_logs
 
 def test_a_finished_run_says_so_and_keeps_its_results(train):
     train(*tiny_flags(RUN))
-    before = metrics_of(RUN)
+    before = metrics_of(RUN), (RUN / "run.json").read_text()
     fewer = {"FixedReplayRunner.num_iterations": 1}
     assert "has finished 2 iteration(s)" in train(*tiny_flags(RUN, fewer)).out
-    assert metrics_of(RUN) == before
+    assert (metrics_of(RUN), (RUN / "run.json").read_text()) == before
 
 
 def test_a_line_that_was_cut_short_is_evaluated_again_in_every_log(train):

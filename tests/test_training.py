@@ -12,6 +12,7 @@ from helpers import PONG, TINY, assert_same_run, metrics_of, newest_checkpoint, 
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from batch_rl import fixed_replay
+from batch_rl.envs import atari
 
 RUN = Path("run")
 EVALUATED = {"FixedReplayRunner.evaluation_steps": 161}
@@ -21,7 +22,7 @@ def test_a_run_introduces_itself_and_records_what_it_was(train):
     result = train(*tiny_flags(RUN, {"FixedReplayQuantileAgent.minq_weight": 4}), "--seed=7")
     for fact in ("FixedReplayQuantileAgent, minq_weight 4.0", "CPU", "14,984 transitions"):
         assert fact in result.out.partition("Iteration")[0]
-    assert "demo" not in result.out.lower()
+    assert "DEMO" not in result.out and "(demo)" not in result.out
 
     record = json.loads((RUN / "run.json").read_text())
     assert (record["seed"], record["demo"], record["data"]["transitions"]) == (7, False, 14984)
@@ -95,6 +96,49 @@ def test_each_run_without_a_base_dir_gets_a_folder_and_seeds_differ(train):
     assert f"--base_dir={first})" in outputs[0]
     assert f"--base_dir={second})" in outputs[1]
     assert metrics_of(first)[0]["td_loss"] != metrics_of(second)[0]["td_loss"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"FixedReplayQuantileAgent.gamma": 0.5},
+        {"FixedReplayQuantileAgent.kappa": 0.01},
+        {"FixedReplayQuantileAgent.update_horizon": 3},
+        {"FixedReplayQuantileAgent.subtract_background": True},
+        {"WrappedFixedReplayBuffer.replay_capacity": 500},
+    ],
+    ids=str,
+)
+def test_a_setting_reaches_the_loss(train, change):
+    train(*tiny_flags("plain"))
+    train(*tiny_flags(RUN, change))
+    assert metrics_of(RUN)[-1]["td_loss"] != metrics_of(Path("plain"))[-1]["td_loss"]
+
+
+@pytest.mark.parametrize(("sticky", "probability"), [(True, 0.25), (False, 0.0)])
+def test_the_protocol_reaches_the_emulators(train, monkeypatch, sticky, probability):
+    started = []
+
+    class Watched(atari.AtariVectorEnv):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            self.options, self.actions = options, []
+            started.append(self)
+
+        def step(self, actions):
+            self.actions += actions.tolist()
+            return super().step(actions)
+
+    monkeypatch.setattr(atari, "AtariVectorEnv", Watched)
+    protocol = {
+        "atari_lib.create_atari_environment.sticky_actions": sticky,
+        "FixedReplayQuantileAgent.epsilon_eval": 1.0,
+    }
+    train(*tiny_flags(RUN, EVALUATED | protocol))
+    first, second = started
+    assert first.options["repeat_action_probability"] == probability
+    assert min(np.bincount(first.actions, minlength=6)) > len(first.actions) / 12
+    assert first.actions != second.actions  # Each iteration has its own generator.
 
 
 def test_python_trains_as_the_command_does(train):

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import platform
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeAlias, TypeVar, cast
@@ -31,6 +32,10 @@ def _without_start_up_banners() -> Iterator[None]:
         os.dup2(stderr, 2)
         os.close(stderr)
 
+
+if platform.machine() == "x86_64":
+    # By itself TensorFlow turns oneDNN on only for the newest processors. Older ones gain too.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 with _without_start_up_banners():
     import tensorflow as tf

@@ -16,6 +16,7 @@ from types import ModuleType
 from absl import flags
 
 import batch_rl
+from batch_rl import _console
 from batch_rl._errors import BatchRLError, did_you_mean
 
 _SUBCOMMANDS = ("train",)
@@ -34,11 +35,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except BatchRLError as error:
-        print(f"error: {error.message}", file=sys.stderr)
+        _console.note(f"error: {error.message}")
         return error.exit_code
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        print(f"error: {where}{error.strerror or error}", file=sys.stderr)
+        _console.note(f"error: {where}{error.strerror or error}")
         return 1
     return 0
 
@@ -79,6 +80,9 @@ def _run(name: str, arguments: list[str]) -> None:
         raise _UsageError(f"Unknown flag --{error.flagname}.{hint}") from None
     except flags.Error as error:
         raise _UsageError(str(error)) from None
+    for flag, value in values.flag_values_dict().items():
+        if str(value).startswith("--"):  # As in `--base_dir $UNSET --seed=1`.
+            raise _UsageError(f"--{flag} has no value: {value} follows it.")
     if strays:
         raise _UsageError(
             f"Unexpected argument {strays[0]!r}. Give each value its own flag, and quote "

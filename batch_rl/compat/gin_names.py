@@ -12,8 +12,10 @@ if TYPE_CHECKING:
 # Importing these only registered gin names, and those are registered here instead.
 DEAD_IMPORTS = frozenset(
     {
+        "dopamine.agents.rainbow.rainbow_agent",
         "dopamine.discrete_domains.atari_lib",
         "dopamine.discrete_domains.run_experiment",
+        "dopamine.replay_memory.prioritized_replay_buffer",
         "gin.tf.external_configurables",
     }
 )

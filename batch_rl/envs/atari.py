@@ -20,6 +20,13 @@ _SCREEN_SHAPE = (210, 160)
 _STICKY_PROBABILITY = 0.25
 # ale-py ships these ROMs but exits the process on loading them: they need two players.
 _UNPLAYABLE = {"combat", "joust", "maze_craze", "warlords"}
+# ale-py's ROMs of these games are not those that recorded the DQN Replay Dataset.
+RECORDED_WITH_ANOTHER_ROM = {
+    "Amidar", "Assault", "Atlantis", "BankHeist", "BattleZone", "Berzerk", "Carnival", "Centipede",
+    "DemonAttack", "DoubleDunk", "Gopher", "Gravitar", "IceHockey", "Krull", "KungFuMaster",
+    "MsPacman", "NameThisGame", "Pitfall", "Pooyan", "Riverraid", "RoadRunner", "Skiing",
+    "SpaceInvaders", "Tennis", "Tutankham", "Venture", "VideoPinball", "WizardOfWor", "YarsRevenge",
+}  # fmt: skip
 
 Act: TypeAlias = Callable[[np.ndarray], np.ndarray]  # [n, 84, 84, 4] observations to [n] actions
 

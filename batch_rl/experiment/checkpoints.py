@@ -68,7 +68,6 @@ def load(path: Path) -> Checkpoint:
         position = Position(**metadata["position"])
         return Checkpoint(state, position, metadata["policy"], metadata["demo"])
     except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
-        raise BatchRLError(
-            f"The checkpoint {path} is damaged ({error}). "
-            "Move it away to resume from the one before."
-        ) from error
+        has_earlier = path in paths(path.parent)[1:]
+        advice = "Move it away to resume from the one before." if has_earlier else "None is older."
+        raise BatchRLError(f"The checkpoint {path} is damaged ({error}). {advice}") from error

@@ -1,12 +1,10 @@
-"""Turns Ctrl-C and SIGTERM into a request, which the loop honours between updates."""
+"""Turns Ctrl-C, SIGTERM and a hang-up into a request, which the loop honours between updates."""
 
 import signal
 import threading
 from typing import Any, Self
 
 from batch_rl._errors import BatchRLError
-
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Interrupted(BatchRLError):
@@ -24,7 +22,10 @@ class StopRequests:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():  # Only it may handle signals.
-            self._previous_handlers = {n: signal.signal(n, self._note) for n in STOP_SIGNALS}
+            numbers = [signal.SIGINT, signal.SIGTERM]
+            if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+                numbers.append(signal.SIGHUP)
+            self._previous_handlers = {n: signal.signal(n, self._note) for n in numbers}
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -20,6 +20,7 @@ from batch_rl.experiment import checkpoints
 from batch_rl.experiment.checkpoints import Checkpoint, Position
 from batch_rl.experiment.interrupts import Interrupted, StopRequests
 from batch_rl.experiment.metrics import Line, MetricsLog
+from batch_rl.experiment.resuming import Start
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.learning.policies import GreedyPolicy
 
@@ -62,8 +63,8 @@ class IterationLoop:
     _saved_updates: int = dataclasses.field(init=False, default=0)
     _stop: StopRequests = dataclasses.field(init=False, default_factory=StopRequests)
 
-    def run(self) -> None:
-        self._resume()
+    def run(self, start: Start) -> None:
+        self._resume(start)
         with self._stop:
             for iteration in range(len(self.log.lines), self.schedule.num_iterations):
                 if self._position.iteration < iteration:
@@ -75,34 +76,21 @@ class IterationLoop:
                 line = self._training_line() | self._evaluate(label)
                 self.log.append(line | {"demo": self.demo})
                 _console.report(f"{label}: {_summary(line)}")
+                self._stop_if_asked()
 
-    def _resume(self) -> None:
-        if saved := checkpoints.paths(self.folder.checkpoints):
-            checkpoint = checkpoints.load(saved[-1])
-            self.trainer.restore(checkpoint.state)
-            self._position = checkpoint.position
-            self._saved_updates = checkpoint.position.updates
-
-        iteration, num_lines = self._position.iteration, len(self.log.lines)
-        if num_lines < iteration:
-            raise BatchRLError(
-                f"{self.log.path} has {num_lines} lines, but the newest checkpoint follows "
-                f"{iteration} finished iterations. Restore the file, or choose another --base_dir."
-            )
-        num_trained = iteration + (self._saved_updates == self.schedule.updates_through(iteration))
-        if num_lines > num_trained:
-            _console.warn(
-                f"the newest checkpoint is older than the last {num_lines - num_trained} line(s) "
-                f"of {self.log.path}; those iterations are run and written again."
-            )
-        self.log.resume_at(num_trained)
+    def _resume(self, start: Start) -> None:
+        if start.checkpoint:
+            self.trainer.restore(start.checkpoint.state)
+            self._position = start.checkpoint.position
+            self._saved_updates = self._position.updates
+        self.log.rewrite(start.lines)
 
         if len(self.log.lines) >= self.schedule.num_iterations:
             _console.report(
                 f"This run has finished {len(self.log.lines)} iteration(s). "
                 "To go on, raise FixedReplayRunner.num_iterations."
             )
-        elif saved:
+        elif start.checkpoint:
             _console.report(f"Resuming from update {self._saved_updates:,}.")
 
     def _train(self, label: str, until: int) -> None:
@@ -190,7 +178,7 @@ class IterationLoop:
         raise BatchRLError(
             f"Training diverged at update {self._position.updates:,}: {symptom}. "
             + (f"The last good checkpoint is {saved[-1]}." if saved else "Nothing was saved.")
-            + " Try a lower learning rate."
+            + " Try a lower learning rate, in a new --base_dir."
         )
 
 

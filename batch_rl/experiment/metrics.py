@@ -48,12 +48,12 @@ def read(path: Path) -> list[Line]:
 class MetricsLog:
     def __init__(self, path: Path, mirrors: Sequence[Mirror]) -> None:
         self.path = path
-        self.lines = read(path)
+        self.lines: list[Line] = []
         self._mirrors = mirrors
 
-    def resume_at(self, num_lines: int) -> None:
-        """Keeps that many lines, and mends what a kill left half written in any log."""
-        del self.lines[num_lines:]
+    def rewrite(self, lines: Sequence[Line]) -> None:
+        """Starts every log afresh from `lines`, which mends what a kill left half written."""
+        self.lines = list(lines)
         _files.write_text(self.path, "".join(json.dumps(line) + "\n" for line in self.lines))
         for mirror in self._mirrors:
             mirror.rewrite(self.lines)

@@ -21,6 +21,11 @@ def select_rows(job: Job) -> selection.Selection:
         only_shard=job.agent.replay_suffix,
     )
     _check_data_fits_game(rows, job.game)
+    if job.runner.evaluation_steps and job.game.name in atari.RECORDED_WITH_ANOTHER_ROM:
+        _console.warn(
+            f"ale-py's ROM of {job.game.name} is not the one that recorded the DQN Replay Dataset, "
+            "so scores on that data may not compare with published ones."
+        )
     frames.check_fits_in_memory(rows)
     return rows
 
@@ -37,13 +42,18 @@ def _check_data_fits_game(rows: selection.Selection, game: atari.Game) -> None:
         raise BatchRLError(
             f"{actions}, but {rows.folder} holds action {rows.largest_action}. {question}"
         )
-    if rows.largest_action < game.num_actions - 1:
-        _console.warn(f"{actions}, but the data's end at {rows.largest_action}. {question}")
 
-    # Many games share an action count, and then only the path can tell: <Game>/<run>/replay_logs.
+    # Either sign alone can be innocent: a narrow policy, or a folder's old name.
+    doubts = []
+    if rows.largest_action < game.num_actions - 1:
+        doubts.append(f"{actions}, but the data's end at {rows.largest_action}")
     named = [atari.find_game(name) for name in rows.folder.absolute().parts[-3:]]
     if game.name not in named and (other := next(filter(None, named), None)):
-        _console.warn(f"the game is {game.name}, but the data's path names {other}.")
+        doubts.append(f"the game is {game.name}, but the data's path names {other}")
+    if len(doubts) > 1:
+        raise BatchRLError(f"{'; '.join(doubts)}. Use that game's gin file.")
+    if doubts:
+        _console.warn(f"{doubts[0]}. {question}")
 
 
 def select_device(job: Job) -> "Device":

@@ -62,12 +62,12 @@ class Demo:
         _console.report("\n".join([textwrap.fill(introduction, 80), *changes, ""]))
 
     def record_if_missing(self) -> None:
-        """The manifest is written last, so a recording that was cut short is made again."""
-        if self._manifest.exists():
+        """A recording that was cut short, or has lost a file since, is made again."""
+        if self._is_whole():
             return
         self.replay_dir.mkdir(parents=True, exist_ok=True)
         with _files.lock(self.replay_dir / ".lock", wait=True):
-            if self._manifest.exists():  # Another run recorded it while we waited.
+            if self._is_whole():  # Another run recorded it while we waited.
                 return
             shutil.rmtree(self.replay_dir / "replay_logs", ignore_errors=True)
             manifest = {
@@ -75,8 +75,18 @@ class Demo:
                 "demo": True,
                 **dataclasses.asdict(self.recording),
                 "returns_of_whole_games": self._record(),
+                "file_sizes": self._file_sizes(),
             }
             _files.write_text(self._manifest, json.dumps(manifest) + "\n")
+
+    def _is_whole(self) -> bool:
+        try:
+            return bool(json.loads(self._manifest.read_bytes())["file_sizes"] == self._file_sizes())
+        except (FileNotFoundError, KeyError, ValueError):
+            return False
+
+    def _file_sizes(self) -> dict[str, int]:
+        return {f.name: f.stat().st_size for f in sorted(self.replay_dir.glob("replay_logs/*.gz"))}
 
     def _record(self) -> list[float]:
         game, steps = atari.Game(GAME), self.recording.steps

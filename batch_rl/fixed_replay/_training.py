@@ -6,7 +6,7 @@ from batch_rl import _console
 from batch_rl.data.dataset import ReplayDataset
 from batch_rl.data.selection import Selection
 from batch_rl.envs.evaluation import Evaluation
-from batch_rl.experiment import run_folder
+from batch_rl.experiment import resuming, run_folder
 from batch_rl.experiment.metrics import MetricsLog
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.fixed_replay import _checks, _record
@@ -23,6 +23,7 @@ def train(job: Job) -> Path:
         previous = folder.record_to_resume()
         if previous:
             folder.refuse_if_any("settings", list(_record.setting_differences(job, previous)))
+        start = resuming.find_start(folder, job.updates_through)
         if job.demo:
             job.demo.announce(job.bindings)
             job.demo.record_if_missing()
@@ -32,11 +33,12 @@ def train(job: Job) -> Path:
         dataset = ReplayDataset(rows, job.agent.gamma)
         if previous:
             folder.refuse_if_any("data", list(_record.data_differences(dataset, previous)))
-        record = _record.make(job, dataset, device.description, previous)
-        folder.write_record(record, _record.operative_config(job))
+        if len(start.lines) < job.runner.num_iterations:
+            record = _record.make(job, dataset, device.description, previous)
+            folder.write_record(record, _record.operative_config(job))
 
         with device.as_default():
-            _iterate(job, dataset, folder)
+            _iterate(job, dataset, folder, start)
             if job.demo:
                 job.demo.conclude(folder, job.game, job.seed)
         return folder.path
@@ -63,7 +65,7 @@ def _introduce(job: Job, rows: Selection, device: str, folder: RunFolder) -> Non
     _console.report("\n".join(f"{name + ':':<8}{fact}" for name, fact in facts.items()))
 
 
-def _iterate(job: Job, dataset: ReplayDataset, folder: RunFolder) -> None:
+def _iterate(job: Job, dataset: ReplayDataset, folder: RunFolder, start: resuming.Start) -> None:
     # These import the tensor library, which takes seconds.
     from batch_rl.compat.dopamine_logs import DopamineLogs
     from batch_rl.compat.tensorboard_logs import TensorBoardLogs
@@ -96,4 +98,4 @@ def _iterate(job: Job, dataset: ReplayDataset, folder: RunFolder) -> None:
         policy=learner.network.describe(),
         seed=job.seed,
         demo=job.demo is not None,
-    ).run()
+    ).run(start)

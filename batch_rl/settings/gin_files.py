@@ -2,6 +2,9 @@
 
 import contextlib
 import dataclasses
+import graphlib
+import os
+import re
 import tokenize
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -62,11 +65,13 @@ def bind(statements: Sequence[Statement]) -> None:
 def check_macros(statements: Sequence[Statement]) -> None:
     """Gin takes `minq_weight = 4.0`, with its owner left out, for a macro that nothing uses."""
     defined = {s.macro_name: s.place for s in statements if not s.parameter}
-    used = {
-        "/".join(macro.scopes): statement.place
-        for statement in statements
-        for macro in gin.config.iterate_references(statement.value, to=_MACRO)
-    }
+    used = {name: s.place for s in statements for name in _macros_in(s.value)}
+    needs = {s.macro_name: _macros_in(s.value) for s in statements if not s.parameter}
+    try:
+        graphlib.TopologicalSorter(needs).prepare()
+    except graphlib.CycleError as error:
+        name = error.args[1][0]
+        raise BatchRLError(f"{defined[name]}: %{name} is defined by itself.") from None
     for name in sorted(used.keys() - defined.keys()):
         raise BatchRLError(f"{used[name]}: %{name} is not defined.{did_you_mean(name, defined)}")
     for name in sorted(defined.keys() - used.keys()):
@@ -76,16 +81,24 @@ def check_macros(statements: Sequence[Statement]) -> None:
         _console.warn(problem)
 
 
+def _macros_in(value: Any) -> list[str]:
+    return ["/".join(macro.scopes) for macro in gin.config.iterate_references(value, to=_MACRO)]
+
+
 def check_scopes_were_used(statements: Sequence[Statement]) -> None:
     """Call it once all settings are built. Gin passes over an unused scope in silence."""
     operative = gin.operative_config_str()
-    for scope, _, parameter, _, place in statements:
-        if scope and parameter and f"{scope}/" not in operative:
-            raise BatchRLError(f"{place}: nothing is built in the scope {scope}/. Remove it.")
+    built = re.findall(r"^# Parameters for (.*/)(.*):$", operative, re.MULTILINE)
+    for scope, owner, parameter, _, place in statements:
+        if (scope and parameter) and not any(
+            scopes.startswith(f"{scope}/") and f".{owner}".endswith(f".{name}")
+            for scopes, name in built
+        ):
+            raise BatchRLError(f"{place}: no {owner} is built in the scope {scope}/. Remove it.")
 
 
 def _locate(name: str, includer: Path | None) -> Path:
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))
     shipped = [SHIPPED.joinpath(*path.parts[1:])] if path.parts[:1] == ("configs",) else []
     if includer is None:
         candidates = [path, *shipped]
@@ -195,6 +208,8 @@ def _explained(place: str) -> Iterator[None]:
         if not place.startswith("--"):
             place += f", line {error.lineno} ({line})"
         hint = "" if set(line) & set("'\"") else " A binding is Name.setting = value; quote text."
+        if word := re.search(r"=\s*(true|false|none)\b", line):
+            hint = f" Did you mean {word[1].title()}?"
         raise BatchRLError(f"{place}: {error.msg.splitlines()[0].rstrip('.')}.{hint}") from None
     except tokenize.TokenError:
         raise BatchRLError(f"{place}: a bracket or a quote is never closed.") from None

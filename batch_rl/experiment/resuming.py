@@ -1,0 +1,35 @@
+"""Where a run goes on from. It needs no data, so a damaged run is refused before any is loaded."""
+
+import dataclasses
+from collections.abc import Callable
+
+from batch_rl import _console
+from batch_rl._errors import BatchRLError
+from batch_rl.experiment import checkpoints, metrics
+from batch_rl.experiment.run_folder import RunFolder
+
+
+@dataclasses.dataclass(frozen=True)
+class Start:
+    checkpoint: checkpoints.Checkpoint | None
+    lines: list[metrics.Line]  # Those that the checkpoint vouches for.
+
+
+def find_start(folder: RunFolder, updates_through: Callable[[int], int]) -> Start:
+    saved = checkpoints.paths(folder.checkpoints)
+    if not saved:
+        return Start(None, [])
+    checkpoint, lines = checkpoints.load(saved[-1]), metrics.read(folder.metrics)
+    iteration = checkpoint.position.iteration
+    if len(lines) < iteration:
+        raise BatchRLError(
+            f"{folder.metrics} has {len(lines)} lines, but the newest checkpoint follows "
+            f"{iteration} finished iterations. Restore the file, or choose another --base_dir."
+        )
+    num_trained = iteration + (checkpoint.position.updates == updates_through(iteration))
+    if len(lines) > num_trained:
+        _console.warn(
+            f"the newest checkpoint is older than the last {len(lines) - num_trained} line(s) "
+            f"of {folder.metrics}; those iterations are run and written again."
+        )
+    return Start(checkpoint, lines[:num_trained])
