@@ -19,7 +19,7 @@ demo: $(INSTALLED)
 		--gin_bindings='FixedReplayQuantileAgent.minq_weight=4.0'
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=2
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

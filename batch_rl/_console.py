@@ -2,10 +2,11 @@
 
 import contextlib
 import errno
+import math
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import TextIO
 
 from tqdm import tqdm
@@ -28,6 +29,11 @@ def warn(text: str) -> None:
     note(f"warning: {text}")
 
 
+def aligned(facts: Mapping[str, object]) -> str:
+    width = max(map(len, facts)) + 2
+    return "\n".join(f"{name + ':':<{width}}{fact}" for name, fact in facts.items())
+
+
 def _write(text: str, stream: TextIO) -> None:
     try:
         print(text, file=stream, flush=True)
@@ -45,6 +51,10 @@ def progress(label: str, total: int, unit: str, done: int = 0) -> Iterator[Calla
 
     The count may pass `total`, as an evaluation's does while its last episodes end.
     """
+    if unit == "bytes":
+        with progress(label, math.ceil(total / 1e6), "MB") as advance_megabytes:
+            yield _in_megabytes(advance_megabytes)
+        return
     if not sys.stderr.isatty():
         yield _PlainProgress(label, total, unit, done).advance
         return
@@ -65,6 +75,17 @@ def progress(label: str, total: int, unit: str, done: int = 0) -> Iterator[Calla
             bar.update(count)
 
         yield advance
+
+
+def _in_megabytes(advance: Callable[[int], None]) -> Callable[[int], None]:
+    left_over = 0
+
+    def advance_bytes(count: int) -> None:
+        nonlocal left_over
+        megabytes, left_over = divmod(left_over + count, 1_000_000)
+        advance(megabytes)
+
+    return advance_bytes
 
 
 class _PlainProgress:

@@ -3,9 +3,9 @@
 import contextlib
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from batch_rl._errors import BatchRLError
 
@@ -50,3 +50,11 @@ def lock(path: Path, *, wait: bool) -> IO[bytes]:
             "folder on one that supports flock."
         ) from error
     return file
+
+
+def check_format(record: Mapping[str, Any], newest_known: int, path: Path | str) -> None:
+    if record["format_version"] > newest_known:
+        raise BatchRLError(
+            f"{path} has format version {record['format_version']}, and this batch_rl reads up "
+            f"to {newest_known}. Upgrade batch_rl."
+        )

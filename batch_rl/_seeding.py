@@ -17,6 +17,8 @@ class Purpose(enum.IntEnum):
     EVALUATION = 2
     RECORDING = 3
     VIDEO = 4
+    EPISODES = 5
+    SHARDS = 6
 
 
 def generator(seed: int, purpose: Purpose, position: int = 0) -> np.random.Generator:

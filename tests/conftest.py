@@ -1,4 +1,5 @@
 import importlib
+import json
 import os
 import shutil
 import signal
@@ -8,8 +9,10 @@ import gin
 import hypothesis
 import pytest
 from helpers import PONG
+from web_server import WebServer
 
 from batch_rl import cli
+from batch_rl.data import remote
 
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Runs repeat exactly only on a CPU.
 importlib.import_module("batch_rl.backend")  # Before Dopamine imports TensorFlow, noisily.
@@ -29,6 +32,8 @@ def isolated(tmp_path, monkeypatch):
     """Each test has its own working folder, cache and gin state."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(remote, "SECONDS_BEFORE_RETRIES", (0, 0, 0))
     gin.clear_config()
 
 
@@ -60,17 +65,41 @@ def train(command):
 
 
 @pytest.fixture
-def refusal(command):
-    """Gives the short message with which `batch-rl train` refuses."""
+def as_json(command):
+    """Gives what a data command prints with --json."""
 
-    def run(*flags):
-        result = command("train", *flags)
+    def run(*arguments):
+        result = command(*arguments, "--json")
+        assert result.code == 0, result.err
+        return json.loads(result.out)
+
+    return run
+
+
+@pytest.fixture
+def failure(command):
+    """Gives the short message with which a command refuses."""
+
+    def run(*arguments):
+        result = command(*arguments)
         assert result.code != 0
         message = result.err[result.err.index("error: ") :]
-        assert len(message) < 700
+        assert len(message) < 800
         return message
 
     return run
+
+
+@pytest.fixture
+def refusal(failure):
+    return lambda *flags: failure("train", *flags)
+
+
+@pytest.fixture
+def server(tmp_path):
+    """Serves the test's folder on loopback."""
+    with WebServer(tmp_path) as running:
+        yield running
 
 
 @pytest.fixture

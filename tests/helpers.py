@@ -7,9 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
+from batch_rl.data import ReplayWriter, selection, supply
+from batch_rl.data.dataset import ReplayDataset
+from batch_rl.data.frames import FrameStore
+from batch_rl.data.replay import Replay
+
 ROOT = Path(__file__).parents[1]
 RECORDED = ROOT / "tests/data/recorded"
 PONG = RECORDED / "Pong/1"
+GAMMA = 0.9
 TRAIN = [sys.executable, "-um", "batch_rl.fixed_replay.train"]
 
 # The real code paths, at a size that takes a second or two.
@@ -58,6 +64,46 @@ def assert_same_run(actual_dir, expected_dir):
         assert actual.files == expected.files
         for name in set(expected.files) - {"metadata.json"}:
             np.testing.assert_array_equal(actual[name], expected[name], err_msg=name)
+
+
+def rows_of(folder, fraction=None, rule=None, seed=None, **limits):
+    replay = Replay(folder)
+    return selection.select(replay, selection.resolve(replay, fraction, rule, seed), **limits)
+
+
+def dataset_of(rows, gamma=GAMMA):
+    parts = supply.with_transitions(rows)
+    return ReplayDataset(parts, FrameStore.build(parts, lambda *_: None), gamma)
+
+
+def every_transition(rows):
+    dataset = dataset_of(rows)
+    return dataset.gather(np.arange(len(dataset)))
+
+
+def fingerprint(folder, *share):
+    """Counts and checksums by shard, by way of the cache."""
+    return supply.AllRows(rows_of(folder, *share), GAMMA, Path("cache")).description["shards"]
+
+
+def write_episodes(folder, episodes, **options):
+    with ReplayWriter(folder, **options) as writer:
+        for episode in episodes:
+            writer.add_episode(episode)
+    return Path(folder)
+
+
+def assert_same_episodes(actual, expected):
+    np.testing.assert_equal([vars(e) for e in actual], [vars(e) for e in expected])
+
+
+def files_of(folder):
+    paths = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+
+
+def truncate(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
 
 
 def read_array(path):

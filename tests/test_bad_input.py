@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 from helpers import PONG, set_row, tiny_flags
 
-from batch_rl import _allocation
-
 AGENT = "FixedReplayQuantileAgent"
 GAME = "atari_lib.create_atari_environment.game_name"
 
@@ -41,6 +39,8 @@ GAME = "atari_lib.create_atari_environment.game_name"
         ("tf.train.AdamOptimizer.learning_rate=0", "learning_rate must be a number above 0"),
         ("WrappedFixedReplayBuffer.data_fraction=10", "above 0 and at most 1"),
         ("WrappedFixedReplayBuffer.data_fraction=0.0001", "hold no transition"),
+        ("WrappedFixedReplayBuffer.data_rule='random'", "'prefix' or 'episodes' or 'first'"),
+        ("WrappedFixedReplayBuffer.num_buffers=0", "num_buffers must be None or a whole number"),
         ("WrappedFixedReplayBuffer.batch_size=2.5", "batch_size must be a whole number"),
         ("WrappedFixedReplayBuffer.batch_size=1e9", "from 1 to 16,384"),
         ("FixedReplayRunner.training_steps=3", "less than update_period"),
@@ -64,7 +64,8 @@ def test_a_bad_binding(refusal, binding, expected):
         ("--replay_dir=", "--replay_dir is empty. Pass --replay_dir=<Game>/<run>"),
         ("--replay_dir=.", "holds no replay shards"),
         (f"--replay_dir={PONG.parent}", f"Name one: {PONG}"),
-        ("--replay_dir=s3://bucket/Pong/1", "must be a local folder"),
+        ("--replay_dir=nosuch://bucket/Pong/1", "Cannot open nosuch://bucket/Pong/1"),
+        ("--base_dir=nosuch://bucket/run", "must be a local path"),
         ("--base_dir=", "--base_dir is empty"),
         (f"--base_dir={__file__}", "is a file"),
         (f"--base_dir={__file__}/run", "Not a directory"),
@@ -101,11 +102,6 @@ def test_what_stops_a_demo_before_it_records(refusal, flags, expected):
 def test_one_action_too_large_is_found(refusal, pong_logs):
     set_row(pong_logs / "$store$_action_ckpt.3.gz", 3000, 6)
     assert "holds action 6" in refusal(*tiny_flags("run", replay_dir=pong_logs))
-
-
-def test_data_beyond_the_jobs_memory_is_refused(refusal, monkeypatch):
-    monkeypatch.setattr(_allocation, "memory_bytes", lambda: 2_050_000_000)
-    assert "data_fraction" in refusal(*tiny_flags("run"))
 
 
 @pytest.mark.parametrize(

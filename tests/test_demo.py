@@ -6,11 +6,10 @@ import shutil
 from pathlib import Path
 
 import imageio_ffmpeg
-from helpers import ROOT, assert_same_run, metrics_of, newest_checkpoint, tiny_flags
+from helpers import ROOT, assert_same_run, metrics_of, newest_checkpoint, rows_of, tiny_flags
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from batch_rl.data import selection
 from batch_rl.experiment import checkpoints
 
 SMALL = {"DemoRecording.steps": 400}
@@ -26,8 +25,8 @@ def test_the_demo_records_learns_and_marks_all_that_it_leaves(train):
     assert "  FixedReplayQuantileAgent.subtract_background = True\n" in out
     assert "num_atoms" not in out  # The user's binding won, so the demo did not change it.
 
-    (data,) = Path("cache/batch_rl").iterdir()
-    assert selection.select(data).num_transitions == 400 - 4  # Four games were cut.
+    (data,) = Path("cache/batch_rl").glob("demo_pong_*")
+    assert rows_of(data).num_transitions == 400 - 4  # Four games were cut.
 
     (run,) = Path("runs").glob("demo_pong_*")
     assert f"DEMO score: mean return {metrics_of(run)[-1]['eval_average_return']:.1f}" in out
@@ -58,6 +57,6 @@ def test_the_cache_is_reused_and_a_damaged_one_is_recorded_again(train):
 
 def test_a_stored_recording_of_format_1_serves(train):
     shutil.copytree(ROOT / "tests/data/formats/cache_v1", "mine")
-    before = sorted(Path("mine").rglob("*.gz"))
+    before = {path: path.stat().st_mtime_ns for path in Path("mine").rglob("*.gz")}
     assert "396 transitions" in train(*demo_flags("run"), "--cache_dir=mine").out
-    assert sorted(Path("mine").rglob("*.gz")) == before
+    assert before and before == {path: path.stat().st_mtime_ns for path in before}

@@ -32,7 +32,7 @@ THE_PAPERS = {
     "FixedReplayRunner.evaluation_steps": 125_000,
     "FixedReplayRunner.max_steps_per_episode": 27_000,
     "WrappedFixedReplayBuffer.batch_size": 32,
-    "WrappedFixedReplayBuffer.data_fraction": 1.0,
+    "WrappedFixedReplayBuffer.data_fraction": None,
 }
 
 
@@ -94,6 +94,7 @@ def test_without_bindings_the_agent_is_plain_qr_dqn():
         "beta1": 0.5,
         "beta2": 0.999,
         "epsilon": 3.125e-4,
+        "half_life": None,
     }
 
 

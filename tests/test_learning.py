@@ -82,6 +82,14 @@ def test_adam_equals_tensorflow_1s():
     np.testing.assert_allclose(weights["w"], variable, rtol=1e-4)
 
 
+def test_the_learning_rate_halves_in_each_half_life():
+    # With both betas zero, a step's length is the rate itself.
+    adam, weights = Adam(0.8, 0.0, 0.0, 1e-12, half_life=100), {"w": np.zeros(1, np.float32)}
+    for step, rate in [(100, 0.4), (300, 0.1)]:
+        stepped, _ = adam.apply(weights, {"w": floats([3])}, adam.init(weights), step)
+        assert float(stepped["w"][0]) == pytest.approx(-rate)
+
+
 def test_initial_weights_are_spread_as_dopamines():
     network = QNetwork((84, 84, 4), 255.0, ConvTorso((32, 64, 64), 512), QuantileHead(6, 200, 1.0))
     theirs = tf.compat.v1.variance_scaling_initializer(3**-0.5, "fan_in", "uniform", seed=0)

@@ -5,11 +5,9 @@ import math
 
 import numpy as np
 import pytest
-from helpers import PONG, RECORDED
+from helpers import PONG, RECORDED, dataset_of, rows_of
 
 from batch_rl import backend
-from batch_rl.data import selection
-from batch_rl.data.dataset import ReplayDataset
 from batch_rl.fixed_replay import FixedReplayQuantileAgent
 from batch_rl.learning.arrays import nest, select
 from batch_rl.learning.policies import GreedyPolicy
@@ -32,10 +30,10 @@ def test_the_shipped_config_updates_as_the_original_did(file):
     recorded = json.loads((RECORDED / file).read_text())
     gin_files.bind(gin_files.read_files(["configs/quantile_pong.gin"]))
     agent = FixedReplayQuantileAgent(minq_weight=recorded["minq_weight"])
-    rows = selection.select(PONG, only_shard=recorded["shard"])
+    rows = rows_of(PONG, only_shard=recorded["shard"])
     start_rows = np.flatnonzero(rows.parts[0].can_start).tolist()
-    dataset = ReplayDataset(rows, agent.gamma)
-    learner = agent._learner(dataset, num_actions=6)
+    dataset = dataset_of(rows, agent.gamma)
+    learner = agent._learner((84, 84, 4), num_actions=6, background=None)
 
     state = learner.init(seed=0)
     ours, shapes = select("online", state), recorded["weight_shapes"]

@@ -77,7 +77,10 @@ def test_a_run_that_is_killed_and_stopped_ends_as_an_unbroken_one(train):
     assert_same_run(RUN, UNBROKEN)
     assert not any(RUN.rglob("*.partial"))
     assert "Resuming from update" in finished.stdout
-    assert all(line.startswith(("Loading", "Iteration")) for line in finished.stderr.splitlines())
+    assert all(
+        line.startswith(("Reading", "Loading", "Iteration"))
+        for line in finished.stderr.splitlines()
+    )
 
 
 def test_plain_progress_a_refused_rival_and_ctrl_c(refusal):
@@ -149,6 +152,7 @@ def test_another_keras_back_end_is_refused():
     [
         (["batch_rl", "--help"], "train"),
         (["batch_rl", "train", "--help"], "--replay_dir"),
+        (["batch_rl", "import", "--help"], "--reduce"),
         (["batch_rl.fixed_replay.train", "--help"], "--replay_dir"),
     ],
 )

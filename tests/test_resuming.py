@@ -9,6 +9,7 @@ import pytest
 from helpers import (
     ROOT,
     assert_same_run,
+    files_of,
     metrics_of,
     newest_checkpoint,
     set_row,
@@ -27,10 +28,6 @@ EVALUATED = {
     "FixedReplayRunner.max_steps_per_episode": 300,
     "FixedReplayQuantileAgent.epsilon_eval": 0.5,
 }
-
-
-def files_of(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_a_moved_run_on_moved_data_continues_as_an_unbroken_one(train, pong_logs):
@@ -59,7 +56,7 @@ def test_a_line_that_was_cut_short_is_evaluated_again_in_every_log(train):
     (RUN / "logs/log_0").write_bytes(b"")
     train(*tiny_flags(RUN, EVALUATED))
     assert metrics_of(RUN) == metrics_of(UNBROKEN)
-    assert files_of(RUN / "logs")[RUN / "logs/log_0"] == (UNBROKEN / "logs/log_0").read_bytes()
+    assert (RUN / "logs/log_0").read_bytes() == (UNBROKEN / "logs/log_0").read_bytes()
     events = EventAccumulator(str(RUN), purge_orphaned_data=False).Reload()
     assert [event.step for event in events.Scalars("Eval/AverageReturns")] == [0, 1]
 

@@ -1,11 +1,12 @@
 """Internal. The `batch-rl` command.
 
-Each subcommand is a module with `define_flags(values)` and `run(values)`, whose docstring
-is its help. It imports what it needs inside `run`, so that `--help` answers at once.
+Each subcommand is a module with `define_flags(values)`, `run(values)` and its `REQUIRED` flags.
+Its docstring is its help. It imports what it needs inside `run`, so that `--help` answers at once.
 """
 
 import contextlib
 import importlib
+import keyword
 import os
 import signal
 import sys
@@ -19,7 +20,7 @@ import batch_rl
 from batch_rl import _console
 from batch_rl._errors import BatchRLError, did_you_mean
 
-_SUBCOMMANDS = ("train",)
+_SUBCOMMANDS = ("train", "download", "subset", "describe", "import")
 _HELP_FLAGS = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
 _USAGE_EXIT_CODE = 2
 
@@ -88,11 +89,14 @@ def _run(name: str, arguments: list[str]) -> None:
             f"Unexpected argument {strays[0]!r}. Give each value its own flag, and quote "
             "values that hold spaces."
         )
+    for flag in command.REQUIRED:
+        if (value := values[flag].value) is None or not str(value).strip():
+            raise _UsageError(f"--{flag} needs a value. See batch-rl {name} --help.")
     command.run(values)
 
 
 def _module(name: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{name}")
+    return importlib.import_module(f"{__name__}.{name}" + "_" * keyword.iskeyword(name))
 
 
 def _overview() -> str:
@@ -108,9 +112,13 @@ def _overview() -> str:
     )
 
 
+def _filled(text: str) -> str:
+    return textwrap.fill(" ".join(text.split()), 74, break_long_words=False, break_on_hyphens=False)
+
+
 def _help(name: str, values: flags.FlagValues) -> str:
     rows = [
-        f"  --{flag}\n{textwrap.indent(textwrap.fill(str(values[flag].help), 74), ' ' * 6)}"
+        f"  --{flag}\n{textwrap.indent(_filled(str(values[flag].help)), ' ' * 6)}"
         for flag in values
     ]
     return "\n".join([f"usage: batch-rl {name} [flags]\n", str(_module(name).__doc__), *rows])

@@ -10,13 +10,15 @@ the same flags.
 
 from absl import flags
 
+REQUIRED = ()
+
 
 def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "replay_dir",
         None,
-        "A run of the DQN Replay Dataset, such as Pong/1, or its replay_logs folder. "
-        "Without it, Pong runs a demo on data that it records.",
+        "A run of the DQN Replay Dataset, such as Pong/1, or its replay_logs: a folder or any "
+        "fsspec URL. Without it, Pong runs a demo on data that it records.",
         values,
     )
     flags.DEFINE_string(
@@ -45,7 +47,8 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "cache_dir",
         None,
-        "Where the demo keeps its data. Default: $XDG_CACHE_HOME/batch_rl, or ~/.cache/batch_rl.",
+        "Where loaded frames and the demo's data are kept. Default: $XDG_CACHE_HOME/batch_rl, or "
+        "~/.cache/batch_rl.",
         values,
     )
 

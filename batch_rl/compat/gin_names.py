@@ -30,11 +30,12 @@ class AdamOptimizer(Settings):
     beta1: Annotated[float, kinds.DECAY] = 0.9
     beta2: Annotated[float, kinds.DECAY] = 0.999
     epsilon: Annotated[float, kinds.POSITIVE] = 1e-8
+    half_life: Annotated[int | None, kinds.optional(kinds.POSITIVE_COUNT)] = None
 
     def _build(self) -> "Adam":
         from batch_rl.learning.optimizers import Adam
 
-        return Adam(self.learning_rate, self.beta1, self.beta2, self.epsilon)
+        return Adam(self.learning_rate, self.beta1, self.beta2, self.epsilon, self.half_life)
 
 
 @configurable("dopamine.discrete_domains.atari_lib.create_atari_environment", shown_parts=2)

@@ -1,1 +1,11 @@
-"""Internal. Replay shards: reading, choosing rows, sampling and writing, all in NumPy."""
+"""Replay data in NumPy, without TensorFlow. The names in `__all__` are public.
+
+The modules are internal; docs/architecture.md is their map.
+"""
+
+from batch_rl.data.batch import Batch
+from batch_rl.data.episodes import Episode
+from batch_rl.data.reader import ReplayReader
+from batch_rl.data.writer import ReplayWriter
+
+__all__ = ["Batch", "Episode", "ReplayReader", "ReplayWriter"]

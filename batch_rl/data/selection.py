@@ -1,38 +1,27 @@
 """Chooses the rows to train on. Reads no frames, so mistakes show within seconds."""
 
+import collections
 import dataclasses
-from pathlib import Path
+import itertools
+from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from batch_rl._errors import BatchRLError
-from batch_rl.data import shards
-from batch_rl.data.shards import STACK_SIZE, Columns, Shard
-
-
-@dataclasses.dataclass(frozen=True)
-class Part:
-    """The rows kept from one shard."""
-
-    shard: Shard
-    columns: Columns
-    can_start: np.ndarray  # bool: a transition may start at this row
-
-    @property
-    def num_rows(self) -> int:
-        return len(self.can_start)
-
-    @property
-    def num_transitions(self) -> int:
-        return int(self.can_start.sum())
+from batch_rl import _console
+from batch_rl._errors import BatchRLError, did_you_mean
+from batch_rl.data import episodes, preprocessing, rules, shards
+from batch_rl.data.columns import STACK_SIZE
+from batch_rl.data.parts import Part
+from batch_rl.data.replay import Replay
+from batch_rl.data.rules import Ranked, Share
+from batch_rl.data.shards import Shard
 
 
 @dataclasses.dataclass(frozen=True)
 class Selection:
-    folder: Path
-    parts: list[Part]
-    fraction: float
-    horizon: int
+    replay: Replay
+    share: Share
+    parts: list[Part]  # None of them empty.
+    original_rows: dict[int, int]  # By shard.
+    ranked: dict[int, list[Ranked]]  # By shard: the episodes kept, under the `episodes` rule.
 
     @property
     def frame_shape(self) -> tuple[int, ...]:
@@ -48,61 +37,148 @@ class Selection:
 
     @property
     def largest_action(self) -> int:
-        return max(int(part.columns.action.max(initial=0)) for part in self.parts)
+        return max(int(part.columns.action.max()) for part in self.parts)
+
+    @property
+    def stated_num_actions(self) -> int | None:
+        return self.replay.manifest.num_actions if self.replay.manifest else None
+
+    @property
+    def own_num_actions(self) -> int:
+        """Where no game decides it."""
+        limit = self.stated_num_actions or preprocessing.MOST_ACTIONS
+        if (largest := self.largest_action) >= limit:
+            raise BatchRLError(
+                f"{self.replay.folder} holds action {largest}, but the last can be {limit - 1}."
+            )
+        return self.stated_num_actions or largest + 1
+
+    @property
+    def is_own_data(self) -> bool:
+        return bool(self.replay.manifest and self.replay.manifest.is_own_data)
+
+
+def resolve(
+    replay: Replay | None,
+    fraction: float | None = None,
+    rule: str | None = None,
+    seed: int | None = None,
+) -> Share:
+    """Fills what is left out from a subset's manifest, and refuses what the subset cannot give.
+
+    Without `replay`, the data is taken to be a whole run.
+    """
+    held = replay.share if replay else Share()
+    share = Share(
+        float(held.fraction if fraction is None else fraction),
+        held.rule if rule is None else rule,
+        held.seed if seed is None else seed,
+    )
+    if not 0 < share.fraction <= 1:
+        raise BatchRLError(
+            f"The fraction must be above 0 and at most 1 (1% is 0.01), not {fraction}."
+        )
+    if share.rule not in rules.RULES:
+        hint = did_you_mean(share.rule, rules.RULES) or f" The rules: {', '.join(rules.RULES)}."
+        raise BatchRLError(f"Unknown rule {rule!r}.{hint}")
+    if share.seed < 0:
+        raise BatchRLError(f"The data's seed must be 0 or more, not {seed}.")
+    if share.rule != "episodes":
+        share = dataclasses.replace(share, seed=0)
+    is_same_rule = (share.rule, share.seed) == (held.rule, held.seed)
+    if replay and held.fraction < 1 and not (is_same_rule and share.fraction <= held.fraction):
+        raise BatchRLError(
+            f"{replay.folder} holds {held}, so it cannot give {share}. A fraction always refers "
+            "to the original run. Ask for less, by the same rule, or use the subset's source."
+        )
+    return share
 
 
 def select(
-    replay_dir: Path,
+    replay: Replay,
+    share: Share | None = None,
     *,
     horizon: int = 1,
-    fraction: float = 1.0,
     max_rows_per_shard: int | None = None,
     only_shard: int | None = None,
 ) -> Selection:
-    """Keeps the first `fraction` of every shard's rows: the rule of the original code."""
-    folder, numbers = shards.find(replay_dir)
-    if only_shard is not None:
-        if only_shard not in numbers:
-            raise BatchRLError(
-                f"replay_suffix is {only_shard}, but the shards in {folder} are "
-                f"{', '.join(map(str, numbers))}."
-            )
-        numbers = [only_shard]
-
-    parts: list[Part] = []
-    for number in numbers:
-        shard = Shard(folder, number)
-        if parts and shard.frame_shape != parts[0].shard.frame_shape:
-            raise BatchRLError(
-                f"Shard {number} in {folder} has frames of shape {shard.frame_shape}, but "
-                f"shard {numbers[0]} has {parts[0].shard.frame_shape}."
-            )
-        count = min(round(fraction * shard.num_rows), max_rows_per_shard or shard.num_rows)
-        columns = shard.columns(count)
-        parts.append(Part(shard, columns, transition_starts(columns, horizon)))
-
-    selection = Selection(folder, parts, fraction, horizon)
-    if selection.num_transitions == 0:
+    """`share` comes from `resolve`, and defaults to all that is there."""
+    share = share or replay.share
+    if only_shard is not None and only_shard not in replay.numbers:
         raise BatchRLError(
-            f"The {selection.num_rows} rows kept from {folder} hold no transition, which takes "
-            f"{STACK_SIZE + horizon} rows of one shard. Check data_fraction ({fraction:g}), "
-            f"replay_capacity and update_horizon ({horizon})."
+            f"replay_suffix is {only_shard}, but the shards in {replay.folder} are "
+            f"{', '.join(map(str, replay.numbers))}."
         )
-    return selection
+    depends_on_others = share.rule != "prefix" and share.fraction < 1
+    numbers = replay.numbers if only_shard is None or depends_on_others else [only_shard]
+    opened = _open(replay, numbers)
+    original_rows = {number: shard.num_rows for number, shard in opened.items()}
+    if replay.manifest and replay.share.fraction < 1:
+        original_rows = replay.manifest.original_rows
+
+    ranked: dict[int, list[Ranked]] = {}
+    if share.rule == "episodes" and share.fraction < 1:
+        wanted = max(1, round(share.fraction * sum(original_rows.values())))
+        for number, candidates in _rank(replay, opened, share.seed).items():
+            ranked[number] = [episode for episode in candidates if episode.rank < wanted]
+        spans = {number: _merged(kept) for number, kept in ranked.items()}
+    else:
+        count_rows = rules.first_rows if share.rule == "first" else rules.prefix_rows
+        counts = count_rows(share.fraction, original_rows)
+        spans = {number: [(0, min(counts[number], s.num_rows))] for number, s in opened.items()}
+
+    parts = [Part(opened[n], spans[n], horizon) for n in spans if only_shard in (None, n)]
+    parts = [part.first(max_rows_per_shard or part.num_rows) for part in parts if part.num_rows]
+    with _console.progress("Reading actions and rewards", len(parts), "shards") as advance:
+        num_transitions = 0
+        for part in parts:
+            num_transitions += part.num_transitions
+            advance(1)
+    if num_transitions == 0:
+        raise BatchRLError(
+            f"The {sum(part.num_rows for part in parts)} rows kept from {replay.folder} hold no "
+            f"transition, which takes {STACK_SIZE + horizon} rows of one shard. Check the "
+            f"fraction ({share.fraction:g}), replay_capacity and update_horizon ({horizon})."
+        )
+    return Selection(replay, share, parts, original_rows, ranked)
 
 
-def transition_starts(columns: Columns, horizon: int) -> np.ndarray:
-    """Dopamine's `is_valid_transition` for every row at once, except that padding never passes."""
-    num_rows = len(columns.terminal)
-    can_start = np.zeros(num_rows, bool)
-    can_start[STACK_SIZE - 1 : max(0, num_rows - horizon)] = True
+def _open(replay: Replay, numbers: Sequence[int]) -> dict[int, Shard]:
+    opened = {number: replay.shard(number) for number in numbers}
+    for before, shard in itertools.pairwise(opened.values()):
+        if shard.frame_shape != before.frame_shape:
+            raise BatchRLError(
+                f"Shard {shard.number} in {replay.folder} has frames of shape "
+                f"{shard.frame_shape}, but shard {before.number} has {before.frame_shape}."
+            )
+    return opened
 
-    padding_until = -1
-    for end in np.flatnonzero(columns.terminal | columns.marked_end).tolist():
-        if not columns.terminal[end]:  # A cut: what followed is unknown.
-            can_start[max(0, end - horizon + 1) : end + 1] = False
-        # The shards that we write also mark the padding after a cut. It ends no episode.
-        if columns.terminal[end] or end > padding_until:
-            padding_until = end + STACK_SIZE - 1
-            can_start[end + 1 : padding_until + 1] = False
-    return can_start
+
+def _rank(replay: Replay, opened: Mapping[int, Shard], seed: int) -> dict[int, list[Ranked]]:
+    ranked: dict[int, list[Ranked]] = collections.defaultdict(list)
+    if replay.manifest and replay.share.fraction < 1:  # A subset remembers its source's ranks.
+        for number in opened:
+            start = 0
+            for rows, rank in replay.manifest.shards[number].episodes:
+                ranked[number].append(Ranked(start, start := start + rows, rank))
+        return ranked
+
+    whole = [Part(shard, [(0, shard.num_rows)]) for shard in opened.values() if shard.num_rows]
+    found = [
+        pieces
+        for stretch in episodes.stretches(episodes.with_seams(whole))
+        if (pieces := [piece for piece in stretch.pieces if piece.part.spans != shards.SEAM])
+    ]
+    lengths = [sum(stop - start for _, start, stop in pieces) for pieces in found]
+    ranks = rules.rank_episodes(lengths, [pieces[0].part.shard.number for pieces in found], seed)
+    for pieces, rank in zip(found, ranks.tolist(), strict=True):
+        for part, start, stop in pieces:
+            ranked[part.shard.number].append(Ranked(start, stop, rank))
+    return ranked
+
+
+def _merged(kept: Sequence[Ranked]) -> list[tuple[int, int]]:
+    spans: list[tuple[int, int]] = []
+    for start, stop, _ in kept:
+        spans.append((spans.pop()[0] if spans and spans[-1][1] == start else start, stop))
+    return spans

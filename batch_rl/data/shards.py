@@ -1,19 +1,19 @@
-"""Reads the shards of the DQN Replay Dataset. docs/data.md describes the format."""
+"""Reads one shard of the DQN Replay Dataset. docs/data-format.md describes the format."""
 
 import contextlib
-import dataclasses
 import math
 import pickle
-import re
-from collections.abc import Iterator
-from pathlib import Path
-from typing import IO, Any
+from collections.abc import Iterator, Sequence
+from typing import IO, Any, TypeAlias, cast
 
 import numpy as np
 from isal import igzip, isal_zlib
 
 from batch_rl._errors import BatchRLError
 from batch_rl.data import episode_ends
+from batch_rl.data.columns import PADDING, Columns
+from batch_rl.data.folders import Folder
+from batch_rl.data.npy_stream import NpyStream
 
 OBSERVATION = "$store$_observation"
 ACTION = "$store$_action"
@@ -22,163 +22,170 @@ TERMINAL = "$store$_terminal"
 ADD_COUNT = "add_count"
 INVALID_RANGE = "invalid_range"
 EPISODE_ENDS = "episode_end_indices"
-STACK_SIZE = 4
+REQUIRED = (OBSERVATION, ACTION, REWARD, TERMINAL, ADD_COUNT)
+MOST_PIXELS = 1024 * 1024
 
-_REQUIRED = (OBSERVATION, ACTION, REWARD, TERMINAL, ADD_COUNT)
-_FILE_NAME = re.compile(rf"(?:{'|'.join(map(re.escape, _REQUIRED))})_ckpt\.(0|[1-9]\d*)\.gz")
+Spans: TypeAlias = Sequence[tuple[int, int]]  # Each a first row and the row after its last.
+SEAM: Spans = ((-1, 0),)  # The row between a shard and the one that it `follows`.
+
 _DAMAGE: Any = (EOFError, ValueError, pickle.PickleError, igzip.BadGzipFile, isal_zlib.error)
 _DEFLATE_BEST_RATIO = 1032
-_CHUNK_BYTES = 1 << 21
 
 
 def file_name(column: str, number: int) -> str:
     return f"{column}_ckpt.{number}.gz"
 
 
-def find(replay_dir: Path) -> tuple[Path, list[int]]:
-    """The folder that holds a run's shards, and their numbers."""
-    if not replay_dir.is_dir():
-        problem = "is a file, not a folder" if replay_dir.exists() else "does not exist"
-        raise BatchRLError(f"The replay folder {replay_dir} {problem}.")
-    for folder in (replay_dir / "replay_logs", replay_dir):
-        names = [path.name for path in folder.iterdir()] if folder.is_dir() else []
-        if numbers := {int(match[1]) for match in map(_FILE_NAME.fullmatch, names) if match}:
-            return folder, sorted(numbers)
-    if runs := sorted(str(logs.parent) for logs in replay_dir.glob("*/replay_logs")):
-        raise BatchRLError(f"{replay_dir} holds runs, not shards. Name one: {', '.join(runs)}.")
-    raise BatchRLError(
-        f"{replay_dir} holds no replay shards (files such as replay_logs/{file_name(ACTION, 0)})."
-    )
-
-
-@dataclasses.dataclass(frozen=True)
-class Columns:
-    """Everything but the frames, for consecutive rows."""
-
-    action: np.ndarray  # int32
-    reward: np.ndarray  # float32
-    terminal: np.ndarray  # bool
-    marked_end: np.ndarray  # bool: listed in episode_end_indices
-
-
 class Shard:
     """A dump of Dopamine's ring buffer, seen as `num_rows` rows in the order of their writing."""
 
-    def __init__(self, folder: Path, number: int) -> None:
-        self.folder, self.number = folder, number
-        if missing := [self._path(c).name for c in _REQUIRED if not self._path(c).is_file()]:
+    def __init__(self, folder: Folder, number: int, present: Sequence[str]) -> None:
+        """`present` lists the columns that have a file."""
+        self.folder, self.number, self._present = folder, number, present
+        if missing := [file_name(c, number) for c in REQUIRED if c not in present]:
             raise BatchRLError(f"Shard {number} in {folder} lacks {', '.join(missing)}.")
 
-        with self._open(OBSERVATION) as file:
-            shape, dtype = self._header(file, OBSERVATION)
-        if len(shape) != 3 or dtype != np.uint8 or 0 in shape:
-            raise self._error(OBSERVATION, f"holds {dtype} {shape}, not uint8 frames")
+        with self._stream(OBSERVATION) as frames:
+            shape = frames.shape
+        if len(shape) != 3 or frames.dtype != np.uint8 or 0 in shape:
+            raise self._error(OBSERVATION, f"holds {frames.dtype} {shape}, not uint8 frames")
+        if math.prod(shape[1:]) > MOST_PIXELS:
+            raise self._error(OBSERVATION, f"has frames of {shape[1:]}, over a megapixel")
         self._capacity, self.frame_shape = shape[0], shape[1:]
 
-        add_count = int(self._array(ADD_COUNT, (), "iu"))
-        if add_count < 0:
-            raise self._error(ADD_COUNT, f"holds a negative count, {add_count}")
-        if add_count < self._capacity:
-            self._oldest, self.num_rows = 0, add_count
+        with self._stream(ADD_COUNT, (), "iu") as stream:
+            self._add_count = int(stream.read(1)[0])
+            stream.read_to_end()
+        if self._add_count < 0:
+            raise self._error(ADD_COUNT, f"holds a negative count, {self._add_count}")
+        if self._add_count < self._capacity:
+            self._oldest, self.num_rows = 0, self._add_count
         else:  # The ring has wrapped. Dopamine never reads the row under its cursor.
-            self._oldest, self.num_rows = (add_count + 1) % self._capacity, self._capacity - 1
+            self._oldest, self.num_rows = (self._add_count + 1) % self._capacity, self._capacity - 1
 
-    def columns(self, count: int) -> Columns:
-        """The first `count` rows."""
-        rows = (self._oldest + np.arange(count)) % self._capacity
-        action = self._array(ACTION, (self._capacity,), "iu")[rows]
-        reward = self._array(REWARD, (self._capacity,), "iuf")[rows]
-        terminal = self._array(TERMINAL, (self._capacity,), "iub")[rows]
+    def follows(self, other: "Shard") -> bool:
+        """Whether the dataset's writer dumped this one next: the same ring, one turn later."""
+        capacity = self._capacity
+        is_next_turn = self._add_count == other._add_count + capacity
+        is_partial = self._add_count < capacity - 1
+        return (
+            (self.number, capacity) == (other.number + 1, other._capacity)
+            and other._add_count % capacity == capacity - 1
+            and (is_next_turn or is_partial)
+        )
+
+    def starts_with_padding(self) -> bool:
+        if self._oldest or self.num_rows < PADDING:
+            return False
+        return not any(chunk.any() for chunk in self.frames([(0, PADDING)]))
+
+    def columns(self, spans: Spans) -> Columns:
+        action = self._column(ACTION, "iu", spans)
+        reward = self._column(REWARD, "iuf", spans)
+        terminal = self._column(TERMINAL, "iub", spans)
+        rows = np.concatenate([np.arange(0), *(np.arange(*s) for s in self._stored(spans))])
+        with np.errstate(over="ignore"):
+            columns = Columns(
+                action.astype(np.int32),
+                reward.astype(np.float32),
+                terminal.astype(bool),
+                np.isin(rows, self._marked_ends()),
+            )
         for column, values, is_bad in (
-            (ACTION, action, (action < 0) | (action.astype(np.int32) != action)),
-            (REWARD, reward, ~np.isfinite(reward)),
-            (TERMINAL, terminal, (terminal != 0) & (terminal != 1)),
+            (ACTION, action, (action < 0) | (columns.action != action)),
+            (REWARD, reward, ~np.isfinite(columns.reward)),
+            (TERMINAL, terminal, columns.terminal != terminal),
         ):
             if is_bad.any():
                 first = is_bad.argmax()
                 raise self._error(column, f"holds {values[first]} in row {rows[first]}")
-        return Columns(
-            action.astype(np.int32),
-            reward.astype(np.float32),
-            terminal.astype(bool),
-            self._marked_ends()[rows],
-        )
+        return columns
 
-    def frames(self, count: int) -> Iterator[np.ndarray]:
-        """Streams the first `count` frames, a few hundred at a time."""
-        before_wrap = min(count, self._capacity - self._oldest)
-        is_whole = count == self.num_rows
-        yield from self._stored_frames(self._oldest, before_wrap, verify=is_whole)
-        if count > before_wrap:
-            yield from self._stored_frames(0, count - before_wrap, verify=False)
+    def frames(self, spans: Spans) -> Iterator[np.ndarray]:
+        """Streams the frames, a few hundred at a time."""
+        return self._chunks(OBSERVATION, (self._capacity, *self.frame_shape), "u", spans)
 
-    def _stored_frames(self, start: int, count: int, *, verify: bool) -> Iterator[np.ndarray]:
-        frame_bytes = math.prod(self.frame_shape)
-        step = max(1, _CHUNK_BYTES // frame_bytes)
-        with self._open(OBSERVATION) as file:
-            self._header(file, OBSERVATION)
-            file.seek(start * frame_bytes, 1)
-            for done in range(0, count, step):
-                data = _read_exactly(file, min(step, count - done) * frame_bytes)
-                yield np.frombuffer(data, np.uint8).reshape(-1, *self.frame_shape)
-            if verify:
-                _read_to_checksum(file)
+    def _column(self, column: str, kinds: str, spans: Spans) -> np.ndarray:
+        chunks = list(self._chunks(column, (self._capacity,), kinds, spans))
+        return np.concatenate(chunks) if chunks else np.zeros(0, np.uint8)
+
+    def _chunks(
+        self, column: str, shape: tuple[int, ...], kinds: str, spans: Spans
+    ) -> Iterator[np.ndarray]:
+        """Reads no further than the last row asked for, unless all of them are."""
+        waiting = list(self._stored(spans))
+        checksum_is_due = sum(stop - start for start, stop in waiting) == self.num_rows
+        while waiting:  # Twice, if the rows pass the end of the ring.
+            with self._stream(column, shape, kinds) as stream:
+                while waiting and waiting[0][0] >= stream.next_row:
+                    yield from stream.chunks(*waiting.pop(0))
+                if checksum_is_due:
+                    stream.read_to_end()
+                    checksum_is_due = False
+
+    def _stored(self, spans: Spans) -> Iterator[tuple[int, int]]:
+        """Where the rows lie in the files."""
+        for start, stop in spans:
+            first = (self._oldest + start) % self._capacity
+            last = first + stop - start
+            if first < last:
+                yield first, min(last, self._capacity)
+            if last > self._capacity:
+                yield 0, last - self._capacity
 
     def _marked_ends(self) -> np.ndarray:
-        is_marked = np.zeros(self._capacity, bool)
-        if self._path(EPISODE_ENDS).exists():
-            with self._open(EPISODE_ENDS) as file:
-                rows = episode_ends.load(file)
-                _read_to_checksum(file)
-            if outside := [row for row in rows if not 0 <= row < self._capacity]:
-                raise self._error(EPISODE_ENDS, f"lists row {outside[0]} of {self._capacity:,}")
-            is_marked[list(rows)] = True
-        return is_marked
-
-    def _array(self, column: str, shape: tuple[int, ...], kinds: str) -> np.ndarray:
-        with self._open(column) as file:
-            found_shape, dtype = self._header(file, column)
-            if found_shape != shape:
-                raise self._error(column, f"has shape {found_shape}, but the shard needs {shape}")
-            if dtype.kind not in kinds:
-                raise self._error(column, f"has the wrong type, {dtype}")
-            data = _read_exactly(file, math.prod(shape) * dtype.itemsize)
-            _read_to_checksum(file)
-        return np.frombuffer(data, dtype).reshape(shape)
-
-    def _header(self, file: IO[bytes], column: str) -> tuple[tuple[int, ...], np.dtype]:
-        np.lib.format.read_magic(file)
-        shape, is_fortran_order, dtype = np.lib.format.read_array_header_1_0(file)
-        if is_fortran_order:
-            raise self._error(column, "is in Fortran order, which cannot be read row by row")
-        most_bytes = _DEFLATE_BEST_RATIO * self._path(column).stat().st_size
-        if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize > most_bytes:
-            raise self._error(column, f"is damaged: it is too small for its shape, {shape}")
-        return shape, dtype
+        if EPISODE_ENDS not in self._present:
+            return np.zeros(0, int)
+        with self._open(EPISODE_ENDS) as file:
+            rows = episode_ends.load(file)
+            file.read(1)  # Reaches gzip's checksum.
+        if outside := [row for row in rows if not 0 <= row < self._capacity]:
+            raise self._error(EPISODE_ENDS, f"lists row {outside[0]} of {self._capacity:,}")
+        return np.array(list(rows), int)
 
     @contextlib.contextmanager
-    def _open(self, column: str) -> Iterator[IO[bytes]]:
-        try:
-            with igzip.open(self._path(column), "rb") as file:
-                yield file
-        except _DAMAGE as error:
-            raise self._error(column, f"is damaged: {str(error).rstrip('.')}") from error
+    def _stream(
+        self, column: str, shape: tuple[int, ...] | None = None, kinds: str | None = None
+    ) -> Iterator[NpyStream]:
+        size = self.folder.size(file_name(column, self.number))
+        with self._open(column) as file:
+            stream = NpyStream(file)
+            if size is not None and stream.num_bytes > _DEFLATE_BEST_RATIO * size:
+                raise ValueError(f"it is too small for its shape, {stream.shape}")
+            if stream.is_fortran_order:
+                raise self._error(column, "is in Fortran order, which cannot be read row by row")
+            if shape is not None and stream.shape != shape:
+                raise self._error(column, f"has shape {stream.shape}, but the shard needs {shape}")
+            if kinds is not None and stream.dtype.kind not in kinds:
+                raise self._error(column, f"has the wrong type, {stream.dtype}")
+            yield stream
 
-    def _path(self, column: str) -> Path:
-        return self.folder / file_name(column, self.number)
+    def _open(self, column: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+        return _unpacked(self.folder, file_name(column, self.number))
 
     def _error(self, column: str, problem: str) -> BatchRLError:
-        return BatchRLError(f"{self._path(column)} {problem}.")
+        return BatchRLError(f"{self.folder}/{file_name(column, self.number)} {problem}.")
 
 
-def _read_exactly(file: IO[bytes], size: int) -> bytes:
-    data = file.read(size)
-    if len(data) < size:
-        raise EOFError("it ends before its last row")
-    return data
+def unpacking(packed: Any) -> IO[bytes]:
+    return cast(IO[bytes], igzip.IGzipFile(fileobj=packed, mode="rb"))
 
 
-def _read_to_checksum(file: IO[bytes]) -> None:
-    """Gzip compares its checksum only on reaching the end."""
-    while file.read(_CHUNK_BYTES):
-        pass
+@contextlib.contextmanager
+def _unpacked(folder: Folder, name: str) -> Iterator[IO[bytes]]:
+    with (
+        naming_damage(folder, name),
+        folder.open(name) as packed,
+        unpacking(packed) as file,
+    ):
+        yield file
+
+
+@contextlib.contextmanager
+def naming_damage(folder: Folder, name: str) -> Iterator[None]:
+    """Names the file in any error that its contents cause."""
+    try:
+        yield
+    except _DAMAGE as error:
+        cause = str(error).partition("\n")[0].rstrip(".")[:200]
+        raise BatchRLError(f"{folder}/{name} is damaged: {cause}.") from error

@@ -1,67 +1,182 @@
-"""Writes shards that stand alone, and that Dopamine's own loader reads."""
+"""Makes shards from a user's own episodes."""
 
-import dataclasses
-import pickle
-from collections.abc import Sequence
-from pathlib import Path
+import contextlib
+import itertools
+from collections.abc import Iterable
+from typing import Any, Self
 
 import numpy as np
-from isal import igzip
 
-from batch_rl import _files
-from batch_rl.data import shards
-from batch_rl.data.shards import STACK_SIZE
+from batch_rl import _console
+from batch_rl._errors import BatchRLError
+from batch_rl.data import folders, output, preprocessing
+from batch_rl.data.episodes import Episode
+from batch_rl.data.manifests import Manifest
+from batch_rl.data.output import Output
+from batch_rl.data.shard_writer import ShardWriter
 
-_PADDING = STACK_SIZE - 1
-
-
-@dataclasses.dataclass(frozen=True)
-class Episode:
-    """Step t holds a frame, the action taken there and the reward that followed."""
-
-    frames: np.ndarray  # uint8 [steps, height, width]
-    actions: np.ndarray
-    rewards: np.ndarray
-    game_over: bool  # False if the episode was cut short.
+ROWS_PER_SHARD = 1_000_000
 
 
-def write_shard(folder: Path, number: int, episodes: Sequence[Episode]) -> None:
-    """Stores rewards as given: the caller clips them."""
-    last_rows = np.cumsum([_PADDING + len(episode.actions) for episode in episodes]) - 1
-    num_rows = int(last_rows[-1]) + 1
-    capacity = num_rows + 1  # Dopamine's cursor needs a row to rest on.
+class EpisodeSink:
+    """Internal. Fills numbered shards with whole episodes."""
 
-    observation = np.zeros((capacity, *episodes[0].frames.shape[1:]), np.uint8)
-    action = np.zeros(capacity, np.int32)
-    reward = np.zeros(capacity, np.float32)
-    terminal = np.zeros(capacity, np.uint8)
-    ends: set[int] = set()
-    for episode, last in zip(episodes, last_rows.tolist(), strict=True):
-        rows = slice(last + 1 - len(episode.actions), last + 1)
-        observation[rows] = episode.frames
-        action[rows] = episode.actions
-        reward[rows] = episode.rewards
-        terminal[last] = episode.game_over
-        # Unless the padding after a cut is marked too, Dopamine samples it.
-        marked = 1 if episode.game_over else 1 + _PADDING
-        ends.update(range(last, min(last + marked, num_rows)))
+    def __init__(self, target: Output, rows_per_shard: int) -> None:
+        self._output, self._rows_per_shard = target, rows_per_shard
+        self._shard: ShardWriter | None = None
+        self.frame_shape: tuple[int, ...] | None = None
+        self._has_clipped = False
 
-    contents = {
-        shards.OBSERVATION: observation,
-        shards.ACTION: action,
-        shards.REWARD: reward,
-        shards.TERMINAL: terminal,
-        shards.EPISODE_ENDS: ends,
-        shards.INVALID_RANGE: np.arange(num_rows - 1, num_rows + STACK_SIZE) % capacity,
-        shards.ADD_COUNT: np.array(num_rows),  # Last: without it, readers refuse the shard.
-    }
-    folder.mkdir(parents=True, exist_ok=True)
-    for column, content in contents.items():
-        with (
-            _files.atomic_write(folder / shards.file_name(column, number)) as file,
-            igzip.IGzipFile(filename="", mode="wb", fileobj=file, mtime=0) as packed,
-        ):
-            if isinstance(content, np.ndarray):
-                np.save(packed, content, allow_pickle=False)
-            else:
-                pickle.dump(content, packed, protocol=4)
+    def check_shape(self, frames: np.ndarray) -> None:
+        self.frame_shape = self.frame_shape or frames.shape[1:]
+        if frames.shape[1:] != self.frame_shape:
+            raise BatchRLError(
+                f"A frame has shape {frames.shape[1:]}, but those before it {self.frame_shape}."
+            )
+
+    def add(
+        self,
+        chunks: Iterable[np.ndarray],
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        game_over: bool,
+    ) -> None:
+        """Takes what `preprocessing` gives, the frames in chunks."""
+        chunks = iter(chunks)
+        self.check_shape(first := next(chunks))
+        manifest = self._output.manifest
+        if manifest.rewards_are_clipped:
+            raw, rewards = rewards, np.clip(rewards.astype(np.float32), -1, 1)
+            if not self._has_clipped and (beyond := raw[(raw < -1) | (raw > 1)]).size:
+                self._has_clipped = True
+                _console.warn(
+                    f"clipping rewards such as {beyond[0]:g} to [-1, 1], as in the DQN Replay "
+                    "Dataset. --noclip_rewards (in Python, clip_rewards=False) keeps them."
+                )
+
+        shard, self._shard = self._shard, None  # A shard whose write fails is not finished later.
+        shard = shard or ShardWriter(self._output.folder, len(manifest.shards), first.shape[1:])
+        shard.add_episode(itertools.chain([first], chunks), actions, rewards, game_over=game_over)
+        self._shard = shard
+        if shard.num_rows >= self._rows_per_shard:
+            self.finish_shard()
+
+    def finish_shard(self) -> None:
+        shard, self._shard = self._shard, None
+        if shard:
+            self._output.add(len(self._output.manifest.shards), shard.finish(), shard.num_rows)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type | None, *_: object) -> None:
+        """Finishes the last shard, or after an error discards it."""
+        if error_type is None:
+            self.finish_shard()
+        elif self._shard:
+            self._shard.discard()
+
+
+class ReplayWriter:
+    """Writes episodes to `<output_dir>/replay_logs`, step by step or whole. Use it in a `with`.
+
+    Leaving the block keeps everything, after an exception too. A kill keeps the finished shards.
+
+    Args:
+        output_dir: must hold no data yet.
+        num_actions: by default, training takes the largest action plus one.
+        reduce: make frames 84x84 and grey, as Dopamine does.
+        clip_rewards: to [-1, 1], as in the DQN Replay Dataset.
+        rows_per_shard: a shard ends with the episode that reaches this many rows.
+    """
+
+    def __init__(
+        self,
+        output_dir: folders.Location,
+        *,
+        num_actions: int | None = None,
+        reduce: bool = False,
+        clip_rewards: bool = True,
+        rows_per_shard: int = ROWS_PER_SHARD,
+    ) -> None:
+        self._num_actions, self._reduce = num_actions and int(num_actions), reduce
+        self._steps: list[tuple[np.ndarray, int, float]] = []
+        self._is_closed = False
+        plan = own_data("ReplayWriter", self._num_actions, clip_rewards)
+        path = folders.local_path(output_dir, "output_dir")
+        self._claim = contextlib.ExitStack()
+        self._output = self._claim.enter_context(output.claim(path, plan, resume=False))
+        self._sink = EpisodeSink(self._output, rows_per_shard)
+
+    def add(
+        self, frame: Any, action: int, reward: float, *, game_over: bool = False, cut: bool = False
+    ) -> None:
+        """One step: a frame, the action taken there, and the reward and ending that followed.
+
+        `game_over` and `cut` are Gymnasium's `terminated` and `truncated`.
+        """
+        frames, actions, rewards = self._checked(np.array(frame)[None], [action], [reward])
+        self._steps.append((frames, actions[0], rewards[0]))
+        if game_over or cut:
+            self._end_episode(bool(game_over))
+
+    def add_episode(self, episode: Episode) -> None:
+        if self._steps:
+            raise BatchRLError("The episode begun with add() must end first: pass cut=True.")
+        frames, actions, rewards = self._checked(episode.frames, episode.actions, episode.rewards)
+        self._write([frames], actions, rewards, bool(episode.game_over))
+
+    def close(self) -> None:
+        """Stores an unfinished episode as cut."""
+        self._is_closed = True
+        with self._claim:
+            if self._steps:
+                self._end_episode(game_over=False)
+            self._sink.finish_shard()
+            self._publish()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _checked(self, frames: Any, actions: Any, rewards: Any) -> tuple[np.ndarray, ...]:
+        if self._is_closed:
+            raise BatchRLError("This ReplayWriter is closed.")
+        if not 0 < len(frames) == len(actions) == len(rewards):
+            raise BatchRLError(
+                f"An episode needs a frame, an action and a reward for each step, not "
+                f"{len(frames)}, {len(actions)} and {len(rewards)}."
+            )
+        actions = preprocessing.as_actions(actions, self._num_actions)
+        rewards = preprocessing.as_column(rewards, "rewards")
+        self._sink.check_shape(frames := preprocessing.as_frames(frames, reduce=self._reduce))
+        return frames, actions, rewards
+
+    def _end_episode(self, game_over: bool) -> None:
+        frames, actions, rewards = zip(*self._steps, strict=True)
+        self._steps = []
+        self._write(frames, np.array(actions), np.array(rewards), game_over)
+
+    def _write(
+        self, chunks: Iterable[np.ndarray], actions: np.ndarray, rewards: np.ndarray, over: bool
+    ) -> None:
+        self._sink.add(chunks, actions, rewards, over)
+        self._publish()
+
+    def _publish(self) -> None:
+        """As soon as there is a shard: a recording has no planned end."""
+        if self._output.manifest.shards:
+            self._output.publish()
+
+
+def own_data(source: str, num_actions: int | None, clip_rewards: bool) -> Manifest:
+    """Internal."""
+    if num_actions is not None and not 1 <= num_actions <= preprocessing.MOST_ACTIONS:
+        raise BatchRLError(
+            f"num_actions must be from 1 to {preprocessing.MOST_ACTIONS:,}, not {num_actions}."
+        )
+    return Manifest(
+        source, is_own_data=True, num_actions=num_actions, rewards_are_clipped=clip_rewards
+    )

@@ -45,6 +45,13 @@ def find_game(name: str) -> str | None:
     return next((game for game in _roms_by_game() if game.lower() == wanted), None)
 
 
+def another_rom_warning(game: str) -> str:
+    return (
+        f"ale-py's ROM of {game} is not the one that recorded the DQN Replay Dataset, so scores on "
+        "that data may not compare with published ones."
+    )
+
+
 @dataclasses.dataclass(frozen=True)
 class Game:
     name: str

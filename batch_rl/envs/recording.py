@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from batch_rl.data.writer import Episode
+from batch_rl.data.episodes import Episode
 from batch_rl.envs import atari
 
 

@@ -14,9 +14,12 @@ _COURT_SIZE = 62  # In pixels, both ways.
 
 # Found by a random search on the score.
 _LOOK_AHEAD_STEPS = 6.0
-_AIM_AHEAD_PIXELS = 1.3  # Meeting the ball off centre returns it at a steep angle.
-_COASTING = 0.65  # The paddle glides on by about this share of its last move.
-_TOLERANCE_PIXELS = 4.2  # One action moves the paddle by nine.
+_LAG_STEPS = 0.3
+_AIM_AHEAD_PIXELS = 1.15  # Meeting the ball off centre returns it at a steep angle.
+_COASTING = 0.75  # The paddle glides on by about this share of its last move.
+# An action moves the paddle by nine pixels over three steps. Just before the ball arrives, only
+# part of that move counts, so a smaller miss is worth mending.
+_STEPS_TO_GO, _TOLERANCE_PIXELS = (0.7, 2.7), (1.6, 4.7)
 
 
 def act(observations: np.ndarray) -> np.ndarray:
@@ -27,14 +30,15 @@ def act(observations: np.ndarray) -> np.ndarray:
     ball_x, ball_dx = _track(ball.sum(axis=1))
     paddle_y, paddle_dy = _track(paddle.sum(axis=2))
 
-    steps_to_go = (_COURT_SIZE - ball_x) / np.maximum(ball_dx, 0.1)
-    future_y = ball_y + ball_dy * np.minimum(steps_to_go, _LOOK_AHEAD_STEPS)
-    after_bounces = _COURT_SIZE - np.abs(_COURT_SIZE - np.abs(future_y))
     is_coming = ball.any(axis=(1, 2)).all(axis=1) & (ball_dx > 0)
+    steps_to_go = np.where(is_coming, (_COURT_SIZE - ball_x) / np.maximum(ball_dx, 0.1), np.inf)
+    future_y = ball_y + ball_dy * np.minimum(steps_to_go + _LAG_STEPS, _LOOK_AHEAD_STEPS)
+    after_bounces = _COURT_SIZE - np.abs(_COURT_SIZE - np.abs(future_y))
     aim = np.where(is_coming, after_bounces + _AIM_AHEAD_PIXELS * np.sign(ball_dy), _COURT_SIZE / 2)
 
     miss = aim - (paddle_y + _COASTING * paddle_dy)
-    return np.select([miss > _TOLERANCE_PIXELS, miss < -_TOLERANCE_PIXELS], [_DOWN, _UP], _NOOP)
+    tolerance = np.interp(steps_to_go, _STEPS_TO_GO, _TOLERANCE_PIXELS)
+    return np.select([miss > tolerance, miss < -tolerance], [_DOWN, _UP], _NOOP)
 
 
 def _track(profile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,6 @@ import numpy as np
 
 from batch_rl import _files
 from batch_rl._errors import BatchRLError
-from batch_rl.experiment import versions
 
 FORMAT_VERSION = 1
 _FILE_NAME = re.compile(r"ckpt_\d{10}\.npz")
@@ -64,7 +63,7 @@ def load(path: Path) -> Checkpoint:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             state = dict(archive)
         metadata = json.loads(state.pop(_METADATA).item())
-        versions.check_format(metadata, FORMAT_VERSION, path)
+        _files.check_format(metadata, FORMAT_VERSION, path)
         position = Position(**metadata["position"])
         return Checkpoint(state, position, metadata["policy"], metadata["demo"])
     except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:

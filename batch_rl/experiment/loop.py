@@ -32,6 +32,8 @@ class Trainer(Protocol):
 
     def snapshot(self) -> dict[str, np.ndarray]: ...
 
+    def begin_iteration(self, iteration: int, poll: Callable[[], None]) -> None: ...
+
     def advance(self, start: int, stop: int) -> list[dict[str, float]]: ...
 
 
@@ -95,6 +97,8 @@ class IterationLoop:
 
     def _train(self, label: str, until: int) -> None:
         position = self._position
+        if position.updates < until:
+            self.trainer.begin_iteration(position.iteration, self._stop_if_asked)
         total = position.iteration_updates + until - position.updates
         next_save = time.monotonic() + self.schedule.checkpoint_seconds
         per_call = 1

@@ -8,7 +8,6 @@ from typing import Any, Protocol, TypeAlias
 
 from batch_rl import _files
 from batch_rl._errors import BatchRLError
-from batch_rl.experiment import versions
 
 FORMAT_VERSION = 1
 Line: TypeAlias = dict[str, Any]
@@ -31,7 +30,7 @@ def read(path: Path) -> list[Line]:
             continue
         try:
             line = json.loads(text)
-            versions.check_format(line, FORMAT_VERSION, path)
+            _files.check_format(line, FORMAT_VERSION, path)
             iteration = line["iteration"]
         except (KeyError, TypeError, ValueError) as error:
             if number == len(texts):

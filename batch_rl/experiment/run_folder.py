@@ -12,7 +12,7 @@ from typing import Any
 
 from batch_rl import _files
 from batch_rl._errors import BatchRLError
-from batch_rl.experiment import checkpoints, versions
+from batch_rl.experiment import checkpoints
 
 FORMAT_VERSION = 1
 _MOST_DIFFERENCES_SHOWN = 12
@@ -57,7 +57,7 @@ class RunFolder:
             return None
         try:
             record: dict[str, Any] = json.loads(self._record_path.read_bytes())
-            versions.check_format(record, FORMAT_VERSION, self._record_path)
+            _files.check_format(record, FORMAT_VERSION, self._record_path)
         except (KeyError, TypeError, ValueError) as error:
             raise BatchRLError(f"{self._record_path} is damaged ({error}).") from error
         return record

@@ -1,13 +1,9 @@
-"""Versions of the software that makes a run, and of the files that it leaves."""
+"""Versions of the software that makes a run."""
 
 import importlib.metadata
 import platform
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
 
 import batch_rl
-from batch_rl._errors import BatchRLError
 
 _PACKAGES = ("tensorflow", "keras", "numpy", "ale-py", "gymnasium", "gin-config", "dopamine-rl")
 
@@ -24,11 +20,3 @@ def software() -> dict[str, str]:
         "platform": platform.platform(),
         **found,
     }
-
-
-def check_format(record: Mapping[str, Any], newest_known: int, path: Path) -> None:
-    if record["format_version"] > newest_known:
-        raise BatchRLError(
-            f"{path} has format version {record['format_version']}, and this batch_rl reads up "
-            f"to {newest_known}. Upgrade batch_rl."
-        )

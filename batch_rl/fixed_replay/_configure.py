@@ -1,12 +1,11 @@
 """From the command line's flags to a job."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 
 from batch_rl import _console
 from batch_rl._errors import BatchRLError, did_you_mean
 from batch_rl.compat.gin_names import AtariEnvironment
+from batch_rl.data import folders, frame_cache
 from batch_rl.fixed_replay import _demo
 from batch_rl.fixed_replay._job import Job
 from batch_rl.fixed_replay.agents._base import FixedReplayAgent
@@ -19,8 +18,8 @@ from batch_rl.settings import gin_files as gin_reader
 _AGENTS: dict[str, type[FixedReplayAgent]] = {"quantile": FixedReplayQuantileAgent}
 _HOW_TO_GET_DATA = (
     "Pass --replay_dir=<Game>/<run>, a folder of the DQN Replay Dataset that holds replay_logs/. "
-    "docs/data.md says where to get it. To run the demo, use configs/quantile_pong.gin and leave "
-    "--replay_dir out."
+    "`batch-rl download` fetches one, and `batch-rl import` makes one from your own episodes; see "
+    "docs/data.md. To run the demo, use configs/quantile_pong.gin and leave --replay_dir out."
 )
 
 
@@ -38,12 +37,12 @@ def job_from_flags(
     """Binds gin, and builds and checks every setting."""
     if replay_dir is not None and not replay_dir.strip():
         raise BatchRLError(f"--replay_dir is empty. {_HOW_TO_GET_DATA}")
-    data_path = _path("replay_dir", replay_dir)
-    run_path, cache_path = _path("base_dir", base_dir), _path("cache_dir", cache_dir)
+    run_path = None if base_dir is None else folders.local_path(base_dir, "--base_dir")
+    cache_path = frame_cache.folder(cache_dir, "--cache_dir")
 
     from_files = gin_reader.read_files(gin_files)
     from_flags = gin_reader.read_bindings(gin_bindings)
-    from_demo = [] if data_path else gin_reader.read_files([str(gin_reader.SHIPPED / "demo.gin")])
+    from_demo = [] if replay_dir else gin_reader.read_files([str(gin_reader.SHIPPED / "demo.gin")])
     statements = [*from_files, *from_demo, *from_flags]
     gin_reader.bind(statements)
     gin_reader.check_macros(statements)
@@ -51,21 +50,22 @@ def job_from_flags(
     agent = _agent_class(agent_name, [*from_files, *from_flags])()
     environment = AtariEnvironment()
     demo = None
-    if data_path is None:
+    if replay_dir is None:
         if environment.game_name not in (_demo.GAME, None):
             raise BatchRLError(f"{environment.game_name} has no demo. {_HOW_TO_GET_DATA}")
         overridden = {statement.name for statement in from_flags}
         changes = frozenset(statement.name for statement in from_demo) - overridden
-        demo = _demo.Demo(_demo.DemoRecording(), cache_path or _default_cache(), changes)
-        data_path = demo.replay_dir
+        demo = _demo.Demo(_demo.DemoRecording(), cache_path, changes)
+        replay_dir = str(demo.replay_dir)
 
     job = Job(
         runner=FixedReplayRunner(),
         agent=agent,
         environment=environment,
         buffer=WrappedFixedReplayBuffer(),
-        replay_dir=data_path,
+        replay_dir=replay_dir,
         base_dir=run_path,
+        cache_dir=cache_path,
         seed=seed,
         require_gpu=require_gpu,
         demo=demo,
@@ -73,20 +73,6 @@ def job_from_flags(
     gin_reader.check_scopes_were_used(statements)
     _mention_idle_bindings(job, statements)
     return job
-
-
-def _path(flag: str, text: str | None) -> Path | None:
-    if text is None:
-        return None
-    if not text.strip():  # Usually an unset shell variable; Path would take it for '.'.
-        raise BatchRLError(f"--{flag} is empty. Name a folder, or leave the flag out.")
-    if "://" in text:
-        raise BatchRLError(f"--{flag} must be a local folder, not a URL: {text}")
-    return Path(os.path.expanduser(text))  # No shell expands the ~ in --flag=~/x.
-
-
-def _default_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "batch_rl"
 
 
 def _agent_class(

@@ -1,7 +1,6 @@
 """The first run: record Pong with a scripted player, learn from it, and show the result."""
 
 import dataclasses
-import itertools
 import json
 import shutil
 import statistics
@@ -13,7 +12,9 @@ from typing import Annotated
 import numpy as np
 
 from batch_rl import _console, _files, _seeding
-from batch_rl.data import writer
+from batch_rl.data import output, replay
+from batch_rl.data.manifests import Manifest
+from batch_rl.data.writer import EpisodeSink
 from batch_rl.envs import atari, recording, scripted_pong
 from batch_rl.experiment import checkpoints, metrics
 from batch_rl.experiment.run_folder import RunFolder
@@ -24,7 +25,7 @@ GAME = "Pong"
 _RANDOM_PLAY_RETURN = -20.7  # From dqn_zoo's table.
 _DATA_VERSION = 1  # Names the cache folder: raise it when the recording changes.
 _EMULATORS = 4
-_EPISODES_PER_SHARD = 8
+_ROWS_PER_SHARD = 25000
 _MAX_EPISODE_STEPS = 27000
 
 
@@ -69,7 +70,8 @@ class Demo:
         with _files.lock(self.replay_dir / ".lock", wait=True):
             if self._is_whole():  # Another run recorded it while we waited.
                 return
-            shutil.rmtree(self.replay_dir / "replay_logs", ignore_errors=True)
+            for name in (replay.LOGS, replay.UNFINISHED_LOGS):
+                shutil.rmtree(self.replay_dir / name, ignore_errors=True)
             manifest = {
                 "format_version": _DATA_VERSION,
                 "demo": True,
@@ -86,7 +88,7 @@ class Demo:
             return False
 
     def _file_sizes(self) -> dict[str, int]:
-        return {f.name: f.stat().st_size for f in sorted(self.replay_dir.glob("replay_logs/*.gz"))}
+        return {f.name: f.stat().st_size for f in sorted(self.replay_dir.glob(f"{replay.LOGS}/*"))}
 
     def _record(self) -> list[float]:
         game, steps = atari.Game(GAME), self.recording.steps
@@ -94,15 +96,16 @@ class Demo:
         emulators = atari.Emulators(game, atari.draw_seeds(rng, _EMULATORS), _MAX_EPISODE_STEPS)
         act = atari.epsilon_greedy(scripted_pong.act, self.recording.epsilon, game.num_actions, rng)
         returns = []
-        with _console.progress("Recording the demo's data", steps, "steps") as advance:
-            episodes = recording.record(emulators, act, steps, advance)
-            for number in itertools.count():
-                shard = list(itertools.islice(episodes, _EPISODES_PER_SHARD))
-                if not shard:
-                    break
-                # Pong's rewards are -1, 0 and 1, so they need no clipping.
-                writer.write_shard(self.replay_dir / "replay_logs", number, shard)
-                returns += [float(np.sum(e.rewards)) for e in shard if e.game_over]
+        plan = Manifest("DEMO: a scripted Pong player", num_actions=game.num_actions)
+        with (
+            output.claim(self.replay_dir, plan) as shards,
+            _console.progress("Recording the demo's data", steps, "steps") as advance,
+        ):
+            with EpisodeSink(shards, _ROWS_PER_SHARD) as sink:
+                for episode in recording.record(emulators, act, steps, advance):
+                    sink.add([episode.frames], episode.actions, episode.rewards, episode.game_over)
+                    returns += [float(np.sum(episode.rewards))] * episode.game_over
+            shards.publish()
         return returns
 
     def conclude(self, folder: RunFolder, game: atari.Game, seed: int) -> None:

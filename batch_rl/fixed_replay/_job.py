@@ -3,9 +3,12 @@
 import dataclasses
 import functools
 from pathlib import Path
+from typing import Self
 
 from batch_rl._errors import BatchRLError
 from batch_rl.compat.gin_names import AtariEnvironment
+from batch_rl.data import folders
+from batch_rl.data.rules import Share
 from batch_rl.envs import atari
 from batch_rl.fixed_replay._demo import Demo
 from batch_rl.fixed_replay.agents._base import FixedReplayAgent
@@ -20,17 +23,19 @@ class Job:
     agent: FixedReplayAgent
     environment: AtariEnvironment
     buffer: WrappedFixedReplayBuffer
-    replay_dir: Path
+    replay_dir: folders.Location
     base_dir: Path | None
+    cache_dir: Path
     seed: int
     require_gpu: bool
     demo: Demo | None = None
 
     def __post_init__(self) -> None:
-        if self.environment.game_name is None:
+        if self.environment.game_name is None and (self.runner.evaluation_steps or self.demo):
             raise BatchRLError(
                 "No game is bound. Add --gin_files=configs/quantile_pong.gin, or bind "
-                "atari_lib.create_atari_environment.game_name."
+                "atari_lib.create_atari_environment.game_name. Data of no Atari game trains with "
+                "configs/quantile_own_data.gin."
             )
         if self.runner.training_steps < self.agent.update_period:
             raise BatchRLError(
@@ -41,8 +46,16 @@ class Job:
             raise BatchRLError(f"The seed must be 0 or more, not {self.seed}.")
 
     @functools.cached_property
-    def game(self) -> atari.Game:
-        return atari.Game(str(self.environment.game_name), self.environment.sticky_actions)
+    def game(self) -> atari.Game | None:
+        name = self.environment.game_name
+        return atari.Game(name, self.environment.sticky_actions) if name else None
+
+    def with_share(self, share: Share) -> Self:
+        """States what the bindings left to the data, so that the run records what it used."""
+        buffer = dataclasses.replace(
+            self.buffer, data_fraction=share.fraction, data_rule=share.rule, data_seed=share.seed
+        )
+        return dataclasses.replace(self, buffer=buffer)
 
     @property
     def bindings(self) -> list[base.Binding]:

@@ -6,14 +6,13 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from batch_rl.data.dataset import ReplayDataset
 from batch_rl.experiment import versions
 from batch_rl.fixed_replay._job import Job
 from batch_rl.settings import base
 
 
 def make(
-    job: Job, dataset: ReplayDataset, device: str, previous: dict[str, Any] | None
+    job: Job, data: dict[str, Any], device: str, previous: dict[str, Any] | None
 ) -> dict[str, Any]:
     start = {
         "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
@@ -23,11 +22,11 @@ def make(
     }
     return {
         "agent": job.agent._gin_name,
-        "game": job.game.name,
+        "game": job.environment.game_name,
         "seed": job.seed,
         "demo": job.demo is not None,
         "bindings": {binding.name: binding.value for binding in job.bindings},
-        "data": dataset.describe(),
+        "data": data,
         "starts": [*(previous["starts"] if previous else []), start],
     }
 
@@ -52,8 +51,10 @@ def setting_differences(job: Job, previous: dict[str, Any]) -> Iterator[str]:
             yield f"{binding.name} was {before!r}, and is now {_as_stored(binding.value)!r}"
 
 
-def data_differences(dataset: ReplayDataset, previous: dict[str, Any]) -> Iterator[str]:
-    before, now = previous["data"]["shards"], dataset.describe()["shards"]
+def data_differences(data: dict[str, Any], previous: dict[str, Any]) -> Iterator[str]:
+    if (count := previous["data"]["num_actions"]) != data["num_actions"]:
+        yield f"it had {count} actions, and now has {data['num_actions']}"
+    before, now = previous["data"]["shards"], data["shards"]
     for number in sorted(before.keys() | now.keys(), key=int):
         if number not in now:
             yield f"shard {number} is missing"

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 from batch_rl.compat.gin_names import AtariEnvironment
+from batch_rl.data import folders, frame_cache
 from batch_rl.fixed_replay.agents._base import FixedReplayAgent
 from batch_rl.fixed_replay.replay_memory.fixed_replay_buffer import WrappedFixedReplayBuffer
 from batch_rl.settings import kinds
@@ -36,6 +37,7 @@ class FixedReplayRunner(Settings):
         buffer: WrappedFixedReplayBuffer | None = None,
         seed: int = 0,
         require_gpu: bool = False,
+        cache_dir: str | os.PathLike[str] | None = None,
     ) -> Path:
         """Starts or resumes a run, as `batch-rl train` does, and gives its folder.
 
@@ -51,8 +53,9 @@ class FixedReplayRunner(Settings):
             agent=agent,
             environment=environment or AtariEnvironment(),
             buffer=buffer or WrappedFixedReplayBuffer(),
-            replay_dir=Path(replay_dir),
-            base_dir=None if base_dir is None else Path(base_dir),
+            replay_dir=replay_dir,
+            base_dir=None if base_dir is None else folders.local_path(base_dir, "base_dir"),
+            cache_dir=frame_cache.folder(cache_dir, "cache_dir"),
             seed=seed,
             require_gpu=require_gpu,
         )

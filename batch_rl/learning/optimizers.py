@@ -19,6 +19,7 @@ class Adam:
     beta1: float
     beta2: float
     epsilon: float
+    half_life: int | None = None  # The updates in which the learning rate halves.
 
     def init(self, weights: Arrays) -> Arrays:
         zeros = {name: np.zeros_like(weight) for name, weight in weights.items()}
@@ -30,6 +31,8 @@ class Adam:
         """Gives the new weights and moments. `step` counts from one."""
         t = ops.cast(step, "float32")
         rate = self.learning_rate * ops.sqrt(1 - self.beta2**t) / (1 - self.beta1**t)
+        if self.half_life:
+            rate *= 0.5 ** (t / self.half_life)
         stepped, means, squares = {}, {}, {}
         for name, gradient in gradients.items():
             mean, square = moments[f"mean/{name}"], moments[f"square/{name}"]

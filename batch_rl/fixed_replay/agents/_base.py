@@ -5,6 +5,7 @@ import dataclasses
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import gin
+import numpy as np
 
 from batch_rl.compat.gin_names import AdamOptimizer
 from batch_rl.fixed_replay.agents.torsos import ConvTorso
@@ -12,7 +13,6 @@ from batch_rl.settings import kinds
 from batch_rl.settings.base import Role, Settings
 
 if TYPE_CHECKING:
-    from batch_rl.data.dataset import ReplayDataset
     from batch_rl.learning.heads import QuantileHead
     from batch_rl.learning.q_learner import QLearner
 
@@ -55,17 +55,19 @@ class FixedReplayAgent(Settings, abc.ABC):
     @abc.abstractmethod
     def _head(self, num_actions: int) -> "QuantileHead": ...
 
-    def _learner(self, dataset: "ReplayDataset", num_actions: int) -> "QLearner":
+    def _learner(
+        self, observation_shape: tuple[int, ...], num_actions: int, background: np.ndarray | None
+    ) -> "QLearner":
         from batch_rl.learning import penalties
         from batch_rl.learning.networks import QNetwork
         from batch_rl.learning.q_learner import QLearner
 
         torso, head = self.torso._build(), self._head(num_actions)
         return QLearner(
-            network=QNetwork(dataset.observation_shape, self.pixel_scale, torso, head),
+            network=QNetwork(observation_shape, self.pixel_scale, torso, head),
             penalties=[penalties.conservative(self.minq_weight)],
             optimizer=self.optimizer._build(),
             update_period=self.update_period,
             target_update_period=self.target_update_period,
-            background=dataset.median_frame() if self.subtract_background else None,
+            background=background,
         )

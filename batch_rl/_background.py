@@ -1,0 +1,53 @@
+"""Work on other threads. They are daemons, so that an exit never waits for them."""
+
+import contextlib
+import queue
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
+_ITEMS_AHEAD = 3
+
+
+def start(work: Callable[[], _Item]) -> Future[_Item]:
+    future: Future[_Item] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+@contextlib.contextmanager
+def read_ahead(items: Iterator[_Item]) -> Iterator[Iterator[_Item]]:
+    """The same items, made by another thread while this one uses them. None may be None."""
+    ready: queue.Queue[_Item | None] = queue.Queue(_ITEMS_AHEAD)
+    is_abandoned = threading.Event()
+
+    def produce() -> None:
+        try:
+            for item in items:
+                ready.put(item)
+                if is_abandoned.is_set():
+                    return
+        finally:
+            ready.put(None)
+
+    def consume() -> Iterator[_Item]:
+        while (item := ready.get()) is not None:
+            yield item
+        producer.result()  # Raises what it raised.
+
+    producer = start(produce)
+    try:
+        yield consume()
+    finally:
+        is_abandoned.set()
+        while not ready.empty():  # Frees a producer that waits for room.
+            ready.get()

@@ -1,0 +1,56 @@
+"""What the data commands share."""
+
+import json
+import shlex
+from typing import TYPE_CHECKING
+
+from absl import flags
+
+from batch_rl import _console
+
+if TYPE_CHECKING:
+    from batch_rl.data.output import Output
+
+
+def define_replay_dir(values: flags.FlagValues) -> None:
+    flags.DEFINE_string(
+        "replay_dir",
+        None,
+        "A run, such as Pong/1, or its replay_logs: a folder or any fsspec URL.",
+        values,
+    )
+
+
+def define_share(values: flags.FlagValues) -> None:
+    flags.DEFINE_float(
+        "fraction", None, "The share of the original run: 0.01 is 1%.", flag_values=values
+    )
+    flags.DEFINE_string(
+        "rule",
+        None,
+        "prefix (the default): the start of every shard. episodes: random whole episodes. first: "
+        "the start of the run. A subset keeps its own rule.",
+        values,
+    )
+    flags.DEFINE_integer(
+        "seed", None, "Decides the episodes under --rule=episodes. Default: 0.", flag_values=values
+    )
+
+
+def define_json(values: flags.FlagValues) -> None:
+    flags.DEFINE_boolean("json", False, "Print the result as one JSON object.", values)
+
+
+def report_written(target: "Output", as_json: bool) -> None:
+    manifest, folder = target.manifest, str(target.folder.parent)
+    summary = {"output_dir": folder, "shards": len(manifest.shards), **manifest.summary()}
+    if as_json:
+        _console.report(json.dumps(summary))
+        return
+    counts = "{transitions:,} transitions in {rows:,} rows and {shards} shard(s)".format(**summary)
+    facts = {
+        "Wrote": f"{counts}: {manifest.share}",
+        "From": manifest.source,
+        "Use": f"--replay_dir={shlex.quote(folder)}",
+    }
+    _console.report(_console.aligned(facts))

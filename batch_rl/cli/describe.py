@@ -1,0 +1,110 @@
+"""Count what a run holds, check it, and draw it.
+
+  batch-rl describe --replay_dir=Pong/1 --fraction=0.01 --contact_sheet=frames.png
+
+It reads only a sample of the frames, unless --verify is set.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from batch_rl import _console
+from batch_rl._errors import BatchRLError
+from batch_rl.cli import _data_flags
+
+REQUIRED = ("replay_dir",)
+_PICTURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
+_MOST_ACTIONS_SHOWN = 32
+_BAR_WIDTH = 30
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    _data_flags.define_replay_dir(values)
+    _data_flags.define_share(values)
+    flags.DEFINE_boolean(
+        "verify", False, "Read every byte of every shard, and list all that is damaged.", values
+    )
+    flags.DEFINE_string("contact_sheet", None, "Draw some frames in this picture file.", values)
+    flags.DEFINE_string("returns_plot", None, "Draw the returns in this picture file.", values)
+    _data_flags.define_json(values)
+
+
+def run(values: flags.FlagValues) -> None:
+    from batch_rl.data import description, selection, verification
+    from batch_rl.data.replay import Replay
+
+    sheet, plot = (_picture_path(values, flag) for flag in ("contact_sheet", "returns_plot"))
+    replay = Replay(values.replay_dir)
+    share = selection.resolve(replay, values.fraction, values.rule, values.seed)
+    if values.verify:
+        verification.verify(replay)
+    rows = selection.select(replay, share)
+    facts = description.describe(rows) | {"verified": values.verify}
+    if sheet or plot:
+        from batch_rl.analysis import data_pictures
+
+        if sheet:
+            data_pictures.draw_contact_sheet(sheet, rows)
+        if plot:
+            data_pictures.draw_returns(plot, facts)
+        _console.note(f"Drew {' and '.join(str(path) for path in (sheet, plot) if path)}.")
+    if values.json:
+        _console.report(json.dumps(facts))
+    else:
+        _console.report("\n\n".join([_overview(facts, share), _actions(facts), _shards(facts)]))
+
+
+def _picture_path(values: flags.FlagValues, flag: str) -> Path | None:
+    from batch_rl.data import folders
+
+    if (text := values[flag].value) is None:
+        return None
+    path = folders.local_path(text, f"--{flag}")
+    if path.suffix.lower() not in _PICTURE_SUFFIXES:
+        raise BatchRLError(f"--{flag} must end in {', '.join(_PICTURE_SUFFIXES)}, not be {path}.")
+    return path
+
+
+def _overview(facts: dict[str, Any], share: object) -> str:
+    ignored = facts["ignored_files"]
+    lines = {
+        "Folder": facts["folder"],
+        "Source": facts["source"],
+        "Shards": facts["shards"],
+        "Rows": f"{facts['rows']:,}: {share}",
+        "Transitions": f"{facts['transitions']:,} (the rows that may be sampled)",
+        "Episodes": f"{facts['episodes']:,}, of which {facts['whole_episodes']:,} are whole",
+        "Frames": "{}x{}, {:,.2f} GB raw".format(
+            *facts["frame_shape"], facts["raw_frame_bytes"] / 1e9
+        ),
+        "Memory": f"about {facts['training_memory_bytes'] / 1e9:,.1f} GB to train on all of it",
+        "Ignored": ignored and f"{len(ignored)} other file(s), such as {ignored[0]!r}",
+        "Verified": "every byte" if facts["verified"] else "no (--verify reads every byte)",
+    }
+    return _console.aligned({name: text for name, text in lines.items() if text})
+
+
+def _actions(facts: dict[str, Any]) -> str:
+    counts = facts["action_histogram"]
+    lines = ["action  transitions   share"]
+    for action, count in enumerate(counts[:_MOST_ACTIONS_SHOWN]):
+        bar = "#" * round(_BAR_WIDTH * count / max(counts))
+        lines.append(f"{action:>6} {count:>12,} {count / sum(counts):>7.1%}  {bar}".rstrip())
+    if len(counts) > _MOST_ACTIONS_SHOWN:
+        lines.append(f"and {len(counts) - _MOST_ACTIONS_SHOWN:,} more, which --json lists")
+    return "\n".join(lines)
+
+
+def _shards(facts: dict[str, Any]) -> str:
+    kind = "clipped" if facts["returns_are_clipped"] else "raw"
+    lines = [f" shard       rows  transitions  episodes  {kind} return: mean (least to most)"]
+    for shard in facts["by_shard"]:
+        summary = "no whole episode"
+        if returns := shard["returns"]:
+            summary = f"{shard['mean_return']:.1f} ({min(returns):g} to {max(returns):g})"
+        counts = "{shard:>6} {rows:>10,} {transitions:>12,} {episodes:>9,}".format(**shard)
+        lines.append(f"{counts}  {summary}")
+    return "\n".join(lines)

@@ -1,0 +1,30 @@
+"""Write a share of a run as shards of its own.
+
+  batch-rl subset --replay_dir=Pong/1 --output_dir=Pong_1pct --fraction=0.01
+
+Training on it gives the numbers of training on that share of its source. The
+same command resumes one that was interrupted.
+"""
+
+from absl import flags
+
+from batch_rl.cli import _data_flags
+
+REQUIRED = ("replay_dir", "output_dir", "fraction")
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    _data_flags.define_replay_dir(values)
+    flags.DEFINE_string("output_dir", None, "The folder that gets replay_logs/.", values)
+    _data_flags.define_share(values)
+    _data_flags.define_json(values)
+
+
+def run(values: flags.FlagValues) -> None:
+    from batch_rl.data import folders, selection, subsets
+    from batch_rl.data.replay import Replay
+
+    output_dir = folders.local_path(values.output_dir, "--output_dir")
+    replay = Replay(values.replay_dir)
+    share = selection.resolve(replay, values.fraction, values.rule, values.seed)
+    _data_flags.report_written(subsets.write(replay, share, output_dir), values.json)

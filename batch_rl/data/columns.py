@@ -1,0 +1,46 @@
+"""Everything about consecutive rows but their frames, and what follows from it."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+STACK_SIZE = 4
+PADDING = STACK_SIZE - 1  # The zero rows before each episode.
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    action: np.ndarray  # int32
+    reward: np.ndarray  # float32
+    terminal: np.ndarray  # bool
+    marked_end: np.ndarray  # bool: listed in episode_end_indices
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+    @classmethod
+    def concatenate(cls, pieces: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([vars(p)[name] for p in pieces]) for name in vars(pieces[0])))
+
+    def rows(self, start: int, stop: int) -> Self:
+        return type(self)(*(values[start:stop] for values in vars(self).values()))
+
+    def last_rows_of_episodes(self) -> np.ndarray:
+        """Terminals and cuts. The shards that we write also mark padding, which ends nothing."""
+        ends: list[int] = []
+        for row in np.flatnonzero(self.terminal | self.marked_end).tolist():
+            if self.terminal[row] or not ends or row > ends[-1] + PADDING:
+                ends.append(row)
+        return np.array(ends, int)
+
+    def transition_starts(self, horizon: int) -> np.ndarray:
+        """Dopamine's `is_valid_transition` for every row, except that padding never passes."""
+        can_start = np.zeros(len(self), bool)
+        can_start[PADDING : max(0, len(self) - horizon)] = True
+        for end in self.last_rows_of_episodes().tolist():
+            # After a cut, what followed the last steps is unknown.
+            first = end + 1 if self.terminal[end] else max(0, end - horizon + 1)
+            can_start[first : end + 1 + PADDING] = False
+        return can_start

@@ -1,0 +1,64 @@
+"""What a run holds: the facts that `batch-rl describe` prints."""
+
+import collections
+import dataclasses
+import statistics
+from typing import Any
+
+import numpy as np
+
+from batch_rl.data import episodes, memory, supply
+from batch_rl.data.parts import Part
+from batch_rl.data.selection import Selection
+
+
+def describe(rows: Selection) -> dict[str, Any]:
+    """Plain data. An episode counts for the shard in which it ends."""
+    replay = rows.replay
+    counts: collections.Counter[int] = collections.Counter()
+    returns: dict[int, list[float]] = collections.defaultdict(list)
+    for stretch in episodes.stretches(episodes.with_seams(rows.parts)):
+        number = stretch.pieces[-1].part.shard.number
+        counts[number] += stretch.num_steps > 0
+        if stretch.is_whole:
+            returns[number].append(float(stretch.steps().reward.sum(dtype=np.float64)))
+
+    forecast = memory.Forecast(supply.with_transitions(rows))
+    return {
+        "folder": replay.folder.address,
+        "source": replay.manifest and replay.manifest.source,
+        **dataclasses.asdict(rows.share),
+        "shards": len(rows.parts),
+        "rows": rows.num_rows,
+        "transitions": rows.num_transitions,
+        "episodes": counts.total(),
+        "whole_episodes": sum(map(len, returns.values())),
+        "frame_shape": list(rows.frame_shape),
+        "action_histogram": _action_histogram(rows),
+        "returns_are_clipped": not replay.manifest or replay.manifest.rewards_are_clipped,
+        "by_shard": [_of_shard(part, counts, returns) for part in rows.parts],
+        "raw_frame_bytes": rows.num_rows * int(np.prod(rows.frame_shape)),
+        "training_memory_bytes": forecast.total_bytes(forecast.estimate_tile_bytes()),
+        "ignored_files": replay.ignored_names(),
+    }
+
+
+def _action_histogram(rows: Selection) -> list[int]:
+    """Over the transitions: padding has actions too."""
+    size = rows.own_num_actions
+    each = [np.bincount(part.columns.action[part.can_start], minlength=size) for part in rows.parts]
+    return list(np.sum(each, axis=0).tolist())
+
+
+def _of_shard(
+    part: Part, counts: collections.Counter[int], returns: dict[int, list[float]]
+) -> dict[str, Any]:
+    number = part.shard.number
+    return {
+        "shard": number,
+        "rows": part.num_rows,
+        "transitions": part.num_transitions,
+        "episodes": counts[number],
+        "mean_return": statistics.fmean(returns[number]) if returns[number] else None,
+        "returns": returns[number],
+    }

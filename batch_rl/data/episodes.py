@@ -1,0 +1,100 @@
+"""Episodes, and where they lie among the rows. In the public data they run across shards."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from batch_rl._errors import BatchRLError
+from batch_rl.data import shards
+from batch_rl.data.columns import PADDING, Columns
+from batch_rl.data.parts import Part
+
+
+@dataclasses.dataclass(frozen=True)
+class Episode:
+    """Step t holds a frame, the action taken there and the reward that followed."""
+
+    frames: np.ndarray  # uint8 [steps, height, width]
+    actions: np.ndarray
+    rewards: np.ndarray
+    game_over: bool  # False if the episode was cut short.
+
+
+class Piece(NamedTuple):
+    """Rows of a part, numbered within it."""
+
+    part: Part
+    start: int
+    stop: int
+
+
+@dataclasses.dataclass
+class Stretch:
+    """As much of one episode as the rows hold, with its padding."""
+
+    pieces: list[Piece]
+    has_start: bool
+    has_end: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        return self.has_start and self.has_end
+
+    @property
+    def num_rows(self) -> int:
+        return sum(stop - start for _, start, stop in self.pieces)
+
+    @property
+    def num_steps(self) -> int:
+        return max(0, self.num_rows - PADDING * self.has_start)
+
+    def steps(self) -> Columns:
+        """Without the padding."""
+        pieces = [part.columns.rows(start, stop) for part, start, stop in self.pieces]
+        return Columns.concatenate(pieces).rows(self.num_rows - self.num_steps, self.num_rows)
+
+
+def with_seams(parts: Sequence[Part]) -> list[Part]:
+    """Adds the one row that lies between consecutive shards, which no transition uses."""
+    joined = list(parts[:1])
+    for before, part in itertools.pairwise(parts):
+        if _reach_each_other(before, part):
+            seam = Part(part.shard, shards.SEAM)
+            try:
+                seam.columns  # noqa: B018
+            except BatchRLError:  # Some other writer left the row uninitialised.
+                pass
+            else:
+                joined.append(seam)
+        joined.append(part)
+    return joined
+
+
+def stretches(parts: Sequence[Part]) -> Iterator[Stretch]:
+    """Divides all the rows of `with_seams(...)`, in their order."""
+    current, before = Stretch([], has_start=False), None
+    for part in parts:
+        if shards.SEAM not in (part.spans, before and before.spans):
+            if current.pieces:
+                yield current
+            current = Stretch([], part.spans[0][0] > 0 or part.shard.starts_with_padding())
+        start = 0
+        for end in part.columns.last_rows_of_episodes().tolist():
+            yield Stretch([*current.pieces, Piece(part, start, end + 1)], current.has_start, True)
+            current, start = Stretch([], has_start=True), end + 1
+        if start < part.num_rows:
+            current.pieces.append(Piece(part, start, part.num_rows))
+        before = part
+    if current.pieces:
+        yield current
+
+
+def _reach_each_other(before: Part, after: Part) -> bool:
+    return (
+        after.shard.follows(before.shard)
+        and before.spans[-1][1] == before.shard.num_rows
+        and after.spans[0][0] == 0
+    )

@@ -1,0 +1,93 @@
+"""A folder of shards that is being written: resumable, and never mistaken for a whole one."""
+
+import contextlib
+import dataclasses
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from batch_rl import _files
+from batch_rl._errors import BatchRLError
+from batch_rl.data import folders, manifests
+from batch_rl.data.manifests import Entry, Manifest
+from batch_rl.data.replay import LOGS, UNFINISHED_LOGS
+
+
+@dataclasses.dataclass
+class Output:
+    """The shards lie in `replay_logs.partial`, which no loader looks into, until `publish`."""
+
+    folder: Path
+    manifest: Manifest
+
+    def add(self, number: int, entry: Entry, original_rows: int) -> None:
+        self.manifest.shards[number] = entry
+        self.manifest.original_rows[number] = original_rows
+        self.manifest.write(self.folder)
+
+    def publish(self) -> None:
+        if self.folder.name == UNFINISHED_LOGS:
+            self.manifest.complete = True
+            self.manifest.write(self.folder)
+            self.folder = self.folder.rename(self.folder.with_name(LOGS))
+
+
+@contextlib.contextmanager
+def claim(output_dir: Path, plan: Manifest, *, resume: bool = True) -> Iterator[Output]:
+    """With `resume`, the manifest lists the shards that an earlier try of `plan` finished.
+
+    Without it, an unfinished try is cleared, and a finished one is refused.
+    """
+    if output_dir.name == LOGS:
+        output_dir = output_dir.parent
+    if output_dir.exists() and not output_dir.is_dir():
+        raise BatchRLError(f"The output folder {output_dir} is a file, not a folder.")
+    if any(output_dir.glob("*_ckpt.*.gz")):
+        raise BatchRLError(f"{output_dir} already holds shards. Choose another output folder.")
+    finished, unfinished = output_dir / LOGS, output_dir / UNFINISHED_LOGS
+    if finished.is_dir() and os.listdir(finished):
+        yield Output(finished, _earlier_try(finished, plan, resume))
+        return
+
+    unfinished.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = _files.lock(unfinished / ".lock", wait=False)
+    except BlockingIOError:
+        raise BatchRLError(f"Another process is writing to {output_dir}.") from None
+    with lock:
+        output = Output(unfinished, dataclasses.replace(plan, complete=False))
+        if (unfinished / manifests.FILE_NAME).exists():
+            earlier = _earlier_try(unfinished, plan, may_match=True)
+            if resume:
+                output.manifest = earlier
+        if not output.manifest.shards:
+            for path in unfinished.glob("*_ckpt.*"):
+                path.unlink()
+        try:
+            yield output
+        finally:
+            (output.folder / ".lock").unlink()
+            if output.folder == unfinished and not output.manifest.shards:
+                shutil.rmtree(unfinished)
+
+
+def _earlier_try(folder: Path, plan: Manifest, may_match: bool) -> Manifest:
+    has_manifest = (folder / manifests.FILE_NAME).exists()
+    earlier = manifests.read(folders.LocalFolder(folder)) if has_manifest else None
+    if earlier is None or not may_match:
+        raise BatchRLError(f"{folder} already holds data. Choose another output folder.")
+    if (earlier.source, earlier.share) != (plan.source, plan.share):
+        raise BatchRLError(
+            f"{folder} already holds {earlier.share} from {earlier.source}. Choose another output "
+            "folder, or remove it."
+        )
+    if plan.original_rows and plan.original_rows != earlier.original_rows:
+        raise BatchRLError(
+            f"The shards of {plan.source} have changed since {folder} was begun. Choose another "
+            "output folder, or remove it."
+        )
+    for number, entry in list(earlier.shards.items()):
+        if not all((folder / name).exists() for name in entry.sha256):
+            del earlier.shards[number]  # So that it is written again.
+    return earlier

@@ -1,0 +1,79 @@
+"""Replay data as NumPy arrays, for training something else on it."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from batch_rl._errors import BatchRLError
+from batch_rl.data import episodes, folders, frame_cache, selection, supply
+from batch_rl.data.batch import Batch
+from batch_rl.data.dataset import ReplayDataset
+from batch_rl.data.episodes import Episode
+from batch_rl.data.npy_stream import RowQueue
+from batch_rl.data.replay import Replay
+
+
+class ReplayReader:
+    """Reads a run, a subset or a share of either, from a folder or any fsspec URL.
+
+    `fraction`, `rule` and `seed` are gin's `data_fraction`, `data_rule` and `data_seed`.
+    """
+
+    def __init__(
+        self,
+        replay_dir: folders.Location,
+        *,
+        fraction: float | None = None,
+        rule: str | None = None,
+        seed: int | None = None,
+    ) -> None:
+        replay = Replay(replay_dir)
+        self._rows = selection.select(replay, selection.resolve(replay, fraction, rule, seed))
+
+    @property
+    def frame_shape(self) -> tuple[int, ...]:
+        return self._rows.frame_shape
+
+    @property
+    def num_transitions(self) -> int:
+        """Of one step each."""
+        return self._rows.num_transitions
+
+    def episodes(self, *, fragments: bool = False) -> Iterator[Episode]:
+        """Streams whole episodes in the order of their recording, one in memory at a time.
+
+        With `fragments`, it also yields those whose start or end lies outside the data.
+        """
+        parts = episodes.with_seams(self._rows.parts)
+        frames = RowQueue(itertools.chain.from_iterable(part.frames() for part in parts))
+        for stretch in episodes.stretches(parts):
+            chunks = list(frames.take(stretch.num_rows))
+            if stretch.num_steps and (fragments or stretch.is_whole):
+                steps = stretch.steps()
+                pictures = np.concatenate(chunks)[-stretch.num_steps :]
+                yield Episode(pictures, steps.action, steps.reward, bool(steps.terminal[-1]))
+        frames.finish()
+
+    def batches(
+        self,
+        batch_size: int = 32,
+        *,
+        seed: int = 0,
+        horizon: int = 1,
+        gamma: float = 0.99,
+        cache_dir: folders.Location | None = None,
+    ) -> Iterator[Batch]:
+        """Yields uniform batches without end: the very ones that training draws with this seed."""
+        if min(batch_size, horizon) < 1 or seed < 0 or not 0 <= gamma <= 1:
+            raise BatchRLError(
+                "batch_size and horizon must be at least 1, seed at least 0 and gamma from 0 to 1, "
+                f"not {batch_size}, {horizon}, {seed} and {gamma}."
+            )
+        rows = self._rows
+        if horizon > 1:
+            rows = selection.select(rows.replay, rows.share, horizon=horizon)
+        cache = frame_cache.folder(cache_dir, "cache_dir")
+        parts = supply.with_transitions(rows)
+        dataset = ReplayDataset(parts, frame_cache.load(parts, cache), gamma)
+        return (dataset.sample(batch_size, seed, number) for number in itertools.count())

@@ -1,0 +1,132 @@
+"""Finds a run's shards, and its manifest if it has one."""
+
+import collections
+import itertools
+import os
+import re
+from collections.abc import Iterator
+
+from batch_rl import _console
+from batch_rl._errors import BatchRLError
+from batch_rl.data import folders, manifests, shards
+from batch_rl.data.folders import Folder
+from batch_rl.data.rules import Share
+from batch_rl.data.shards import Shard
+
+LOGS = "replay_logs"
+UNFINISHED_LOGS = "replay_logs.partial"
+_COLUMNS = (*shards.REQUIRED, shards.INVALID_RANGE, shards.EPISODE_ENDS)
+_FILE_NAME = re.compile(rf"({'|'.join(map(re.escape, _COLUMNS))})_ckpt\.(0|[1-9][0-9]*)\.gz")
+_SHARDS_IN_A_RUN = 51
+
+
+class Replay:
+    def __init__(self, location: folders.Location | Folder) -> None:
+        root = folders.at(location) if isinstance(location, str | os.PathLike) else location
+        self.folder, self.names = _find(root)
+        self._columns: dict[int, list[str]] = collections.defaultdict(list)
+        for match in filter(None, map(_FILE_NAME.fullmatch, self.names)):
+            self._columns[int(match[2])].append(match[1])
+        self.numbers = sorted(self._columns)
+        self.manifest = manifests.read(self.folder) if manifests.FILE_NAME in self.names else None
+        if self.manifest:
+            self._compare_with(self.manifest)
+
+    @property
+    def share(self) -> Share:
+        """How much of the original run is here."""
+        return self.manifest.share if self.manifest else Share()
+
+    def file_names(self, number: int) -> list[str]:
+        return [shards.file_name(column, number) for column in sorted(self._columns[number])]
+
+    def ignored_names(self) -> list[str]:
+        others = self.names - {manifests.FILE_NAME} if self.manifest else self.names
+        return sorted(name for name in others if not _FILE_NAME.fullmatch(name))
+
+    def shard(self, number: int) -> Shard:
+        shard = Shard(self.folder, number, self._columns[number])
+        if self.manifest and (rows := self.manifest.shards[number].rows) != shard.num_rows:
+            raise BatchRLError(
+                f"Shard {number} in {self.folder} has {shard.num_rows:,} rows, but its "
+                f"{manifests.FILE_NAME} says {rows:,}. Is it from another folder?"
+            )
+        return shard
+
+    def _compare_with(self, manifest: manifests.Manifest) -> None:
+        if not manifest.complete:
+            raise _unfinished(self.folder)
+        if unlisted := set(self.numbers) - manifest.shards.keys():
+            raise BatchRLError(
+                f"Shard {min(unlisted)} in {self.folder} is not in its {manifests.FILE_NAME}. To "
+                "mix shards from several folders, remove that file."
+            )
+        for number in self.numbers:
+            # The optional files too: without its episode ends, a shard would span its cuts.
+            if lost := sorted(manifest.shards[number].sha256.keys() - self.names):
+                raise BatchRLError(f"Shard {number} in {self.folder} lacks {', '.join(lost)}.")
+        if lost := sorted(map(str, manifest.shards.keys() - set(self.numbers)), key=int):
+            _console.warn(f"{self.folder} lacks shard(s) {', '.join(lost)} of its manifest.")
+
+
+class NoShards(BatchRLError):
+    pass
+
+
+def _find(root: Folder) -> tuple[Folder, set[str]]:
+    inside = root.names()
+    candidates = [root / LOGS, root] if inside is None or LOGS in inside else [root]
+    refusal = None
+    for folder in candidates:
+        try:
+            names = folder.names() or _names_by_asking(folder)
+        except PermissionError as error:
+            refusal = refusal or error
+            continue
+        if any(map(_FILE_NAME.fullmatch, names)):
+            return folder, names
+
+    if refusal:
+        raise refusal
+    if inside is None:
+        is_file = isinstance(root, folders.LocalFolder) and root.path.exists()
+        problem = "is a file, not a folder" if is_file else "does not exist"
+        raise NoShards(f"The replay folder {root} {problem}.")
+    if UNFINISHED_LOGS in inside:
+        raise _unfinished(root)
+    if runs := [f"{root}/{name}" for name in sorted(inside)[:100] if _is_run(root / name)]:
+        raise BatchRLError(f"{root} holds runs, not shards. Name one: {', '.join(runs)}.")
+    example = f"{LOGS}/{shards.file_name(shards.ACTION, 0)}"
+    raise NoShards(f"{root} holds no replay shards (files such as {example}).")
+
+
+def _is_run(folder: Folder) -> bool:
+    try:
+        return LOGS in (folder.names() or ())
+    except PermissionError:
+        return False
+
+
+def _names_by_asking(folder: Folder) -> set[str]:
+    """For a web server that lists nothing, asks for each name that a run may hold."""
+    if isinstance(folder, folders.LocalFolder):
+        return set()
+    names = {manifests.FILE_NAME} if folder.has(manifests.FILE_NAME) else set()
+    for number in _numbers_by_asking(folder):
+        names.update(filter(folder.has, (shards.file_name(c, number) for c in _COLUMNS)))
+    return names
+
+
+def _numbers_by_asking(folder: Folder) -> Iterator[int]:
+    for number in itertools.count():
+        if any(folder.has(shards.file_name(c, number)) for c in (shards.ADD_COUNT, shards.ACTION)):
+            yield number
+        elif number >= _SHARDS_IN_A_RUN:
+            return
+
+
+def _unfinished(folder: Folder) -> BatchRLError:
+    return BatchRLError(
+        f"{folder} is unfinished: the command that wrote it was interrupted. Run that command "
+        "again, and it will go on where it stopped."
+    )

@@ -1,0 +1,61 @@
+"""Writes a share of a run as shards of its own."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from batch_rl import _console
+from batch_rl._errors import BatchRLError
+from batch_rl.data import folders, output, selection
+from batch_rl.data.columns import STACK_SIZE
+from batch_rl.data.manifests import Manifest
+from batch_rl.data.output import Output
+from batch_rl.data.parts import Part
+from batch_rl.data.replay import LOGS, Replay
+from batch_rl.data.rules import Share
+from batch_rl.data.shard_writer import ShardWriter
+
+
+def write(replay: Replay, share: Share, output_dir: Path) -> Output:
+    _refuse_inside(replay, output_dir)
+    rows = selection.select(replay, share)
+    plan = Manifest(replay.folder.address, share, dict(rows.original_rows))
+    if source := replay.manifest:
+        plan.is_own_data, plan.num_actions = source.is_own_data, source.num_actions
+        plan.rewards_are_clipped = source.rewards_are_clipped
+    # Fewer rows hold no transition, and Dopamine cannot make a buffer that small.
+    parts = [part for part in rows.parts if part.num_rows > STACK_SIZE]
+
+    with output.claim(output_dir, plan) as subset:
+        missing = [part for part in parts if part.shard.number not in subset.manifest.shards]
+        total = sum(part.num_rows for part in parts)
+        done = total - sum(part.num_rows for part in missing)
+        if done and missing:
+            _console.note(f"Resuming: {len(parts) - len(missing)} shard(s) are written already.")
+        with _console.progress("Writing", total, "rows", done) as advance:
+            for part in missing:
+                number = part.shard.number
+                writer = ShardWriter(subset.folder, number, rows.frame_shape)
+                writer.add_rows(_counted(part, advance), part.columns)
+                entry = writer.finish()
+                entry.episodes = [[e.stop - e.start, e.rank] for e in rows.ranked.get(number, ())]
+                subset.add(number, entry, rows.original_rows[number])
+        subset.publish()
+        return subset
+
+
+def _refuse_inside(replay: Replay, output_dir: Path) -> None:
+    if isinstance(replay.folder, folders.LocalFolder):
+        source, target = replay.folder.path.resolve(), (output_dir / LOGS).resolve()
+        if target.is_relative_to(source):
+            raise BatchRLError(
+                f"{output_dir} would put the subset among its source's shards, and the source is "
+                "never written to. Choose another output folder."
+            )
+
+
+def _counted(part: Part, advance: Callable[[int], None]) -> Iterator[np.ndarray]:
+    for chunk in part.frames():
+        yield chunk
+        advance(len(chunk))

@@ -1,0 +1,124 @@
+"""The dataset for each iteration: all the rows, or a few shards at a time."""
+
+import concurrent.futures
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from isal import isal_zlib
+
+from batch_rl import _background, _console, _seeding
+from batch_rl.data import frame_cache, memory
+from batch_rl.data.dataset import ReplayDataset
+from batch_rl.data.frames import FrameStore
+from batch_rl.data.parts import Part
+from batch_rl.data.selection import Selection
+
+_FIRST_FRAMES = 256
+_SECONDS_BETWEEN_POLLS = 0.2
+
+
+class AllRows:
+    def __init__(self, selection: Selection, gamma: float, cache_dir: Path) -> None:
+        parts = with_transitions(selection)
+        store = frame_cache.load(parts, cache_dir)
+        self._dataset = ReplayDataset(parts, store, gamma)
+        self.description = _describe(selection, "frames", store.checksums)
+
+    def dataset(self, iteration: int, poll: Callable[[], None]) -> ReplayDataset:
+        return self._dataset
+
+
+class RotatingShards:
+    """As in the original, each iteration trains on `num_buffers` shards drawn at random.
+
+    The draw depends only on the seed and the iteration. The next one loads during training.
+    """
+
+    def __init__(
+        self, selection: Selection, gamma: float, num_buffers: int, seed: int, num_iterations: int
+    ) -> None:
+        self._parts = with_transitions(selection)
+        self._gamma, self._num_buffers, self._seed = gamma, num_buffers, seed
+        self._num_iterations = num_iterations
+        self._forecast = memory.Forecast(self._parts, num_buffers)
+        self._forecast.refuse_early()
+        self._loads: dict[int, _Load] = {}
+        # A run must know its data without reading all of it.
+        checksums = [_crc32_of_frames(part.first(_FIRST_FRAMES)) for part in self._parts]
+        self.description = _describe(selection, "first frames", checksums)
+
+    def dataset(self, iteration: int, poll: Callable[[], None]) -> ReplayDataset:
+        """Calls `poll` while it waits. The caller must have let go of the dataset before."""
+        self._loads.pop(iteration - 1, None)
+        dataset = self._load(iteration).wait(poll)
+        if iteration + 1 < self._num_iterations:
+            self._load(iteration + 1)
+        return dataset
+
+    def _load(self, iteration: int) -> "_Load":
+        if iteration not in self._loads:
+            rng = _seeding.generator(self._seed, _seeding.Purpose.SHARDS, iteration)
+            drawn = sorted(rng.choice(len(self._parts), self._num_buffers, replace=False))
+            parts = [self._parts[i] for i in drawn]
+            self._loads[iteration] = _Load(parts, self._gamma, self._forecast)
+        return self._loads[iteration]
+
+
+class _Load:
+    def __init__(self, parts: list[Part], gamma: float, forecast: memory.Forecast) -> None:
+        self._total, self._done = sum(part.num_rows for part in parts), 0
+
+        def on_chunk(rows: int, tile_bytes: int) -> None:
+            forecast.refuse_beyond(tile_bytes)
+            self._done += rows
+
+        self._future = _background.start(
+            lambda: ReplayDataset(parts, FrameStore.build(parts, on_chunk), gamma)
+        )
+
+    def wait(self, poll: Callable[[], None]) -> ReplayDataset:
+        shown = self._done
+        with _console.progress("Loading", self._total, "frames", shown) as advance:
+            while concurrent.futures.wait([self._future], _SECONDS_BETWEEN_POLLS).not_done:
+                poll()
+                advance(-shown + (shown := self._done))
+        return self._future.result()
+
+
+def with_transitions(selection: Selection) -> list[Part]:
+    return [part for part in selection.parts if part.num_transitions]
+
+
+def _crc32_of_frames(part: Part) -> int:
+    checksum = 0
+    for chunk in part.frames():
+        checksum = isal_zlib.crc32(chunk.data, checksum)
+    return checksum
+
+
+def _describe(selection: Selection, frames_key: str, frame_checksums: list[int]) -> dict[str, Any]:
+    """What was kept. The entry for each shard does not depend on where the files lie."""
+    shards = {
+        str(part.shard.number): {
+            "rows": part.num_rows,
+            "transitions": part.num_transitions,
+            "crc32": {
+                frames_key: checksum,
+                "actions": isal_zlib.crc32(part.columns.action.data),
+                "rewards": isal_zlib.crc32(part.columns.reward.data),
+                "terminals": isal_zlib.crc32(part.columns.terminal.data),
+                "transition starts": isal_zlib.crc32(part.can_start.data),
+            },
+        }
+        for part, checksum in zip(with_transitions(selection), frame_checksums, strict=True)
+    }
+    return {
+        "folder": selection.replay.folder.address,
+        "rule": selection.share.rule,
+        "fraction": selection.share.fraction,
+        "seed": selection.share.seed,
+        "rows": selection.num_rows,
+        "transitions": selection.num_transitions,
+        "shards": shards,
+    }

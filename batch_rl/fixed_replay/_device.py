@@ -1,0 +1,30 @@
+"""The device that a job trains on."""
+
+from typing import TYPE_CHECKING
+
+from batch_rl import _console
+from batch_rl._errors import BatchRLError
+from batch_rl.fixed_replay._job import Job
+
+if TYPE_CHECKING:
+    from batch_rl.backend import Device
+
+
+def select(job: Job) -> "Device":
+    from batch_rl import backend
+
+    requested = (job.agent.tf_device or "/gpu:0").lower()
+    if "cpu" in requested:
+        if job.require_gpu:
+            raise BatchRLError(f"--require_gpu contradicts tf_device = {job.agent.tf_device!r}.")
+        return backend.select_device(None)
+
+    device = backend.select_device(int(requested.rpartition(":")[2].replace("*", "0")))
+    if not device.is_gpu and job.require_gpu:
+        raise BatchRLError(
+            f"--require_gpu is set, but TensorFlow finds no {requested}. It needs an NVIDIA driver "
+            "and the gpu extra (pip install '.[gpu]'). TF_CPP_MIN_LOG_LEVEL=0 shows its reasons."
+        )
+    if not device.is_gpu and job.agent.tf_device:
+        _console.warn(f"tf_device is {job.agent.tf_device!r}, which is not there. Using the CPU.")
+    return device

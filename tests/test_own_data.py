@@ -1,0 +1,266 @@
+"""`batch-rl import`, the Python writer and reader, and training on what they make."""
+
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import ale_py
+import gymnasium
+import h5py
+import minari
+import numpy as np
+import pytest
+from helpers import (
+    PONG,
+    assert_same_episodes,
+    files_of,
+    metrics_of,
+    newest_checkpoint,
+    read_array,
+    tiny_flags,
+    truncate,
+    write_episodes,
+)
+from minari.data_collector import EpisodeBuffer
+from oracle import random_episodes
+
+from batch_rl import BatchRLError
+from batch_rl.data import Episode, ReplayReader, ReplayWriter, preprocessing
+
+EPISODES = random_episodes([(6, True), (1, True), (9, False), (5, True), (4, False)], (20, 31))
+IMPORT = ("import", "--output_dir=mine")
+
+
+def arrays_of(episodes=EPISODES):
+    is_last = [np.arange(len(e.actions)) == len(e.actions) - 1 for e in episodes]
+    game_over = np.concatenate([[e.game_over] * len(e.actions) for e in episodes])
+    return {
+        "observations": np.concatenate([e.frames for e in episodes]),
+        "actions": np.concatenate([e.actions for e in episodes]),
+        "rewards": np.concatenate([e.rewards for e in episodes]),
+        "terminals": np.concatenate(is_last) & game_over,
+        "timeouts": np.concatenate(is_last) & ~game_over,
+    }
+
+
+def saved(name="a.npz", episodes=EPISODES, **changes):
+    arrays = {k: v for k, v in (arrays_of(episodes) | changes).items() if v is not None}
+    if name.endswith(".npz"):
+        np.savez_compressed(name, **arrays)
+    else:
+        with h5py.File(name, "w") as file:
+            file.update(arrays)
+    return f"--source={name}"
+
+
+def with_final_frames(episodes):
+    return [np.concatenate([e.frames, e.frames[:1]]) for e in episodes]
+
+
+A = arrays_of()
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a b.hdf5"])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"observations": A["observations"][..., None].astype(np.int64)},
+        {"observations": A["observations"][:, None]},
+        {"observations": np.asfortranarray(A["observations"])},
+        {"observations": np.concatenate(with_final_frames(EPISODES))},
+        {"observations": np.concatenate([A["observations"], A["observations"][:1]])},
+        {"actions": A["actions"][:, None].astype(float), "terminals": A["terminals"] * 1.0},
+        {"terminals": None, "dones": A["terminals"] | A["timeouts"]},
+        {"timeouts": None, "truncations": A["timeouts"], "infos": np.zeros(3)},
+    ],
+)
+def test_arrays_as_users_save_them(as_json, name, changes):
+    as_json(*IMPORT, saved(name, **changes))
+    assert_same_episodes(ReplayReader("mine").episodes(), EPISODES)
+
+
+def test_a_folder_of_files_comes_in_counting_order(command):
+    os.mkdir("files")
+    for i, episode in enumerate(EPISODES):
+        saved(f"files/episode_{8 + i}.npz", [episode])
+    Path("files/notes.txt").touch()
+    Path("files/._episode_8.npz").touch()
+    assert "such as notes.txt" in command(*IMPORT, "--source=files").err
+    assert_same_episodes(ReplayReader("mine").episodes(), EPISODES)
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"rewards": None}, "needs an array named rewards"),
+        ({"dones": A["terminals"]}, "both terminals and dones"),
+        ({"rewards": A["rewards"][1:]}, "25 actions but 24 rewards"),
+        ({"observations": A["observations"][2:]}, "23 observations for 25 steps"),
+        ({"observations": A["observations"] / 255}, "whole numbers from 0 to 255"),
+        ({"observations": A["observations"].astype(int) * 2}, "must lie in 0 to 255"),
+        ({"observations": np.stack([A["observations"]] * 3, -1)}, "Pass --reduce"),
+        ({"observations": np.stack([A["observations"]] * 4, -1)}, "only the newest frame"),
+        ({"observations": np.zeros((25, 4))}, "not one frame for each step"),
+        ({"actions": A["actions"] + 0.5}, "is not a whole number"),
+        ({"actions": np.zeros((25, 2))}, "actions has shape (25, 2)"),
+        ({"actions": np.full(25, {})}, "holds object"),
+        ({"rewards": np.where(np.arange(25) == 7, np.nan, 0)}, "nan at step 7"),
+        ({"terminals": A["actions"] + 2}, "terminals holds"),
+    ],
+)
+def test_bad_arrays_are_named_and_leave_nothing(failure, changes, expected):
+    message = failure(*IMPORT, saved(**changes))
+    assert "a.npz" in message and expected in message
+    assert not files_of("mine")
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a.h5"])
+def test_a_damaged_file_is_named(failure, name):
+    flag = saved(name)
+    truncate(Path(name))
+    assert f"{name}: It cannot be read" in failure(*IMPORT, flag)
+
+
+def test_an_absurd_header_is_refused(failure):
+    flag = saved(observations=None)
+    with zipfile.ZipFile("a.npz", "a") as file, file.open("observations.npy", "w") as member:
+        header = {"descr": "|u1", "fortran_order": False, "shape": (10**12, 84, 84)}
+        np.lib.format.write_array_header_1_0(member, header)
+    assert "too small for its shape" in failure(*IMPORT, flag)
+
+
+def test_what_else_stops_an_import(as_json, failure):
+    assert "is no file" in failure(*IMPORT, "--source=nothing.npz")
+    assert "from 0 to 2" in failure(*IMPORT, saved(), "--num_actions=3")
+    other_size = saved("b.npz", random_episodes([(5, True)]))
+    assert "b.npz: Episode 0: A frame has shape (2, 3)" in failure(*IMPORT, saved(), other_size)
+    assert "hold no transition" in failure(*IMPORT, saved("c.npz", EPISODES[1:2]))
+    as_json(*IMPORT, saved())
+    before = files_of("mine")
+    assert "already holds data" in failure(*IMPORT, saved())
+    assert files_of("mine") == before
+
+
+def test_rewards_are_clipped_with_a_warning_or_kept(command, as_json):
+    flag = saved(rewards=np.full(25, -7))
+    assert "clipping rewards such as -7" in command(*IMPORT, flag).err
+    assert as_json("describe", "--replay_dir=mine")["by_shard"][0]["returns"][0] == -6
+    as_json("import", "--output_dir=raw", flag, "--noclip_rewards")
+    facts = as_json("describe", "--replay_dir=raw")
+    assert (facts["by_shard"][0]["returns"][0], facts["returns_are_clipped"]) == (-42, False)
+
+
+@pytest.fixture
+def minari_data(monkeypatch, tmp_path):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
+    buffers = [
+        EpisodeBuffer(
+            observations=frames,
+            actions=episode.actions,
+            rewards=episode.rewards,
+            terminations=arrays_of([episode])["terminals"],
+            truncations=arrays_of([episode])["timeouts"],
+        )
+        for episode, frames in zip(EPISODES, with_final_frames(EPISODES), strict=True)
+    ]
+    with pytest.warns(UserWarning):  # Of the optional metadata that is left out.
+        minari.create_dataset_from_buffers(
+            "toy/noise-v0",
+            buffers,
+            observation_space=gymnasium.spaces.Box(0, 255, (20, 31), np.uint8),
+            action_space=gymnasium.spaces.Discrete(9),
+        )
+    return tmp_path / "minari/toy/noise-v0/data"
+
+
+@pytest.mark.parametrize("source", ["toy/noise-v0", "minari/toy/noise-v0"])
+def test_a_minari_dataset(as_json, minari_data, source):
+    as_json(*IMPORT, f"--source={source}")
+    assert_same_episodes(ReplayReader("mine").episodes(), EPISODES)
+    assert len(as_json("describe", "--replay_dir=mine")["action_histogram"]) == 9
+
+
+def test_a_minari_dataset_cannot_name_code_to_run(failure, minari_data):
+    metadata = json.loads((minari_data / "metadata.json").read_text())
+    del metadata["action_space"]
+    spec = gymnasium.envs.registration.EnvSpec("A-v0", "os:mkdir", kwargs={"path": "code ran"})
+    (minari_data / "metadata.json").write_text(json.dumps(metadata | {"env_spec": spec.to_json()}))
+    assert "must state observation_space and action_space" in failure(
+        *IMPORT, "--source=toy/noise-v0"
+    )
+    assert not os.path.exists("code ran")
+
+
+@pytest.mark.parametrize("game", ["pong", "seaquest"])
+def test_a_colour_screen_is_reduced_as_dopamine_reduces_the_emulators_grey(game):
+    import cv2
+
+    emulator = ale_py.ALEInterface()
+    emulator.loadROM(str(ale_py.roms.get_rom_path(game)))
+    for _ in range(100):
+        emulator.act(1)
+    expected = cv2.resize(emulator.getScreenGrayscale(), (84, 84), interpolation=cv2.INTER_AREA)
+    (reduced,) = preprocessing.as_frames(emulator.getScreenRGB()[None], reduce=True)
+    np.testing.assert_array_equal(reduced, expected)
+
+
+@pytest.mark.parametrize("config", ["quantile_own_data", "quantile_pong"])
+def test_any_frame_size_and_action_count_trains(as_json, train, config):
+    as_json(*IMPORT, saved(), "--num_actions=11")
+    _, *flags = tiny_flags("run", replay_dir="mine")
+    assert "20x31 frames, 11 actions" in train(f"--gin_files=configs/{config}.gin", *flags).out
+    assert metrics_of(Path("run"))[0]["minq_loss"] == pytest.approx(np.log(11), abs=0.05)
+    with np.load(newest_checkpoint(Path("run"))) as checkpoint:
+        assert checkpoint["online/head/bias"].shape == (11 * 3,)
+
+
+def test_data_of_no_game_cannot_be_evaluated(as_json, refusal):
+    as_json(*IMPORT, saved())
+    flags = tiny_flags("run", {"FixedReplayRunner.evaluation_steps": 1}, "mine")
+    assert "use configs/quantile_own_data.gin" in refusal(*flags)
+
+
+def test_a_loop_that_reuses_its_frame_and_then_fails_loses_nothing():
+    frame = np.zeros((20, 31), np.uint8)
+    with pytest.raises(KeyError), ReplayWriter("mine", rows_per_shard=12) as writer:
+        steps = zip(*A.values(), strict=True)
+        for t, (frame[:], action, reward, game_over, cut) in enumerate(steps):
+            writer.add(frame, action, reward, game_over=game_over, cut=cut and t < 24)
+        with pytest.raises(BatchRLError, match="A frame has shape"):
+            writer.add(frame.T, 0, 0.0)
+        raise KeyError
+    assert_same_episodes(ReplayReader("mine").episodes(), EPISODES)
+    assert len(list(Path("mine").rglob("add_count*"))) == 3
+
+
+def test_a_second_writer_is_refused():
+    with ReplayWriter("mine"), pytest.raises(BatchRLError, match="Another process is writing"):
+        ReplayWriter("mine")
+    write_episodes("mine", EPISODES)
+    with pytest.raises(BatchRLError, match="already holds data"):
+        ReplayWriter("mine")
+
+
+def test_the_reader_joins_episodes_across_shards():
+    first, second, *others = ReplayReader(PONG).episodes()
+    assert [len(episode.frames) for episode in (first, second, *others)] == [3000] * 5
+    before, after = (
+        read_array(PONG / f"replay_logs/$store$_observation_ckpt.{n}.gz") for n in "01"
+    )
+    expected = np.concatenate([before[3006:-1], after[-1:], after[:2006]])
+    np.testing.assert_array_equal(second.frames, expected)
+    assert isinstance(first, Episode) and not list(ReplayReader(PONG, fraction=0.1).episodes())
+
+
+def test_the_reader_needs_no_tensor_library():
+    program = f"""
+import sys
+from batch_rl.data import ReplayReader
+batch = next(ReplayReader({str(PONG)!r}, fraction=0.1).batches(5, horizon=3, gamma=0.5))
+print(batch.observation.shape, batch.discount.max(), *{{"tensorflow", "jax", "gin"}} & {{*sys.modules}})
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]) == b"(5, 84, 84, 4) 0.125\n"
