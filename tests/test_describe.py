@@ -28,7 +28,7 @@ def test_the_facts_are_dopamines(as_json):
 def test_the_text_labels_its_returns_and_names_stray_files(command, pong_logs):
     (pong_logs / "notes.txt").touch()
     out = command("describe", f"--replay_dir={pong_logs}", "--fraction=0.1").out
-    for fact in ("1,486 (the rows", "10% of the run", "clipped return", "GB to train", "notes.txt"):
+    for fact in ("1,483 (the rows", "10% of the run", "clipped return", "GB to train", "notes.txt"):
         assert fact in out
     assert out.count("no whole episode") == 4
 

@@ -136,8 +136,9 @@ def test_the_manifest_and_the_script():
     script = [sys.executable, ROOT / "data_scripts/subset.py", *subset_flags(0.1)[1:], "--json"]
     printed = json.loads(subprocess.check_output(script))
     manifest = json.loads(Path("sub/replay_logs/manifest.json").read_text())
-    # Each shard loses three rows to the first stack, and its last to the next frame.
-    expected = {"rule": "prefix", "fraction": 0.1, "rows": 1502, "transitions": 1502 - 4 * 4}
+    # Each shard loses three rows to the first stack, and its last to the next frame. The fifth
+    # episode's three rows of padding begin at row 4 * 3003 of the run, early in the last shard.
+    expected = {"rule": "prefix", "fraction": 0.1, "rows": 1502, "transitions": 1502 - 4 * 4 - 3}
     assert printed.items() >= expected.items() <= manifest.items()
     assert manifest["source"] == str(PONG / "replay_logs")
     stated = {k: v for entry in manifest["shards"].values() for k, v in entry["sha256"].items()}

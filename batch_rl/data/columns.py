@@ -15,7 +15,7 @@ class Columns:
     action: np.ndarray  # int32
     reward: np.ndarray  # float32
     terminal: np.ndarray  # bool
-    marked_end: np.ndarray  # bool: listed in episode_end_indices
+    marked_end: np.ndarray  # bool: an episode's last row, by episode_end_indices
 
     def __len__(self) -> int:
         return len(self.action)
@@ -28,12 +28,8 @@ class Columns:
         return type(self)(*(values[start:stop] for values in vars(self).values()))
 
     def last_rows_of_episodes(self) -> np.ndarray:
-        """Terminals and cuts. The shards that we write also mark padding, which ends nothing."""
-        ends: list[int] = []
-        for row in np.flatnonzero(self.terminal | self.marked_end).tolist():
-            if self.terminal[row] or not ends or row > ends[-1] + PADDING:
-                ends.append(row)
-        return np.array(ends, int)
+        """Terminals and cuts."""
+        return np.flatnonzero(self.terminal | self.marked_end)
 
     def transition_starts(self, horizon: int) -> np.ndarray:
         """Dopamine's `is_valid_transition` for every row, except that padding never passes."""

@@ -141,7 +141,12 @@ class Shard:
             file.read(1)  # Reaches gzip's checksum.
         if outside := [row for row in rows if not 0 <= row < self._capacity]:
             raise self._error(EPISODE_ENDS, f"lists row {outside[0]} of {self._capacity:,}")
-        return np.array(list(rows), int)
+        # The shards that we write also mark the padding after a cut, which ends nothing.
+        ends: list[int] = []
+        for age in sorted((row - self._oldest) % self._capacity for row in rows):
+            if not ends or age > ends[-1] + PADDING:
+                ends.append(age)
+        return (np.array(ends, int) + self._oldest) % self._capacity
 
     @contextlib.contextmanager
     def _stream(

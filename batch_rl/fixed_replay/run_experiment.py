@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Annotated
 
 from batch_rl.compat.gin_names import AtariEnvironment
-from batch_rl.data import folders, frame_cache
 from batch_rl.fixed_replay.agents._base import FixedReplayAgent
 from batch_rl.fixed_replay.replay_memory.fixed_replay_buffer import WrappedFixedReplayBuffer
 from batch_rl.settings import kinds
@@ -46,6 +45,7 @@ class FixedReplayRunner(Settings):
         Raises:
             BatchRLError: the input is wrong, training diverged, or a signal stopped it.
         """
+        from batch_rl.data import folders, frame_cache
         from batch_rl.fixed_replay import _job, _training
 
         job = _job.Job(

@@ -5,7 +5,6 @@ import dataclasses
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import gin
-import numpy as np
 
 from batch_rl.compat.gin_names import AdamOptimizer
 from batch_rl.fixed_replay.agents.torsos import ConvTorso
@@ -13,6 +12,8 @@ from batch_rl.settings import kinds
 from batch_rl.settings.base import Role, Settings
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from batch_rl.learning.heads import QuantileHead
     from batch_rl.learning.q_learner import QLearner
 
@@ -56,7 +57,7 @@ class FixedReplayAgent(Settings, abc.ABC):
     def _head(self, num_actions: int) -> "QuantileHead": ...
 
     def _learner(
-        self, observation_shape: tuple[int, ...], num_actions: int, background: np.ndarray | None
+        self, observation_shape: tuple[int, ...], num_actions: int, background: "np.ndarray | None"
     ) -> "QLearner":
         from batch_rl.learning import penalties
         from batch_rl.learning.networks import QNetwork

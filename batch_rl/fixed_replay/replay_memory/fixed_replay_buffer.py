@@ -3,9 +3,10 @@
 import dataclasses
 from typing import Annotated
 
-from batch_rl.data.rules import RULES
 from batch_rl.settings import kinds
 from batch_rl.settings.base import Settings, configurable
+
+_RULE = kinds.one_of("prefix", "episodes", "first")
 
 
 @configurable("WrappedFixedReplayBuffer")
@@ -16,7 +17,7 @@ class WrappedFixedReplayBuffer(Settings):
     batch_size: Annotated[int, kinds.SIZE] = 32
     # None leaves each to a subset's manifest.
     data_fraction: Annotated[float | None, kinds.optional(kinds.FRACTION)] = None
-    data_rule: Annotated[str | None, kinds.optional(kinds.one_of(*RULES))] = None
+    data_rule: Annotated[str | None, kinds.optional(_RULE)] = None
     data_seed: Annotated[int | None, kinds.optional(kinds.COUNT)] = None
     num_buffers: Annotated[int | None, kinds.optional(kinds.POSITIVE_COUNT)] = None
     replay_capacity: Annotated[int | None, kinds.optional(kinds.POSITIVE_COUNT)] = None
