@@ -261,6 +261,7 @@ def test_the_reader_needs_no_tensor_library():
 import sys
 from batch_rl.data import ReplayReader
 batch = next(ReplayReader({str(PONG)!r}, fraction=0.1).batches(5, horizon=3, gamma=0.5))
-print(batch.observation.shape, batch.discount.max(), *{{"tensorflow", "jax", "gin"}} & {{*sys.modules}})
+heavy = {{"tensorflow", "jax", "gin"}} & {{*sys.modules}}
+print(batch.observation.shape, batch.discount.max(), *heavy)
 """
     assert subprocess.check_output([sys.executable, "-c", program]) == b"(5, 84, 84, 4) 0.125\n"
