@@ -1,10 +1,10 @@
-"""Work on other threads. They are daemons, so that an exit never waits for them."""
+"""Work on other threads."""
 
 import contextlib
 import queue
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
@@ -12,6 +12,7 @@ _ITEMS_AHEAD = 3
 
 
 def start(work: Callable[[], _Item]) -> Future[_Item]:
+    """On a daemon thread, so that an exit never waits for it."""
     future: Future[_Item] = Future()
 
     def run() -> None:
@@ -51,3 +52,9 @@ def read_ahead(items: Iterator[_Item]) -> Iterator[Iterator[_Item]]:
         is_abandoned.set()
         while not ready.empty():  # Frees a producer that waits for room.
             ready.get()
+
+
+def without_interruption(work: Callable[[], None]) -> None:
+    """Ctrl-C takes effect once `work` is done: Python raises it only in the main thread."""
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(work).result()

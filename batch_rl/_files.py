@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -58,3 +59,8 @@ def check_format(record: Mapping[str, Any], newest_known: int, path: Path | str)
             f"{path} has format version {record['format_version']}, and this batch_rl reads up "
             f"to {newest_known}. Upgrade batch_rl."
         )
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,6 +1,8 @@
 """The tile dictionary, its cache, and data that is held a few shards at a time."""
 
+import gzip
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +24,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from batch_rl import _allocation
-from batch_rl.data import Episode, frame_cache, memory, supply, tiles
+from batch_rl.data import Episode, ReplayReader, frame_cache, memory, supply, tiles
 from batch_rl.data.frames import FrameStore
 
 RUN, UNBROKEN = Path("run"), Path("unbroken")
@@ -90,6 +92,27 @@ def test_the_cache_notices_a_change_that_keeps_a_files_time(pong_logs):
     set_row(frames, (50, 0, 0), 2)
     os.utime(frames, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert fingerprint(pong_logs)["2"] != before["2"]
+
+
+@pytest.mark.parametrize("kind", ["zip", "http", "http without versions"])
+def test_the_cache_notices_a_change_behind_a_url_that_keeps_every_size(server, kind):
+    server.has_versions = kind == "http"
+    url = "zip://replay_logs::data.zip" if kind == "zip" else f"{server.url}/data"
+    write_episodes("data", [Episode(np.zeros((9, 2, 2), np.uint8), [0] * 9, [0] * 9, True)])
+    frames = Path("data/replay_logs/$store$_observation_ckpt.0.gz")
+    for shade in (1, 2):
+        with gzip.open(frames, "wb", compresslevel=0) as file:
+            np.save(file, np.full((13, 2, 2), shade, np.uint8))
+        os.utime(frames, (1e9 + 60 * shade,) * 2)
+        shutil.make_archive("data", "zip", "data")
+        assert (next(ReplayReader(url).batches()).observation == shade).all()
+    assert any(Path("cache").rglob("*.tiles")) == (kind != "http without versions")
+
+
+def test_no_frame_size_wastes_more_than_about_a_tenth():
+    for side in range(7, 300):
+        grid = tiles.Grid.for_frames((side, side))
+        assert grid.tiles_per_frame * (grid.tile_bytes + 4) <= 1.11 * side**2
 
 
 def flip_the_last_byte(path):

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import signal
 import subprocess
 import sys
 import zipfile
@@ -29,6 +31,7 @@ from oracle import random_episodes
 
 from batch_rl import BatchRLError
 from batch_rl.data import Episode, ReplayReader, ReplayWriter, preprocessing
+from batch_rl.data.shard_writer import ShardWriter
 
 EPISODES = random_episodes([(6, True), (1, True), (9, False), (5, True), (4, False)], (20, 31))
 IMPORT = ("import", "--output_dir=mine")
@@ -81,6 +84,33 @@ A = arrays_of()
 def test_arrays_as_users_save_them(as_json, name, changes):
     as_json(*IMPORT, saved(name, **changes))
     assert_same_episodes(ReplayReader("mine").episodes(), EPISODES)
+
+
+def test_an_array_that_is_not_used_is_named(command):
+    assert "array(s) ends" in command(*IMPORT, saved(timeouts=None, ends=A["timeouts"])).err
+
+
+def test_ctrl_c_within_a_write_loses_no_episode(monkeypatch):
+    add_rows = ShardWriter.add_rows
+
+    def interrupted(writer, frames, columns):
+        if len(columns) == 3 + 9:
+            os.kill(os.getpid(), signal.SIGINT)
+        add_rows(writer, frames, columns)
+
+    monkeypatch.setattr(ShardWriter, "add_rows", interrupted)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        write_episodes("mine", EPISODES)
+    signal.signal(signal.SIGINT, previous)
+    assert_same_episodes(list(ReplayReader("mine").episodes())[:3], EPISODES[:3])
+
+
+def test_a_shard_that_a_kill_left_half_finished_is_left_out(capsys):
+    logs = write_episodes("mine", EPISODES[:1]) / "replay_logs"
+    shutil.copy(logs / "$store$_observation_ckpt.0.gz", logs / "$store$_observation_ckpt.1.gz")
+    assert_same_episodes(ReplayReader("mine").episodes(), EPISODES[:1])
+    assert "shard 1 in mine/replay_logs, which was never finished" in capsys.readouterr().err
 
 
 def test_a_folder_of_files_comes_in_counting_order(command):

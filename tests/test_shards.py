@@ -45,7 +45,7 @@ def test_a_run_and_its_replay_logs_are_the_same_data():
     assert fingerprint(PONG) == fingerprint(PONG / "replay_logs")
 
 
-def test_gaps_and_stray_files_change_nothing_else(pong_logs):
+def test_gaps_and_stray_files_change_nothing_else(pong_logs, capsys):
     for path in pong_logs.glob("*.1.gz"):
         path.unlink()
     for stray in (".DS_Store", f"._{FRAMES}", "$store$_observation_ckpt.7.gz_.gstmp"):
@@ -53,6 +53,7 @@ def test_gaps_and_stray_files_change_nothing_else(pong_logs):
     assert fingerprint(pong_logs) == {
         number: s for number, s in fingerprint(PONG).items() if number != "1"
     }
+    assert "leaving out shard(s) 7" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

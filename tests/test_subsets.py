@@ -15,6 +15,7 @@ import pytest
 from helpers import (
     PONG,
     ROOT,
+    assert_same_episodes,
     assert_same_run,
     every_transition,
     files_of,
@@ -132,6 +133,19 @@ def test_a_subset_of_a_subset_is_a_share_of_the_original(as_json):
     assert fingerprint("smaller") == fingerprint(PONG, 0.1)
 
 
+@pytest.mark.parametrize(("fraction", "rule"), [(1, "prefix"), (0.7, "episodes"), (0.7, "first")])
+def test_episodes_that_run_across_shards_stay_whole(as_json, fraction, rule):
+    as_json(*subset_flags(fraction), f"--rule={rule}")
+    expected = list(ReplayReader(PONG, fraction=fraction, rule=rule).episodes())
+    assert {len(episode.actions) for episode in expected} == {3000}
+    assert_same_episodes(ReplayReader("sub").episodes(), expected)
+    for number in Replay("sub").numbers:
+        buffer = oracle.loaded(Path("sub/replay_logs"), number, (84, 84))
+        assert len(oracle.valid_rows(buffer)) == rows_of("sub", only_shard=number).num_transitions
+    smaller = (0.5, "episodes" if fraction == 1 else rule)
+    assert fingerprint("sub", *smaller) == fingerprint(PONG, *smaller)
+
+
 def test_the_manifest_and_the_script():
     script = [sys.executable, ROOT / "data_scripts/subset.py", *subset_flags(0.1)[1:], "--json"]
     printed = json.loads(subprocess.check_output(script))
@@ -159,6 +173,29 @@ def test_an_interrupted_subset_is_not_taken_for_whole_and_resumes(command, failu
     assert "Resuming: 2 shard(s)" in command(*flags).err
     command(*subset_flags(0.9, pong_logs, "unbroken"))
     assert files_of("sub") == files_of("unbroken")
+
+
+def test_the_same_command_mends_a_subset_which_meanwhile_is_not_whole(command, failure, pong_logs):
+    flags = subset_flags(0.9, pong_logs)
+    command(*flags)
+    whole = files_of("sub")
+    assert "is there already" in command(*flags).err
+
+    frames = pong_logs / "$store$_observation_ckpt.2.gz"
+    for path in (frames, *Path("sub/replay_logs").glob("*observation_ckpt.[12].gz")):
+        truncate(path)
+    assert f"{frames} is damaged" in failure(*flags)
+    assert "is unfinished" in failure("describe", "--replay_dir=sub")
+    shutil.copy(PONG / "replay_logs" / frames.name, frames)
+    command(*flags)
+    assert files_of("sub") == whole
+
+
+@pytest.mark.parametrize("rule", ["first", "episodes"])
+def test_the_other_rules_read_on_to_the_checksum(failure, pong_logs, rule):
+    for path in pong_logs.glob("*observation*"):
+        path.write_bytes(path.read_bytes()[:-8] + bytes(8))
+    assert "is damaged" in failure(*subset_flags(0.01, pong_logs), f"--rule={rule}")
 
 
 def test_a_prefix_is_not_troubled_by_damage_beyond_it(as_json, failure, pong_logs):

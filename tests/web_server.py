@@ -13,7 +13,7 @@ class WebServer(http.server.ThreadingHTTPServer):
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), functools.partial(_Handler, directory=folder))
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.lists_folders = self.has_ranges = True
+        self.lists_folders = self.has_ranges = self.has_versions = True
         self.status = None  # The answer to everything, if set.
         self.statuses = {}  # By file name: the answers to its next GETs.
         self.cuts = {}  # By file name: after how many bytes its next transfers end.
@@ -53,6 +53,8 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
             start = int(self.headers["Range"].removeprefix("bytes=").partition("-")[0])
         self.send_response(206 if start else 200)
         self.send_header("Content-Length", str(len(data) - start))
+        if server.has_versions:
+            self.send_header("ETag", f'"{path.stat().st_mtime_ns}"')
         self.end_headers()
         if has_body:
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 15)

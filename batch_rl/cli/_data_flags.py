@@ -49,7 +49,7 @@ def report_written(target: "Output", as_json: bool) -> None:
         return
     counts = "{transitions:,} transitions in {rows:,} rows and {shards} shard(s)".format(**summary)
     facts = {
-        "Wrote": f"{counts}: {manifest.share}",
+        "Data": f"{counts}: {manifest.share}",
         "From": manifest.source,
         "Use": f"--replay_dir={shlex.quote(folder)}",
     }

@@ -17,8 +17,9 @@ from batch_rl.data.npy_stream import NpyStream, RowQueue
 
 SUFFIXES = (".npz", ".h5", ".hdf5")
 _OBSERVATIONS = ("observations", "obs", "frames")
-_GAME_OVERS = ("terminals", "terminations", "dones")
-_CUTS = ("timeouts", "truncations")
+_GAME_OVERS = ("terminals", "terminations", "terminated", "dones")
+_CUTS = ("timeouts", "truncations", "truncated")
+_KNOWN = {*_OBSERVATIONS, "actions", "rewards", *_GAME_OVERS, *_CUTS}
 _MOST_STEPS = 100_000_000
 _MOST_OBSERVATION_BYTES = 32 * shards.MOST_PIXELS
 _CHUNK_BYTES = 1 << 22
@@ -36,6 +37,7 @@ class Source(NamedTuple):
     num_steps: int
     num_actions: int | None
     episodes: Callable[[], Iterator[RawEpisode]]
+    unused_arrays: tuple[str, ...] = ()
 
 
 class _Arrays(Protocol):
@@ -60,6 +62,7 @@ def read(path: Path) -> Source:
                 f"It has {shape[0]:,} {name} for {len(actions):,} steps in {len(stops):,} "
                 "episode(s). Give one for each step, and at most one more after each episode."
             )
+        unused = tuple(other for other in arrays.names if other not in _KNOWN)
 
     def episodes() -> Iterator[RawEpisode]:
         with _open(path) as arrays:
@@ -72,7 +75,7 @@ def read(path: Path) -> Source:
                     next(frames.take(1))
             frames.finish()
 
-    return Source(path, len(actions), None, episodes)
+    return Source(path, len(actions), None, episodes, unused)
 
 
 @contextlib.contextmanager

@@ -21,6 +21,10 @@ class Columns:
         return len(self.action)
 
     @classmethod
+    def blank(cls, num_rows: int) -> Self:
+        return cls(*(np.zeros(num_rows, kind) for kind in (np.int32, np.float32, bool, bool)))
+
+    @classmethod
     def concatenate(cls, pieces: Sequence[Self]) -> Self:
         return cls(*(np.concatenate([vars(p)[name] for p in pieces]) for name in vars(pieces[0])))
 

@@ -1,5 +1,6 @@
 """Episodes, and where they lie among the rows. In the public data they run across shards."""
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
@@ -59,18 +60,20 @@ class Stretch:
 
 def with_seams(parts: Sequence[Part]) -> list[Part]:
     """Adds the one row that lies between consecutive shards, which no transition uses."""
-    joined = list(parts[:1])
+    before = seams(parts)
+    return [each for part in parts for each in (before.get(part), part) if each]
+
+
+def seams(parts: Sequence[Part]) -> dict[Part, Part]:
+    """For each part that continues the one before it, the row between them."""
+    found = {}
     for before, part in itertools.pairwise(parts):
         if _reach_each_other(before, part):
             seam = Part(part.shard, shards.SEAM)
-            try:
+            with contextlib.suppress(BatchRLError):  # Some other writer left it uninitialised.
                 seam.columns  # noqa: B018
-            except BatchRLError:  # Some other writer left the row uninitialised.
-                pass
-            else:
-                joined.append(seam)
-        joined.append(part)
-    return joined
+                found[part] = seam
+    return found
 
 
 def stretches(parts: Sequence[Part]) -> Iterator[Stretch]:

@@ -27,7 +27,7 @@ class Folder(Protocol):
     def size(self, name: str) -> int | None: ...
 
     def stamp(self, name: str) -> Any:
-        """Plain data that changes when the file does."""
+        """Plain data that changes when the file does, or None if nothing would show it."""
 
     def open(self, name: str) -> IO[bytes]: ...
 

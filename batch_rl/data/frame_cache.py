@@ -50,6 +50,9 @@ def load(parts: Sequence[Part], cache_dir: Path) -> FrameStore:
         return store
 
     forecast.refuse_early()
+    if None in stamps:
+        _warn_uncached(path, "their source does not say when a file has changed")
+        return _build(parts, forecast)
     with contextlib.ExitStack() as stack:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -132,6 +135,6 @@ def _remove_unused(folder: Path) -> None:
                 path.unlink()
 
 
-def _warn_uncached(path: Path, error: Exception) -> None:
+def _warn_uncached(path: Path, error: Exception | str) -> None:
     cause = getattr(error, "strerror", None) or error
     _console.warn(f"cannot cache the frames in {path} ({cause}), so each start will load them.")

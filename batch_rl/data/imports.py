@@ -22,7 +22,13 @@ def write(
     sources = [source for path in paths for source in _sources_at(path)]
     stated = max((source.num_actions or 0 for source in sources), default=0) or None
     num_actions = stated if num_actions is None else num_actions
-    plan = writer.own_data(", ".join(str(p.absolute()) for p in paths), num_actions, clip_rewards)
+    named = ", ".join(str(path.absolute() if path.exists() else path) for path in paths)
+    plan = writer.own_data(named, num_actions, clip_rewards)
+    if unused := sorted({name for source in sources for name in source.unused_arrays}):
+        _console.warn(
+            f"not using the array(s) {', '.join(unused)[:200]}. If one of them says where episodes "
+            "were cut, name it timeouts."
+        )
     total = sum(source.num_steps for source in sources)
 
     with output.claim(output_dir, plan, resume=False) as target:

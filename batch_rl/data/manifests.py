@@ -24,6 +24,7 @@ class Entry:
     sha256: dict[str, str]  # By file name.
     # Under the `episodes` rule, the rows and the rank of each episode, in their order here.
     episodes: list[list[int]] = dataclasses.field(default_factory=list)
+    continues: bool = False  # The shard before, by way of the row under its cursor.
 
 
 @dataclasses.dataclass
@@ -48,6 +49,7 @@ class Manifest:
     def write(self, folder: Path) -> None:
         fields = dataclasses.asdict(self)
         del fields["share"]
+        fields["shards"] = dict(sorted(fields["shards"].items()))
         record = {"format": FORMAT, "format_version": FORMAT_VERSION, **self.summary(), **fields}
         lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in record.items()]
         _files.write_text(folder / FILE_NAME, "{\n" + ",\n".join(lines) + "\n}\n")

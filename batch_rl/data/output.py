@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from batch_rl import _files
+from batch_rl import _console, _files
 from batch_rl._errors import BatchRLError
 from batch_rl.data import folders, manifests
 from batch_rl.data.manifests import Entry, Manifest
@@ -27,9 +27,10 @@ class Output:
         self.manifest.write(self.folder)
 
     def publish(self) -> None:
-        if self.folder.name == UNFINISHED_LOGS:
+        if not self.manifest.complete:
             self.manifest.complete = True
             self.manifest.write(self.folder)
+        if self.folder.name == UNFINISHED_LOGS:
             self.folder = self.folder.rename(self.folder.with_name(LOGS))
 
 
@@ -47,8 +48,14 @@ def claim(output_dir: Path, plan: Manifest, *, resume: bool = True) -> Iterator[
         raise BatchRLError(f"{output_dir} already holds shards. Choose another output folder.")
     finished, unfinished = output_dir / LOGS, output_dir / UNFINISHED_LOGS
     if finished.is_dir() and os.listdir(finished):
-        yield Output(finished, _earlier_try(finished, plan, resume))
-        return
+        earlier = _earlier_try(finished, plan, resume)
+        if not (spoilt := _spoilt_shards(finished, earlier)):
+            _console.note(f"{finished} is there already, and matches its checksums.")
+            yield Output(finished, earlier)
+            return
+        _console.note(f"Shard {spoilt[0]} in {finished} is missing or damaged. Mending it.")
+        dataclasses.replace(earlier, complete=False).write(finished)
+        finished.rename(unfinished)
 
     unfinished.mkdir(parents=True, exist_ok=True)
     try:
@@ -60,6 +67,8 @@ def claim(output_dir: Path, plan: Manifest, *, resume: bool = True) -> Iterator[
         if (unfinished / manifests.FILE_NAME).exists():
             earlier = _earlier_try(unfinished, plan, may_match=True)
             if resume:
+                for number in _spoilt_shards(unfinished, earlier):
+                    del earlier.shards[number]  # So that it is written again.
                 output.manifest = earlier
         if not output.manifest.shards:
             for path in unfinished.glob("*_ckpt.*"):
@@ -87,7 +96,15 @@ def _earlier_try(folder: Path, plan: Manifest, may_match: bool) -> Manifest:
             f"The shards of {plan.source} have changed since {folder} was begun. Choose another "
             "output folder, or remove it."
         )
-    for number, entry in list(earlier.shards.items()):
-        if not all((folder / name).exists() for name in entry.sha256):
-            del earlier.shards[number]  # So that it is written again.
     return earlier
+
+
+def _spoilt_shards(folder: Path, manifest: Manifest) -> list[int]:
+    def is_sound(name: str, sha256: str) -> bool:
+        return (folder / name).exists() and _files.sha256(folder / name) == sha256
+
+    return [
+        number
+        for number, entry in manifest.shards.items()
+        if not all(is_sound(*file) for file in entry.sha256.items())
+    ]

@@ -17,10 +17,11 @@ class Part:
     shard: Shard
     spans: Spans
     horizon: int = 1
+    reads_to_end: bool = False  # Of each file, where its checksum is.
 
     @functools.cached_property
     def columns(self) -> Columns:
-        return self.shard.columns(self.spans)
+        return self.shard.columns(self.spans, self.reads_to_end)
 
     @functools.cached_property
     def can_start(self) -> np.ndarray:
@@ -36,12 +37,14 @@ class Part:
         return int(np.count_nonzero(self.can_start))
 
     def frames(self) -> Iterator[np.ndarray]:
-        return self.shard.frames(self.spans)
+        return self.shard.frames(self.spans, self.reads_to_end)
 
     def first(self, count: int) -> "Part":
+        if count >= self.num_rows:
+            return self
         spans = []
         for start, stop in self.spans:
             if count > 0:
                 spans.append((start, min(stop, start + count)))
             count -= stop - start
-        return dataclasses.replace(self, spans=spans)
+        return dataclasses.replace(self, spans=spans, reads_to_end=False)

@@ -23,7 +23,9 @@ _BLOCK_BYTES = 1 << 20
 _REFUSALS = (401, 403)
 _WORTH_RETRYING = (408, 429, 500, 502, 503, 504)
 # The keys under which fsspec's file systems say which version of a file they hold.
-_VERSION_KEY = re.compile(r"size|etag|generation|updated|created|mtime|last.?modified", re.I)
+_VERSION_KEY = re.compile(
+    r"etag|generation|updated|created|mtime|last.?modified|date_time|content-md5", re.I
+)
 
 
 def at(url: str) -> "RemoteFolder":
@@ -36,7 +38,7 @@ def at(url: str) -> "RemoteFolder":
             options = {"timeout": timeout, "trust_env": True, "auto_decompress": False}
             files = fsspec.filesystem("http", client_kwargs=options, skip_instance_cache=True)
             return _WebFolder(files, url.rstrip("/"), url)
-        files, path = fsspec.url_to_fs(url)
+        files, path = fsspec.url_to_fs(url, skip_instance_cache=True)  # The files may have changed.
         return RemoteFolder(files, path, url)
     except Exception as error:  # Each file system has its own errors.
         raise BatchRLError(f"Cannot open {_without_password(url)}: {_cause(error)}") from error
@@ -72,8 +74,9 @@ class RemoteFolder:
         size: int | None = self._info(name).get("size")
         return size
 
-    def stamp(self, name: str) -> dict[str, str]:
-        return {key: str(v) for key, v in self._info(name).items() if _VERSION_KEY.fullmatch(key)}
+    def stamp(self, name: str) -> dict[str, str] | None:
+        version = {k: str(v) for k, v in self._info(name).items() if _VERSION_KEY.fullmatch(k)}
+        return version | {"size": str(self.size(name))} if version else None
 
     def open(self, name: str) -> IO[bytes]:
         open_at = functools.partial(self._open_at, name)

@@ -16,14 +16,15 @@ from batch_rl.data.shards import Shard
 LOGS = "replay_logs"
 UNFINISHED_LOGS = "replay_logs.partial"
 _COLUMNS = (*shards.REQUIRED, shards.INVALID_RANGE, shards.EPISODE_ENDS)
-_FILE_NAME = re.compile(rf"({'|'.join(map(re.escape, _COLUMNS))})_ckpt\.(0|[1-9][0-9]*)\.gz")
+_STEM = re.compile(rf"({'|'.join(map(re.escape, _COLUMNS))})_ckpt\.(0|[1-9][0-9]*)")
+_FILE_NAME = re.compile(rf"{_STEM.pattern}\.gz")
 _SHARDS_IN_A_RUN = 51
 
 
 class Replay:
     def __init__(self, location: folders.Location | Folder) -> None:
-        root = folders.at(location) if isinstance(location, str | os.PathLike) else location
-        self.folder, self.names = _find(root)
+        self.root = folders.at(location) if isinstance(location, str | os.PathLike) else location
+        self.folder, self.names = _find(self.root)
         self._columns: dict[int, list[str]] = collections.defaultdict(list)
         for match in filter(None, map(_FILE_NAME.fullmatch, self.names)):
             self._columns[int(match[2])].append(match[1])
@@ -31,6 +32,7 @@ class Replay:
         self.manifest = manifests.read(self.folder) if manifests.FILE_NAME in self.names else None
         if self.manifest:
             self._compare_with(self.manifest)
+        self._mention_unreadable_shards()
 
     @property
     def share(self) -> Share:
@@ -45,18 +47,23 @@ class Replay:
         return sorted(name for name in others if not _FILE_NAME.fullmatch(name))
 
     def shard(self, number: int) -> Shard:
-        shard = Shard(self.folder, number, self._columns[number])
-        if self.manifest and (rows := self.manifest.shards[number].rows) != shard.num_rows:
+        entry = self.manifest.shards[number] if self.manifest else None
+        shard = Shard(self.folder, number, self._columns[number], bool(entry and entry.continues))
+        if entry and entry.rows != shard.num_rows:
             raise BatchRLError(
                 f"Shard {number} in {self.folder} has {shard.num_rows:,} rows, but its "
-                f"{manifests.FILE_NAME} says {rows:,}. Is it from another folder?"
+                f"{manifests.FILE_NAME} says {entry.rows:,}. Is it from another folder?"
             )
         return shard
 
     def _compare_with(self, manifest: manifests.Manifest) -> None:
         if not manifest.complete:
             raise _unfinished(self.folder)
-        if unlisted := set(self.numbers) - manifest.shards.keys():
+        unlisted = set(self.numbers) - manifest.shards.keys()
+        if manifest.is_own_data and unlisted == {len(manifest.shards)} and self.numbers[1:]:
+            last = self.numbers.pop()
+            _console.warn(f"leaving out shard {last} in {self.folder}, which was never finished.")
+        elif unlisted:
             raise BatchRLError(
                 f"Shard {min(unlisted)} in {self.folder} is not in its {manifests.FILE_NAME}. To "
                 "mix shards from several folders, remove that file."
@@ -67,6 +74,15 @@ class Replay:
                 raise BatchRLError(f"Shard {number} in {self.folder} lacks {', '.join(lost)}.")
         if lost := sorted(map(str, manifest.shards.keys() - set(self.numbers)), key=int):
             _console.warn(f"{self.folder} lacks shard(s) {', '.join(lost)} of its manifest.")
+
+    def _mention_unreadable_shards(self) -> None:
+        """Those that are there only under other names: unpacked, or half downloaded."""
+        others = {int(m[2]): name for name in self.ignored_names() if (m := _STEM.match(name))}
+        if numbers := sorted(others.keys() - self._columns.keys()):
+            _console.warn(
+                f"leaving out shard(s) {', '.join(map(str, numbers))} in {self.folder}: files such "
+                f"as {others[numbers[0]]} are read only if their names end in .<number>.gz."
+            )
 
 
 class NoShards(BatchRLError):
@@ -119,7 +135,8 @@ def _names_by_asking(folder: Folder) -> set[str]:
 
 def _numbers_by_asking(folder: Folder) -> Iterator[int]:
     for number in itertools.count():
-        if any(folder.has(shards.file_name(c, number)) for c in (shards.ADD_COUNT, shards.ACTION)):
+        names = (shards.file_name(c, number) for c in (shards.OBSERVATION, shards.ACTION))
+        if any(map(folder.has, names)):
             yield number
         elif number >= _SHARDS_IN_A_RUN:
             return

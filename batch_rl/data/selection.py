@@ -127,7 +127,8 @@ def select(
         counts = count_rows(share.fraction, original_rows)
         spans = {number: [(0, min(counts[number], s.num_rows))] for number, s in opened.items()}
 
-    parts = [Part(opened[n], spans[n], horizon) for n in spans if only_shard in (None, n)]
+    to_end = share.rule != "prefix"
+    parts = [Part(opened[n], spans[n], horizon, to_end) for n in spans if only_shard in (None, n)]
     parts = [part.first(max_rows_per_shard or part.num_rows) for part in parts if part.num_rows]
     with _console.progress("Reading actions and rewards", len(parts), "shards") as advance:
         num_transitions = 0

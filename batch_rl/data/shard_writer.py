@@ -2,7 +2,6 @@
 
 import contextlib
 import gzip
-import hashlib
 import io
 import itertools
 import pickle
@@ -17,6 +16,7 @@ from batch_rl import _files
 from batch_rl.data import shards
 from batch_rl.data.columns import PADDING, STACK_SIZE, Columns
 from batch_rl.data.manifests import Entry
+from batch_rl.data.parts import Part
 
 
 class ShardWriter:
@@ -59,21 +59,23 @@ class ShardWriter:
         blanks = np.zeros((PADDING, *self._frame_shape), np.uint8)
         self.add_rows(itertools.chain([blanks], frames), columns)
 
-    def finish(self) -> Entry:
+    def finish(self, seam: Part | None = None) -> Entry:
+        """Dopamine's cursor needs a row to rest on: `seam`, as in the dataset, or a blank one."""
         columns = Columns.concatenate(self._columns)
+        last = seam.columns if seam else Columns.blank(1)
         with self._stack:
-            # Dopamine's cursor needs a row to rest on.
-            self._frames.write(np.zeros(self._frame_shape, np.uint8).tobytes())
+            for frame in seam.frames() if seam else [np.zeros(self._frame_shape, np.uint8)]:
+                self._frames.write(frame.tobytes())
             self._frames.close()
             self._file.seek(0)
             self._file.write(self._header())
 
         rows = self.num_rows
         contents = {
-            shards.ACTION: np.append(columns.action, np.int32(0)),
-            shards.REWARD: np.append(columns.reward, np.float32(0)),
-            shards.TERMINAL: np.append(columns.terminal, False).astype(np.uint8),
-            shards.EPISODE_ENDS: _marks(columns),
+            shards.ACTION: np.append(columns.action, last.action),
+            shards.REWARD: np.append(columns.reward, last.reward),
+            shards.TERMINAL: np.append(columns.terminal, last.terminal).astype(np.uint8),
+            shards.EPISODE_ENDS: _marks(columns) | ({rows} if last.marked_end[0] else set()),
             shards.INVALID_RANGE: np.arange(rows - 1, rows + STACK_SIZE) % (rows + 1),
             shards.ADD_COUNT: np.array(rows),
         }
@@ -86,7 +88,8 @@ class ShardWriter:
 
         paths = [self._path(column) for column in (shards.OBSERVATION, *contents)]
         transitions = int(columns.transition_starts(horizon=1).sum())
-        return Entry(rows, transitions, {path.name: _sha256(path) for path in paths})
+        checksums = {path.name: _files.sha256(path) for path in paths}
+        return Entry(rows, transitions, checksums, continues=seam is not None)
 
     def __enter__(self) -> Self:
         return self
@@ -130,8 +133,3 @@ def _marks(columns: Columns) -> set[int]:
 
 def _packing(file: IO[bytes]) -> igzip.IGzipFile:
     return igzip.IGzipFile(filename="", mode="wb", fileobj=file, mtime=0)
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -39,9 +39,12 @@ def file_name(column: str, number: int) -> str:
 class Shard:
     """A dump of Dopamine's ring buffer, seen as `num_rows` rows in the order of their writing."""
 
-    def __init__(self, folder: Folder, number: int, present: Sequence[str]) -> None:
-        """`present` lists the columns that have a file."""
+    def __init__(
+        self, folder: Folder, number: int, present: Sequence[str], continues: bool = False
+    ) -> None:
+        """`present` lists the columns that have a file. `continues` is from a manifest."""
         self.folder, self.number, self._present = folder, number, present
+        self._continues = continues
         if missing := [file_name(c, number) for c in REQUIRED if c not in present]:
             raise BatchRLError(f"Shard {number} in {folder} lacks {', '.join(missing)}.")
 
@@ -65,6 +68,8 @@ class Shard:
 
     def follows(self, other: "Shard") -> bool:
         """Whether the dataset's writer dumped this one next: the same ring, one turn later."""
+        if self._continues:
+            return self.number == other.number + 1
         capacity = self._capacity
         is_next_turn = self._add_count == other._add_count + capacity
         is_partial = self._add_count < capacity - 1
@@ -79,10 +84,10 @@ class Shard:
             return False
         return not any(chunk.any() for chunk in self.frames([(0, PADDING)]))
 
-    def columns(self, spans: Spans) -> Columns:
-        action = self._column(ACTION, "iu", spans)
-        reward = self._column(REWARD, "iuf", spans)
-        terminal = self._column(TERMINAL, "iub", spans)
+    def columns(self, spans: Spans, to_end: bool = False) -> Columns:
+        action = self._column(ACTION, "iu", spans, to_end)
+        reward = self._column(REWARD, "iuf", spans, to_end)
+        terminal = self._column(TERMINAL, "iub", spans, to_end)
         rows = np.concatenate([np.arange(0), *(np.arange(*s) for s in self._stored(spans))])
         with np.errstate(over="ignore"):
             columns = Columns(
@@ -101,20 +106,20 @@ class Shard:
                 raise self._error(column, f"holds {values[first]} in row {rows[first]}")
         return columns
 
-    def frames(self, spans: Spans) -> Iterator[np.ndarray]:
+    def frames(self, spans: Spans, to_end: bool = False) -> Iterator[np.ndarray]:
         """Streams the frames, a few hundred at a time."""
-        return self._chunks(OBSERVATION, (self._capacity, *self.frame_shape), "u", spans)
+        return self._chunks(OBSERVATION, (self._capacity, *self.frame_shape), "u", spans, to_end)
 
-    def _column(self, column: str, kinds: str, spans: Spans) -> np.ndarray:
-        chunks = list(self._chunks(column, (self._capacity,), kinds, spans))
+    def _column(self, column: str, kinds: str, spans: Spans, to_end: bool) -> np.ndarray:
+        chunks = list(self._chunks(column, (self._capacity,), kinds, spans, to_end))
         return np.concatenate(chunks) if chunks else np.zeros(0, np.uint8)
 
     def _chunks(
-        self, column: str, shape: tuple[int, ...], kinds: str, spans: Spans
+        self, column: str, shape: tuple[int, ...], kinds: str, spans: Spans, to_end: bool
     ) -> Iterator[np.ndarray]:
-        """Reads no further than the last row asked for, unless all of them are."""
+        """Reads on to gzip's checksum only if `to_end` is set, or all rows are asked for."""
         waiting = list(self._stored(spans))
-        checksum_is_due = sum(stop - start for start, stop in waiting) == self.num_rows
+        checksum_is_due = to_end or sum(stop - start for start, stop in waiting) == self.num_rows
         while waiting:  # Twice, if the rows pass the end of the ring.
             with self._stream(column, shape, kinds) as stream:
                 while waiting and waiting[0][0] >= stream.next_row:
@@ -142,11 +147,12 @@ class Shard:
         if outside := [row for row in rows if not 0 <= row < self._capacity]:
             raise self._error(EPISODE_ENDS, f"lists row {outside[0]} of {self._capacity:,}")
         # The shards that we write also mark the padding after a cut, which ends nothing.
+        seam = self._oldest - 1
         ends: list[int] = []
-        for age in sorted((row - self._oldest) % self._capacity for row in rows):
-            if not ends or age > ends[-1] + PADDING:
-                ends.append(age)
-        return (np.array(ends, int) + self._oldest) % self._capacity
+        for position in sorted((row - seam) % self._capacity for row in rows):
+            if not ends or position > ends[-1] + PADDING:
+                ends.append(position)
+        return np.array([(seam + position) % self._capacity for position in ends], int)
 
     @contextlib.contextmanager
     def _stream(

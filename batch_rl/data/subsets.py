@@ -7,7 +7,7 @@ import numpy as np
 
 from batch_rl import _console
 from batch_rl._errors import BatchRLError
-from batch_rl.data import folders, output, selection
+from batch_rl.data import episodes, folders, output, selection
 from batch_rl.data.columns import STACK_SIZE
 from batch_rl.data.manifests import Manifest
 from batch_rl.data.output import Output
@@ -26,6 +26,7 @@ def write(replay: Replay, share: Share, output_dir: Path) -> Output:
         plan.rewards_are_clipped = source.rewards_are_clipped
     # Fewer rows hold no transition, and Dopamine cannot make a buffer that small.
     parts = [part for part in rows.parts if part.num_rows > STACK_SIZE]
+    seams = episodes.seams(parts)
 
     with output.claim(output_dir, plan) as subset:
         missing = [part for part in parts if part.shard.number not in subset.manifest.shards]
@@ -38,7 +39,7 @@ def write(replay: Replay, share: Share, output_dir: Path) -> Output:
                 number = part.shard.number
                 writer = ShardWriter(subset.folder, number, rows.frame_shape)
                 writer.add_rows(_counted(part, advance), part.columns)
-                entry = writer.finish()
+                entry = writer.finish(seams.get(part))
                 entry.episodes = [[e.stop - e.start, e.rank] for e in rows.ranked.get(number, ())]
                 subset.add(number, entry, rows.original_rows[number])
         subset.publish()
@@ -46,12 +47,12 @@ def write(replay: Replay, share: Share, output_dir: Path) -> Output:
 
 
 def _refuse_inside(replay: Replay, output_dir: Path) -> None:
-    if isinstance(replay.folder, folders.LocalFolder):
-        source, target = replay.folder.path.resolve(), (output_dir / LOGS).resolve()
-        if target.is_relative_to(source):
+    target = (output_dir / LOGS).resolve()
+    for source in (replay.root, replay.folder):  # Either may be a link.
+        if isinstance(source, folders.LocalFolder) and target.is_relative_to(source.path.resolve()):
             raise BatchRLError(
-                f"{output_dir} would put the subset among its source's shards, and the source is "
-                "never written to. Choose another output folder."
+                f"{output_dir} would put the subset inside {source}, and the source is never "
+                "written to. Choose another output folder."
             )
 
 

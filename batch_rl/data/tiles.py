@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-_SIDES = (12, 14, 10, 16, 8, 13, 11, 15, 9)  # The best first; 12 suits Atari.
+_SIDES = (12, 11, 10, *range(13, 25))  # The best first; 12 suits Atari.
 _FIRST_SLOTS = 1 << 16
 _MOST_SLOTS = 1 << 26
 _TILES_PER_BLOCK = 1 << 14
@@ -28,10 +28,7 @@ class Grid:
 
     @classmethod
     def for_frames(cls, frame_shape: tuple[int, ...]) -> Self:
-        sides = (
-            min(_SIDES, key=lambda s: -size % s) if size > 16 else size for size in frame_shape
-        )
-        return cls(frame_shape, *sides)
+        return cls(frame_shape, *(_tile_side(size) for size in frame_shape))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -151,6 +148,15 @@ class TileDictionary:
             while len(waiting):
                 winners = self._claim(slot, waiting)
                 waiting, slot = np.delete(waiting, winners), (np.delete(slot, winners) + 1) % size
+
+
+def _tile_side(size: int) -> int:
+    """The first that adds under 2% along this axis, or else the one that adds least."""
+
+    def overhead(side: int) -> float:
+        return max(0.02, -size % side / size + 2 / side**2)  # Padding, and half of an index.
+
+    return min(_SIDES, key=overhead) if size > 16 else size
 
 
 def _as_items(array: np.ndarray) -> np.ndarray:

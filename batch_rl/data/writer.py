@@ -2,12 +2,13 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
 
-from batch_rl import _console
+from batch_rl import _background, _console
 from batch_rl._errors import BatchRLError
 from batch_rl.data import folders, output, preprocessing
 from batch_rl.data.episodes import Episode
@@ -80,7 +81,8 @@ class EpisodeSink:
 class ReplayWriter:
     """Writes episodes to `<output_dir>/replay_logs`, step by step or whole. Use it in a `with`.
 
-    Leaving the block keeps everything, after an exception too. A kill keeps the finished shards.
+    Leaving the block keeps everything, after an exception or Ctrl-C too. A kill or a full disk
+    keeps the finished shards.
 
     Args:
         output_dir: must hold no data yet.
@@ -101,7 +103,7 @@ class ReplayWriter:
     ) -> None:
         self._num_actions, self._reduce = num_actions and int(num_actions), reduce
         self._steps: list[tuple[np.ndarray, int, float]] = []
-        self._is_closed = False
+        self._is_closed, self._writing = False, threading.Lock()
         plan = own_data("ReplayWriter", self._num_actions, clip_rewards)
         path = folders.local_path(output_dir, "output_dir")
         self._claim = contextlib.ExitStack()
@@ -132,8 +134,7 @@ class ReplayWriter:
         with self._claim:
             if self._steps:
                 self._end_episode(game_over=False)
-            self._sink.finish_shard()
-            self._publish()
+            self._store(self._sink.finish_shard)
 
     def __enter__(self) -> Self:
         return self
@@ -162,13 +163,16 @@ class ReplayWriter:
     def _write(
         self, chunks: Iterable[np.ndarray], actions: np.ndarray, rewards: np.ndarray, over: bool
     ) -> None:
-        self._sink.add(chunks, actions, rewards, over)
-        self._publish()
+        self._store(lambda: self._sink.add(chunks, actions, rewards, over))
 
-    def _publish(self) -> None:
-        """As soon as there is a shard: a recording has no planned end."""
-        if self._output.manifest.shards:
-            self._output.publish()
+    def _store(self, write: Callable[[], None]) -> None:
+        def write_and_publish() -> None:
+            with self._writing:
+                write()
+                if self._output.manifest.shards:  # At once: a recording has no planned end.
+                    self._output.publish()
+
+        _background.without_interruption(write_and_publish)  # Half an episode spoils its shard.
 
 
 def own_data(source: str, num_actions: int | None, clip_rewards: bool) -> Manifest:
