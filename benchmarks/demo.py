@@ -1,8 +1,6 @@
-"""Runs the demo for each seed, with an empty cache, and prints its score and wall time.
+"""Runs the demo for each seed, with an empty cache, and prints its score and wall time."""
 
-python benchmarks/demo.py 0 1 2
-"""
-
+import argparse
 import subprocess
 import sys
 import tempfile
@@ -20,7 +18,7 @@ _COMMAND = [
 ]
 
 
-def main(seeds: list[str]) -> None:
+def main(seeds: list[int]) -> None:
     for seed in seeds:
         with tempfile.TemporaryDirectory() as scratch:
             flags = [f"--seed={seed}", f"--cache_dir={scratch}/cache", f"--base_dir={scratch}/run"]
@@ -36,4 +34,6 @@ def main(seeds: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["0", "1", "2"])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seeds", type=int, nargs="*", default=[0, 1, 2])
+    main(parser.parse_args().seeds)

@@ -1,16 +1,14 @@
 """Measures the frame store on what benchmarks/record_games.py recorded, and on noise.
 
-python benchmarks/frame_store.py FOLDER
-
 Every start is a process of its own. "Together" joins all the recordings into one run.
 """
 
+import argparse
 import concurrent.futures
 import itertools
 import multiprocessing
 import resource
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -135,4 +133,6 @@ def _print_row(*cells: str) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    main(parser.parse_args().folder)

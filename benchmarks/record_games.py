@@ -1,14 +1,12 @@
 """Records the frames that benchmarks/frame_store.py measures, with the best play at hand.
 
-python benchmarks/record_games.py FOLDER [FRAMES [GAME...]]
-
 Pong and Breakout have players that follow the ball; Breakout's steers at every emulator frame.
 The other games get bursts of random moves. All but Pong have their lives written back into RAM, so
 that they reach later levels and their busier screens. So the frames are real, but do not train on
 these recordings.
 """
 
-import sys
+import argparse
 from pathlib import Path
 
 import ale_py
@@ -89,5 +87,10 @@ def record(folder: Path, game: str, num_frames: int) -> None:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[3:] or GAMES:
-        record(Path(sys.argv[1]), name, int(sys.argv[2]) if sys.argv[2:] else 1_000_000)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--frames", type=int, default=1_000_000, help="of each game")
+    parser.add_argument("--games", nargs="+", choices=GAMES, default=GAMES)
+    flags = parser.parse_args()
+    for name in flags.games:
+        record(flags.folder, name, flags.frames)
