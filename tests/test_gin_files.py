@@ -1,5 +1,6 @@
 """The shipped configs, and gin files as users write them."""
 
+import dataclasses
 import re
 from pathlib import Path
 
@@ -171,7 +172,7 @@ def test_the_gin_reference_lists_exactly_the_settings():
         owner, _, body = section.partition("\n## ")[0].partition("\n")
         documented |= {f"{owner}.{name}" for name in re.findall(r"^\| `(\w+)`", body, re.MULTILINE)}
     assert documented == {
-        f"{settings._gin_name}.{name}"
+        f"{settings._gin_name}.{field.name}"
         for settings in base.REGISTERED.values()
-        for name in settings.__dataclass_fields__
+        for field in dataclasses.fields(settings)
     }
