@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test lint lock
+.PHONY: install demo test lint lock bench wheels
 
 install: $(INSTALLED)
 
@@ -19,12 +19,34 @@ demo: $(INSTALLED)
 		--gin_bindings='FixedReplayQuantileAgent.minq_weight=4.0'
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest --numprocesses=2
+	KERAS_BACKEND=tensorflow $(BIN)/python -m pytest --numprocesses=2
+	KERAS_BACKEND=jax $(BIN)/python -m pytest --numprocesses=2 -m each_backend
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+RIVAL := .venv-d3rlpy
+
+$(RIVAL)/.installed: benchmarks/speed/requirements-d3rlpy.txt
+	$(PYTHON) -m venv $(RIVAL)
+	$(RIVAL)/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+# For a GPU: make bench FLAGS=--gpu
+bench: $(INSTALLED) $(RIVAL)/.installed
+	$(BIN)/python benchmarks/speed/compare.py --d3rlpy_python=$(RIVAL)/bin/python $(FLAGS)
+
+# For gpu_check.py on a Linux x86-64 host without a network.
+HOST_PYTHON ?= 3.12
+wheels: $(INSTALLED)
+	rm -rf .whl
+	$(BIN)/python -m pip download --quiet --no-deps --only-binary=:all: --dest .whl \
+		--python-version $(HOST_PYTHON) $(foreach n,17 27 28,--platform manylinux_2_$(n)_x86_64) \
+		--platform manylinux2014_x86_64 --constraint constraints.txt \
+		--requirement benchmarks/speed/requirements-gpu-check.txt
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir .whl gym==0.26.2
 
 # Pins the versions that are installed now.
 lock:

@@ -36,7 +36,8 @@ def aligned(facts: Mapping[str, object]) -> str:
 
 def _write(text: str, stream: TextIO) -> None:
     try:
-        print(text, file=stream, flush=True)
+        with tqdm.external_write_mode(stream):  # A bar makes way, and is drawn again.
+            print(text, file=stream, flush=True)
     except OSError as error:
         if error.errno not in (errno.EPIPE, errno.EIO):
             raise

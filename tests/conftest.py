@@ -14,8 +14,12 @@ from web_server import WebServer
 from batch_rl import cli
 from batch_rl.data import remote
 
-os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Runs repeat exactly only on a CPU.
-importlib.import_module("batch_rl.backend")  # Before Dopamine imports TensorFlow, noisily.
+ON_GPU = bool(os.environ.get("BATCH_RL_TEST_ON_GPU"))  # For the tests marked `each_backend`.
+if not ON_GPU:
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Runs repeat exactly only on a CPU.
+backend = importlib.import_module(
+    "batch_rl.backend"
+)  # Before Dopamine imports TensorFlow, noisily.
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -35,6 +39,14 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(remote, "SECONDS_BEFORE_RETRIES", (0, 0, 0))
     gin.clear_config()
+
+
+@pytest.fixture
+def device():
+    selected = backend.select_device(0 if ON_GPU else None)
+    assert selected.is_gpu == ON_GPU
+    with selected.as_default():
+        yield selected
 
 
 @pytest.fixture

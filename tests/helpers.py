@@ -76,6 +76,36 @@ def dataset_of(rows, gamma=GAMMA):
     return ReplayDataset(parts, FrameStore.build(parts, lambda *_: None), gamma)
 
 
+class FixedSupply:
+    rotates = False
+
+    def __init__(self, dataset):
+        self.dataset = lambda _iteration, _poll: dataset
+
+
+def small_learner(
+    minq_weight=1.0,
+    pixel_scale=255.0,
+    target_update_period=8000,
+    background=None,
+    shape=(8, 8, 4),
+    num_actions=3,
+    rate=0.01,
+):
+    # Imported late, so that conftest decides how the tensor library starts.
+    from batch_rl.learning import heads, networks, optimizers, penalties, q_learner, torsos
+
+    head = heads.QuantileHead(num_actions, 5, kappa=1.0)
+    return q_learner.QLearner(
+        networks.QNetwork(shape, pixel_scale, torsos.ConvTorso((8, 8, 8), 16), head),
+        (penalties.conservative(minq_weight),),
+        optimizers.Adam(rate, 0.9, 0.999, 1e-4),
+        update_period=4,
+        target_update_period=target_update_period,
+        background=background,
+    )
+
+
 def every_transition(rows):
     dataset = dataset_of(rows)
     return dataset.gather(np.arange(len(dataset)))

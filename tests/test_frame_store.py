@@ -143,7 +143,7 @@ def test_each_iteration_sees_only_its_own_shards():
     rows = rows_of(write_episodes("data", episodes, rows_per_shard=1))
 
     def shards_seen(seed, iterations):
-        rotating = supply.RotatingShards(rows, GAMMA, 2, seed, num_iterations=30)
+        rotating = supply.RotatingShards(rows, GAMMA, 2, num_iterations=30)
         batches = [rotating.dataset(i, lambda: None).sample(99, seed, 0) for i in iterations]
         assert all((b.observation[:, 0, 0, -1] == b.action).all() for b in batches)
         return [set(batch.action.tolist()) for batch in batches]
@@ -152,7 +152,7 @@ def test_each_iteration_sees_only_its_own_shards():
     assert {len(shards) for shards in seen} == {2}
     assert set().union(*seen) == set(range(6))
     assert shards_seen(0, [17, 18]) == seen[17:19]
-    assert shards_seen(1, range(30)) != seen
+    assert shards_seen(1, range(30)) == seen  # So that seeds can share them.
 
 
 def test_a_run_on_rotating_shards_resumes_exactly(train, refusal):

@@ -47,6 +47,7 @@ def job(*files, bindings=(), replay_dir=str(PONG), agent_name=None):
         gin_bindings=bindings,
         agent_name=agent_name,
         seed=0,
+        seeds=None,
         require_gpu=False,
     )
 
@@ -110,7 +111,7 @@ def test_the_last_spelling_of_the_weight_wins(names):
 def test_the_operative_config_gives_the_same_settings():
     bindings = [f"{AGENT}.replay_suffix = '0'", "ConvTorso.filters = [1, 2, 3]"]
     original = job(CONFIG, "configs/short.gin", bindings=bindings)
-    assert job(written("again.gin", _record.operative_config(original))) == original
+    assert job(written("again.gin", _record.operative_config(original, seed=0))) == original
 
 
 def test_a_file_saved_on_windows_reads_the_same():

@@ -4,41 +4,31 @@ import math
 
 import numpy as np
 import pytest
-import tensorflow as tf
+from helpers import small_learner
 
 from batch_rl import backend
+from batch_rl.backend import ops
 from batch_rl.data.batch import Batch
-from batch_rl.learning import losses, penalties
-from batch_rl.learning.arrays import select
+from batch_rl.learning import fast_losses, losses
+from batch_rl.learning.arrays import row, select
 from batch_rl.learning.heads import QuantileHead
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.optimizers import Adam
 from batch_rl.learning.policies import GreedyPolicy
-from batch_rl.learning.q_learner import QLearner
 from batch_rl.learning.torsos import ConvTorso
 
+pytestmark = pytest.mark.each_backend
 SHAPE = (8, 8, 4)
 
 
 def floats(values):
-    return tf.constant(values, tf.float32)
-
-
-def small_learner(minq_weight=1.0, pixel_scale=255.0, target_update_period=8000, background=None):
-    return QLearner(
-        QNetwork(SHAPE, pixel_scale, ConvTorso((8, 8, 8), 16), QuantileHead(3, 5, kappa=1.0)),
-        [penalties.conservative(minq_weight)],
-        Adam(0.01, 0.9, 0.999, 1e-8),
-        update_period=4,
-        target_update_period=target_update_period,
-        background=background,
-    )
+    return ops.convert_to_tensor(np.float32(values))
 
 
 def last_steps(count=4):
-    """Action 1 ends the episode with a reward of 2."""
-    frames = np.random.default_rng(0).integers(200, size=(count, *SHAPE), dtype=np.uint8)
-    ones = np.ones(count, np.float32)
+    """A block of one batch, in which action 1 ends the episode with a reward of 2."""
+    frames = np.random.default_rng(0).integers(200, size=(1, count, *SHAPE), dtype=np.uint8)
+    ones = np.ones((1, count), np.float32)
     return Batch(frames, ones.astype(np.int32), 2 * ones, 0 * ones, frames)
 
 
@@ -61,15 +51,40 @@ def test_quantile_huber(kappa, expected):
     assert float(loss) == pytest.approx(expected)
 
 
-def test_a_fused_loss_passes_on_the_scaled_gradient():
-    fused = backend.fuse_loss(lambda prediction, target: tf.reduce_sum((prediction - target) ** 2))
-    value, gradient = backend.value_and_grad(
-        lambda p: (loss := 5 * fused(p, floats([0, 4])), loss), floats([1, 2])
-    )
-    assert (float(value), gradient.numpy().tolist()) == (25, [10, -20])
+@pytest.mark.parametrize(("count", "kappa"), [(1, 1.0), (23, 0.1), (32, 5.0), (200, 1.0)])
+def test_the_fast_quantile_loss_equals_the_plain_one_with_its_gradient(count, kappa):
+    quantiles, targets = np.random.default_rng(count).normal(30, 2, (2, 3, count))
+    targets[0] = quantiles[0, 0]  # As after an episode's end, and with errors of exactly zero.
+
+    def with_gradient(loss):
+        return backend.value_and_grad(
+            lambda q: (value := 3 * loss(q, floats(targets), kappa), value), floats(quantiles)
+        )
+
+    fast, plain = map(with_gradient, (fast_losses.quantile_huber, losses.quantile_huber))
+    for actual, expected in zip(fast, plain, strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("size", "window", "stride"),
+    [((21, 21), 4, 2), ((84, 9), 8, 4), ((1, 6), 3, 1), ((7, 8), 1, 2)],
+)
+def test_the_gradient_of_a_convolution_equals_the_librarys(size, window, stride):
+    rng = np.random.default_rng(0)
+    arguments = [floats(rng.normal(size=s)) for s in ((2, *size, 3), (window, window, 3, 5))]
+
+    def gradients(conv):
+        return backend.value_and_grad(lambda a: (ops.sum(ops.sin(conv(*a))), 0), arguments)[1]
+
+    ours = gradients(lambda inputs, kernel: backend.conv(inputs, kernel, stride))
+    theirs = gradients(lambda inputs, kernel: ops.conv(inputs, kernel, stride, "same"))
+    for actual, expected in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-3)
 
 
 def test_adam_equals_tensorflow_1s():
+    tf = pytest.importorskip("tensorflow")
     rng = np.random.default_rng(0)
     settings = {"learning_rate": 0.01, "beta1": 0.8, "beta2": 0.99, "epsilon": 0.003}
     ours, theirs = Adam(**settings), tf.compat.v1.train.AdamOptimizer(**settings)
@@ -78,7 +93,7 @@ def test_adam_equals_tensorflow_1s():
     for step in range(1, 30):
         gradient = floats(rng.normal(size=20) * np.logspace(-5, 0, 20))
         weights, moments = ours.apply(weights, {"w": gradient}, moments, step)
-        theirs.apply_gradients([(gradient, variable)])
+        theirs.apply_gradients([(tf.constant(np.asarray(gradient)), variable)])
     np.testing.assert_allclose(weights["w"], variable, rtol=1e-4)
 
 
@@ -91,6 +106,7 @@ def test_the_learning_rate_halves_in_each_half_life():
 
 
 def test_initial_weights_are_spread_as_dopamines():
+    tf = pytest.importorskip("tensorflow")
     network = QNetwork((84, 84, 4), 255.0, ConvTorso((32, 64, 64), 512), QuantileHead(6, 200, 1.0))
     theirs = tf.compat.v1.variance_scaling_initializer(3**-0.5, "fan_in", "uniform", seed=0)
     for name, weight in network.init(np.random.default_rng(0)).items():
@@ -111,6 +127,8 @@ def test_the_target_is_copied_once_a_period_of_agent_steps(period, expected):
             for name, weight in select("online", state).items():
                 np.testing.assert_array_equal(state[f"target/{name}"], weight)
     assert copied_after == list(expected)
+    for step in range(copied_after[-1]):
+        assert step + learner.longest_block(step) == min(n for n in copied_after if n > step)
 
 
 def test_training_finds_the_reward_and_the_penalty_lowers_unseen_actions():
@@ -121,7 +139,7 @@ def test_training_finds_the_reward_and_the_penalty_lowers_unseen_actions():
         for _ in range(300):
             state, _ = update(state, batch)
         policy = GreedyPolicy(learner.network.describe(), state)
-        q_values[weight] = policy.q_values(batch.observation)
+        q_values[weight] = policy.q_values(row(batch, 0).observation)
         assert q_values[weight][:, 1] == pytest.approx(2, abs=0.05)
     assert (q_values[1.0][:, [0, 2]] < q_values[0.0][:, [0, 2]] - 2).all()
 
@@ -129,7 +147,7 @@ def test_training_finds_the_reward_and_the_penalty_lowers_unseen_actions():
 def test_the_policy_applies_the_background_and_the_scale():
     background = np.arange(64, dtype=np.uint8).reshape(8, 8)
     plain, shifted = small_learner(), small_learner(pixel_scale=510.0, background=background)
-    frames = last_steps().observation // 4
+    frames = last_steps().observation[0] // 4
     expected = GreedyPolicy(plain.network.describe(), plain.init(0)).q_values(frames)
     policy = GreedyPolicy(shifted.network.describe(), shifted.init(0))
     assert policy.q_values(2 * frames + background[..., None]) == pytest.approx(expected)

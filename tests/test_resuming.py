@@ -112,7 +112,7 @@ def test_other_data_is_refused_with_each_difference(train, refusal, pong_logs):
     ],
 )
 def test_a_damaged_run_is_refused(train, refusal, damage, expected):
-    train(*tiny_flags(RUN))
+    train(*tiny_flags(RUN, {"FixedReplayRunner.checkpoints_to_keep": 1}))
     damage()
     assert expected in refusal(*tiny_flags(RUN))
 

@@ -3,6 +3,7 @@
 import json
 import math
 import pickle
+import platform
 from pathlib import Path
 
 import gin
@@ -105,6 +106,7 @@ def test_each_run_without_a_base_dir_gets_a_folder_and_seeds_differ(train):
         {"FixedReplayQuantileAgent.kappa": 0.01},
         {"FixedReplayQuantileAgent.update_horizon": 3},
         {"FixedReplayQuantileAgent.subtract_background": True},
+        {"FixedReplayQuantileAgent.precision": "bfloat16"},
         {"WrappedFixedReplayBuffer.replay_capacity": 500},
     ],
     ids=str,
@@ -139,6 +141,16 @@ def test_the_protocol_reaches_the_emulators(train, monkeypatch, sticky, probabil
     assert first.options["repeat_action_probability"] == probability
     assert min(np.bincount(first.actions, minlength=6)) > len(first.actions) / 12
     assert first.actions != second.actions  # Each iteration has its own generator.
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="The flags are x86's.")
+@pytest.mark.parametrize(("flags", "warns"), [("avx2 avx512f", True), ("avx2 avx512_bf16", False)])
+def test_bfloat16_gets_a_warning_on_a_processor_without_it(train, monkeypatch, flags, warns):
+    Path("cpuinfo").write_text(f"flags\t: {flags}\n")
+    monkeypatch.setattr("batch_rl.backend._tensorflow._CPU_INFO", Path("cpuinfo"))
+    result = train(*tiny_flags(RUN, {"FixedReplayQuantileAgent.precision": "bfloat16"}))
+    assert "in bfloat16 on CPU" in result.out
+    assert ("'float32' would train faster" in result.err) == warns
 
 
 def test_python_trains_as_the_command_does(train):

@@ -1,43 +1,31 @@
 """The TensorFlow back end."""
 
 import contextlib
-import dataclasses
+import contextvars
+import functools
 import os
 import platform
-import sys
 from collections.abc import Callable, Iterator
-from typing import Any, ParamSpec, TypeAlias, TypeVar, cast
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar, cast
 
-from batch_rl import _allocation
-from batch_rl._errors import BatchRLError
+import numpy as np
 
-Tensor: TypeAlias = Any
+from batch_rl import _allocation, _quiet
+from batch_rl.backend._devices import Device, Tensor, describe_cpu
+
+TITLE = "TensorFlow"
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-
-
-@contextlib.contextmanager
-def _without_start_up_banners() -> Iterator[None]:
-    """TensorFlow writes its first lines from C++, before it reads its log level."""
-    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0":
-        yield
-        return
-    sys.stderr.flush()
-    stderr = os.dup(2)
-    try:
-        with open(os.devnull, "wb") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        yield
-    finally:
-        os.dup2(stderr, 2)
-        os.close(stderr)
-
+_CPU_INFO = Path("/proc/cpuinfo")
+_BFLOAT16_INSTRUCTIONS = {"avx512_bf16", "amx_bf16", "bf16"}  # The last is Arm's.
+_EMULATES_BFLOAT16 = contextvars.ContextVar("emulates_bfloat16", default=False)
 
 if platform.machine() == "x86_64":
     # By itself TensorFlow turns oneDNN on only for the newest processors. Older ones gain too.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
-with _without_start_up_banners():
+with _quiet.start_up():
     import tensorflow as tf
     from keras import ops as ops
 
@@ -51,26 +39,35 @@ with _without_start_up_banners():
     # By default, recent GPUs multiply float32 with a 10-bit mantissa.
     tf.config.experimental.enable_tensor_float_32_execution(False)
 
+# `tf.vectorized_map` would only loop over convolutions whose kernels differ.
+vectorize: Callable[..., Callable[..., Any]] | None = None
 
-@dataclasses.dataclass(frozen=True)
-class Device:
-    name: str
-    description: str
 
-    @property
-    def is_gpu(self) -> bool:
-        return self.name.startswith("/gpu")
+class _TensorFlowDevice(Device):
+    def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return fuse(function) if self.is_gpu else compile(function)
 
     @contextlib.contextmanager
-    def as_default(self) -> Iterator[None]:
+    def _scope(self) -> Iterator[None]:
+        before = _EMULATES_BFLOAT16.set(not self.has_fast_bfloat16)
         try:
             with tf.device(self.name):
                 yield
-        except (MemoryError, tf.errors.ResourceExhaustedError) as error:
-            raise BatchRLError(
-                f"Out of memory on {self.name}. Use a smaller batch or network, or stop the "
-                "other jobs there."
-            ) from error
+        finally:
+            _EMULATES_BFLOAT16.reset(before)
+
+    def _put(self, array: np.ndarray) -> Tensor:
+        return tf.identity(array)
+
+    def _allocate(self, num_bytes: int) -> None:
+        float(tf.zeros(num_bytes // 4 + 1)[0])
+
+    def _is_out_of_memory(self, error: Exception) -> bool:
+        # The latter is how a copy to a full GPU fails.
+        return isinstance(error, MemoryError | tf.errors.ResourceExhaustedError) or (
+            isinstance(error, tf.errors.InternalError)
+            and "Dst tensor is not initialized" in str(error)
+        )
 
 
 def select_device(gpu_index: int | None) -> Device:
@@ -78,9 +75,34 @@ def select_device(gpu_index: int | None) -> Device:
     gpus = tf.config.get_visible_devices("GPU")
     if gpu_index is None or gpu_index >= len(gpus):
         threads = tf.config.threading.get_intra_op_parallelism_threads() or _allocation.cores()
-        return Device("/cpu:0", f"CPU, {threads} thread{'s' * (threads > 1)}")
-    model = tf.config.experimental.get_device_details(gpus[gpu_index]).get("device_name", "unnamed")
-    return Device(f"/gpu:{gpu_index}", f"GPU {gpu_index}, {model}")
+        features = _CPU_INFO.read_text().split() if _CPU_INFO.exists() else []
+        has_one_dnn = os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
+        has_bfloat16 = has_one_dnn and not _BFLOAT16_INSTRUCTIONS.isdisjoint(features)
+        return _TensorFlowDevice("/cpu:0", describe_cpu(threads), False, has_bfloat16)
+    details = tf.config.experimental.get_device_details(gpus[gpu_index])
+    description = f"GPU {gpu_index}, {details.get('device_name', 'unnamed')}"
+    has_bfloat16 = details.get("compute_capability", (8, 0)) >= (8, 0)
+    return _TensorFlowDevice(f"/gpu:{gpu_index}", description, True, has_bfloat16)
+
+
+def conv(inputs: Tensor, kernel: Tensor, stride: int) -> Tensor:
+    """In two dimensions, with channels last and SAME padding."""
+    same = functools.partial(ops.conv, strides=stride, padding="same", data_format="channels_last")
+    return _product(same, inputs, kernel)
+
+
+def matmul(inputs: Tensor, kernel: Tensor) -> Tensor:
+    return _product(ops.matmul, inputs, kernel)
+
+
+def _product(multiply: Callable[[Tensor, Tensor], Tensor], left: Tensor, right: Tensor) -> Tensor:
+    """Without bfloat16 instructions, TensorFlow's own kernels take hundreds of times as long.
+
+    Summing in float32 and rounding the result is also what those instructions do.
+    """
+    if left.dtype != tf.bfloat16 or not _EMULATES_BFLOAT16.get():
+        return multiply(left, right)
+    return tf.cast(multiply(tf.cast(left, tf.float32), tf.cast(right, tf.float32)), tf.bfloat16)
 
 
 def value_and_grad(
@@ -96,10 +118,10 @@ def value_and_grad(
 def compile(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Compiles a pure function of tensors to a graph.
 
-    Not with XLA: on a CPU its convolutions are slower than oneDNN's. `fuse` and `fuse_loss`
-    mark the parts where XLA wins.
+    Not with XLA: on a CPU its convolutions are slower than oneDNN's. `fuse` marks the parts
+    where XLA wins.
     """
-    graph = tf.function(function, autograph=False, reduce_retracing=True)
+    graph = tf.function(function, autograph=False)
     return cast(Callable[_Arguments, _Result], graph)
 
 
@@ -107,20 +129,3 @@ def fuse(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Resul
     """Runs element-wise arithmetic in one pass over memory."""
     fused = tf.function(function, autograph=False, jit_compile=True)
     return cast(Callable[_Arguments, _Result], fused)
-
-
-def fuse_loss(loss: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
-    """Fuses a scalar `loss(prediction, target)` with its gradient. The target gets none.
-
-    Differentiating through `fuse` would write every intermediate array to memory.
-    """
-
-    @fuse
-    def loss_and_gradient(prediction: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        return value_and_grad(lambda p: (value := loss(p, target), value), prediction)
-
-    def fused(prediction: Tensor, target: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:
-        value, gradient = loss_and_gradient(prediction, target)
-        return value, lambda upstream: (upstream * gradient, None)
-
-    return cast(Callable[[Tensor, Tensor], Tensor], tf.custom_gradient(fused))

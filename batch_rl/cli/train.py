@@ -38,10 +38,17 @@ def define_flags(values: flags.FlagValues) -> None:
     )
     flags.DEFINE_integer(
         "seed",
-        0,
+        None,
         "Decides the initial weights, the batches and the evaluations. Default: 0.",
         lower_bound=0,
         flag_values=values,
+    )
+    flags.DEFINE_list(
+        "seeds",
+        None,
+        "Trains several seeds, such as 1,2,3, over one copy of the data. Each is an ordinary run "
+        "in <base_dir>/seed_<n>.",
+        values,
     )
     flags.DEFINE_boolean("require_gpu", False, "Stop if there is no GPU to train on.", values)
     flags.DEFINE_string(

@@ -16,7 +16,7 @@ class ReplayDataset:
     """Numbers the transitions of all parts from 0 to `len(dataset) - 1`."""
 
     def __init__(self, parts: Sequence[Part], store: FrameStore, gamma: float) -> None:
-        self._store, self._horizon = store, parts[0].horizon
+        self.store, self._horizon = store, parts[0].horizon
         self._action = np.concatenate([part.columns.action for part in parts])
         self._reward = np.concatenate([part.columns.reward for part in parts])
         self._terminal = np.concatenate([part.columns.terminal for part in parts])
@@ -27,27 +27,35 @@ class ReplayDataset:
         return len(self._start_rows)
 
     def sample(self, batch_size: int, seed: int, update: int) -> Batch:
-        """Uniform, and the same for the same seed and update."""
+        return self.gather(self.draw(batch_size, seed, update))
+
+    def draw(self, batch_size: int, seed: int, update: int) -> np.ndarray:
+        """Uniform indices, the same for the same seed and update."""
         rng = _seeding.generator(seed, _seeding.Purpose.BATCH, update)
-        return self.gather(rng.integers(len(self), size=batch_size))
+        return rng.integers(len(self), size=batch_size)
 
     def gather(self, indices: np.ndarray) -> Batch:
+        batch = self.locate(indices)
+        stacks, next_stacks = self.store.stacks(batch.observation, batch.next_observation)
+        return batch._replace(observation=stacks, next_observation=next_stacks)
+
+    def locate(self, indices: np.ndarray) -> Batch:
+        """A batch with, for each observation, the store's row of its newest frame."""
         rows = self._start_rows[indices]
         window = rows[:, None] + np.arange(self._horizon)
         terminal = self._terminal[window]
         has_ended = terminal.any(axis=1)
         num_steps = np.where(has_ended, terminal.argmax(axis=1) + 1, self._horizon)
         is_in_episode = np.arange(self._horizon) < num_steps[:, None]
-        observation, next_observation = self._store.stacks(rows, rows + num_steps)
         return Batch(
-            observation=observation,
+            observation=rows.astype(np.int32),
             action=self._action[rows],
             reward=(self._reward[window] * self._gamma_powers[:-1] * is_in_episode).sum(axis=1),
             discount=self._gamma_powers[-1] * ~has_ended,
-            next_observation=next_observation,
+            next_observation=(rows + num_steps).astype(np.int32),
         )
 
     def median_frame(self) -> np.ndarray:
         """Each pixel's median over evenly spaced frames: the game's background."""
         rows = self._start_rows[:: max(1, len(self) // _FRAMES_FOR_MEDIAN)]
-        return np.asarray(np.median(self._store.frames(rows), axis=0), np.float32)
+        return np.asarray(np.median(self.store.frames(rows), axis=0), np.float32)

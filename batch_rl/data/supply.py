@@ -19,6 +19,8 @@ _SECONDS_BETWEEN_POLLS = 0.2
 
 
 class AllRows:
+    rotates = False
+
     def __init__(self, selection: Selection, gamma: float, cache_dir: Path) -> None:
         parts = with_transitions(selection)
         store = frame_cache.load(parts, cache_dir)
@@ -32,14 +34,17 @@ class AllRows:
 class RotatingShards:
     """As in the original, each iteration trains on `num_buffers` shards drawn at random.
 
-    The draw depends only on the seed and the iteration. The next one loads during training.
+    The draw depends only on the iteration, so that seeds can share it. The next one loads during
+    training.
     """
 
+    rotates = True
+
     def __init__(
-        self, selection: Selection, gamma: float, num_buffers: int, seed: int, num_iterations: int
+        self, selection: Selection, gamma: float, num_buffers: int, num_iterations: int
     ) -> None:
         self._parts = with_transitions(selection)
-        self._gamma, self._num_buffers, self._seed = gamma, num_buffers, seed
+        self._gamma, self._num_buffers = gamma, num_buffers
         self._num_iterations = num_iterations
         self._forecast = memory.Forecast(self._parts, num_buffers)
         self._forecast.refuse_early()
@@ -50,7 +55,7 @@ class RotatingShards:
 
     def dataset(self, iteration: int, poll: Callable[[], None]) -> ReplayDataset:
         """Calls `poll` while it waits. The caller must have let go of the dataset before."""
-        self._loads.pop(iteration - 1, None)
+        self._loads = {number: load for number, load in self._loads.items() if number >= iteration}
         dataset = self._load(iteration).wait(poll)
         if iteration + 1 < self._num_iterations:
             self._load(iteration + 1)
@@ -58,7 +63,7 @@ class RotatingShards:
 
     def _load(self, iteration: int) -> "_Load":
         if iteration not in self._loads:
-            rng = _seeding.generator(self._seed, _seeding.Purpose.SHARDS, iteration)
+            rng = _seeding.generator(0, _seeding.Purpose.SHARDS, iteration)
             drawn = sorted(rng.choice(len(self._parts), self._num_buffers, replace=False))
             parts = [self._parts[i] for i in drawn]
             self._loads[iteration] = _Load(parts, self._gamma, self._forecast)

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import re
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +42,11 @@ def paths(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*.npz") if _FILE_NAME.fullmatch(path.name))
 
 
-def save(folder: Path, checkpoint: Checkpoint, keep: int) -> None:
-    """Writes a checkpoint, and only then removes all but the newest `keep`."""
+def path_at(folder: Path, updates: int) -> Path:
+    return folder / f"ckpt_{updates:010d}.npz"
+
+
+def save(folder: Path, checkpoint: Checkpoint) -> None:
     metadata = {
         "format_version": FORMAT_VERSION,
         "position": dataclasses.asdict(checkpoint.position),
@@ -51,10 +55,15 @@ def save(folder: Path, checkpoint: Checkpoint, keep: int) -> None:
     }
     members: dict[str, Any] = {_METADATA: json.dumps(metadata).encode(), **checkpoint.state}
     folder.mkdir(exist_ok=True)
-    with _files.atomic_write(folder / f"ckpt_{checkpoint.position.updates:010d}.npz") as file:
+    with _files.atomic_write(path_at(folder, checkpoint.position.updates)) as file:
         np.savez(file, allow_pickle=False, **members)
-    left_by_kills = list(folder.glob(".ckpt_*.partial"))
-    for path in paths(folder)[:-keep] + left_by_kills:
+
+
+def prune(folder: Path, keep: int, spared_updates: Iterable[int]) -> None:
+    """Removes all but the newest `keep` and the spared."""
+    old = set(paths(folder)[:-keep]) - {path_at(folder, updates) for updates in spared_updates}
+    left_by_kills = folder.glob(".ckpt_*.partial")
+    for path in [*old, *left_by_kills]:
         path.unlink()
 
 
@@ -68,5 +77,5 @@ def load(path: Path) -> Checkpoint:
         return Checkpoint(state, position, metadata["policy"], metadata["demo"])
     except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
         has_earlier = path in paths(path.parent)[1:]
-        advice = "Move it away to resume from the one before." if has_earlier else "None is older."
+        advice = "Move it and any newer away, to go back." if has_earlier else "None is older."
         raise BatchRLError(f"The checkpoint {path} is damaged ({error}). {advice}") from error

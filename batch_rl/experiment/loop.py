@@ -1,194 +1,130 @@
 """The iteration loop: train, checkpoint, evaluate that checkpoint, write its line.
 
-A line is made from its checkpoint alone, so a run that is killed between the two
-writes the same line when it resumes.
+A run that is killed between the checkpoint and the line writes the same line when it resumes.
+Several seeds go through it in step. One that is behind first catches up, and one that diverges
+leaves the others to go on.
 """
 
+import contextlib
 import dataclasses
-import math
-import statistics
 import time
-from collections.abc import Callable, Mapping
-from typing import Any, NoReturn, Protocol
+from collections.abc import Callable, Generator, Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 
-from batch_rl import _console, _seeding
+from batch_rl import _console
 from batch_rl._errors import BatchRLError
-from batch_rl.envs.evaluation import Evaluation
-from batch_rl.experiment import checkpoints
-from batch_rl.experiment.checkpoints import Checkpoint, Position
+from batch_rl.experiment.checkpoints import Checkpoint
+from batch_rl.experiment.evaluator import Evaluator
 from batch_rl.experiment.interrupts import Interrupted, StopRequests
-from batch_rl.experiment.metrics import Line, MetricsLog
 from batch_rl.experiment.resuming import Start
-from batch_rl.experiment.run_folder import RunFolder
-from batch_rl.learning.policies import GreedyPolicy
-
-_SECONDS_PER_CALL = 0.25  # How long the trainer runs between looks at signals and the clock.
+from batch_rl.experiment.run import Run
+from batch_rl.experiment.schedule import Schedule
+from batch_rl.experiment.trainer import Block
 
 
 class Trainer(Protocol):
-    def restore(self, state: Mapping[str, np.ndarray]) -> None: ...
+    def start(self, seed: int, saved: Mapping[str, np.ndarray] | None) -> None: ...
 
-    def snapshot(self) -> dict[str, np.ndarray]: ...
+    def snapshot(self, seed: int) -> dict[str, np.ndarray]: ...
 
     def begin_iteration(self, iteration: int, poll: Callable[[], None]) -> None: ...
 
-    def advance(self, start: int, stop: int) -> list[dict[str, float]]: ...
-
-
-@dataclasses.dataclass(frozen=True)
-class Schedule:
-    num_iterations: int
-    updates_through: Callable[[int], int]  # The cumulative updates at an iteration's end.
-    evaluation_interval: int
-    checkpoint_seconds: float
-    checkpoints_to_keep: int
-
-    def evaluates(self, iteration: int) -> bool:
-        number = iteration + 1
-        return number % self.evaluation_interval == 0 or number == self.num_iterations
+    def advance(
+        self, seeds: Sequence[int], start: int, stop: int
+    ) -> Generator[list[list[Block]], None, None]: ...
 
 
 @dataclasses.dataclass
 class IterationLoop:
-    folder: RunFolder
-    log: MetricsLog
+    runs: Sequence[Run]
     trainer: Trainer
+    evaluator: Evaluator
     schedule: Schedule
-    evaluation: Evaluation | None
-    policy: dict[str, Any]  # The description that `GreedyPolicy` takes.
-    seed: int
-    demo: bool
+    overlap_evaluation: bool  # With the next iteration's training.
+    resume_flag: str
 
-    _position: Position = dataclasses.field(init=False, default_factory=Position)
-    _saved_updates: int = dataclasses.field(init=False, default=0)
     _stop: StopRequests = dataclasses.field(init=False, default_factory=StopRequests)
 
-    def run(self, start: Start) -> None:
-        self._resume(start)
-        with self._stop:
-            for iteration in range(len(self.log.lines), self.schedule.num_iterations):
-                if self._position.iteration < iteration:
-                    self._position = Position(self._position.updates, iteration)
-                label = f"Iteration {iteration + 1}/{self.schedule.num_iterations}"
-                label += " (demo)" * self.demo
-                self._train(label, until=self.schedule.updates_through(iteration))
-                self._save()
-                line = self._training_line() | self._evaluate(label)
-                self.log.append(line | {"demo": self.demo})
-                _console.report(f"{label}: {_summary(line)}")
+    def run(self, starts: Sequence[Start]) -> None:
+        with self._stop, self.evaluator:
+            for run, start in zip(self.runs, starts, strict=True):
+                self.trainer.start(run.seed, start.checkpoint.state if start.checkpoint else None)
+                run.resume(start)
+                for checkpoint in start.without_lines:
+                    self.evaluator.submit(run, checkpoint)
+            while training := [run for run in self.runs if run.is_training]:
+                if not self.overlap_evaluation:
+                    self.evaluator.write_all(self._stop_if_asked)
                 self._stop_if_asked()
+                self._advance_the_hindmost(training)
+            self.evaluator.write_all(self._stop_if_asked)
+        if self._failures:
+            raise BatchRLError("\n".join(self._failures))
 
-    def _resume(self, start: Start) -> None:
-        if start.checkpoint:
-            self.trainer.restore(start.checkpoint.state)
-            self._position = start.checkpoint.position
-            self._saved_updates = self._position.updates
-        self.log.rewrite(start.lines)
+    @property
+    def _failures(self) -> list[str]:
+        return [run.failure for run in self.runs if run.failure]
 
-        if len(self.log.lines) >= self.schedule.num_iterations:
-            _console.report(
-                f"This run has finished {len(self.log.lines)} iteration(s). "
-                "To go on, raise FixedReplayRunner.num_iterations."
-            )
-        elif start.checkpoint:
-            _console.report(f"Resuming from update {self._saved_updates:,}.")
+    def _advance_the_hindmost(self, training: Sequence[Run]) -> None:
+        """As far as the iteration's end, or the next run ahead."""
+        least, *ahead = sorted({run.position.updates for run in training})
+        group = [run for run in training if run.position.updates == least]
+        end = self.schedule.updates_through(group[0].position.iteration)
+        self._train(group, until=min([end, *ahead]))
 
-    def _train(self, label: str, until: int) -> None:
-        position = self._position
-        if position.updates < until:
-            self.trainer.begin_iteration(position.iteration, self._stop_if_asked)
-        total = position.iteration_updates + until - position.updates
+        ended = [(run, self._save(run)) for run in group if run.position.updates == end]
+        if any(run.failure for run in group) and any(run.is_training for run in self.runs):
+            _console.warn(" ".join(filter(None, (run.failure for run in group))))
+        if ended:  # Evaluation falls at most an iteration behind.
+            self.evaluator.write_all(self._stop_if_asked)
+        for run, checkpoint in ended:
+            if checkpoint:
+                run.leave_iteration_if_trained()
+                self.evaluator.submit(run, checkpoint)
+
+    def _train(self, group: Sequence[Run], until: int) -> None:
+        """Returns early if a run diverges."""
+        position, seeds = group[0].position, [run.seed for run in group]
+        self.trainer.begin_iteration(position.iteration, self._stop_if_asked)
+        done = position.iteration_updates
+        total = done + self.schedule.updates_through(position.iteration) - position.updates
+        label = group[0].label(position.iteration)
+        label += f", {len(seeds)} of {len(self.runs)} seeds" * (len(self.runs) > 1)
         next_save = time.monotonic() + self.schedule.checkpoint_seconds
-        per_call = 1
-        with _console.progress(label, total, "updates", position.iteration_updates) as advance:
-            while position.updates < until:
+        with (
+            _console.progress(label, total, "updates", done) as advance,
+            contextlib.closing(self.trainer.advance(seeds, position.updates, until)) as calls,
+        ):
+            began = time.perf_counter()
+            for blocks_by_seed in calls:
+                for run, blocks in zip(group, blocks_by_seed, strict=True):
+                    run.count(blocks, seconds=time.perf_counter() - began)
+                advance(sum(block.num_updates for block in blocks_by_seed[0]))
+                self.evaluator.write_finished()
                 self._stop_if_asked()
                 if time.monotonic() >= next_save:
-                    self._save()
+                    self._save_all()
                     next_save = time.monotonic() + self.schedule.checkpoint_seconds
+                if any(run.failure for run in group):
+                    return
+                began = time.perf_counter()
 
-                count = min(per_call, until - position.updates)
-                started = time.perf_counter()
-                for metrics in self.trainer.advance(position.updates, position.updates + count):
-                    self._count_update(metrics)
-                seconds = time.perf_counter() - started
-                position.iteration_seconds += seconds
-                per_call = max(1, int(count * _SECONDS_PER_CALL / seconds))
-                advance(count)
+    def _save(self, run: Run) -> Checkpoint | None:
+        return run.save(self.trainer.snapshot(run.seed))
 
-    def _count_update(self, metrics: Mapping[str, float]) -> None:
-        """Sums one update at a time, so that the sums do not depend on how calls were split."""
-        position = self._position
-        position.updates += 1
-        position.iteration_updates += 1
-        for name, value in metrics.items():
-            if not math.isfinite(value):
-                self._diverged(f"{name} is {value}")
-            position.metric_sums[name] = position.metric_sums.get(name, 0.0) + value
-
-    def _save(self) -> None:
-        if self._position.updates == self._saved_updates:
-            return
-        state = self.trainer.snapshot()
-        for name, array in state.items():
-            if not np.isfinite(array).all():  # The loss would show it only an update later.
-                self._diverged(f"{name} is not finite")
-        checkpoint = Checkpoint(state, self._position, self.policy, self.demo)
-        checkpoints.save(self.folder.checkpoints, checkpoint, self.schedule.checkpoints_to_keep)
-        self._saved_updates = self._position.updates
-
-    def _training_line(self) -> Line:
-        position = self._position
-        count = position.iteration_updates
-        return {
-            "iteration": position.iteration,
-            "updates": position.updates,
-            "updates_per_second": count / position.iteration_seconds,
-            **{name: total / count for name, total in position.metric_sums.items()},
-        }
-
-    def _evaluate(self, label: str) -> Line:
-        iteration = self._position.iteration
-        if self.evaluation is None or not self.schedule.evaluates(iteration):
-            return {}
-        policy = GreedyPolicy(self.policy, self.trainer.snapshot())
-        rng = _seeding.generator(self.seed, _seeding.Purpose.EVALUATION, iteration)
-        with _console.progress(f"{label}, evaluating", self.evaluation.min_steps, "steps") as bar:
-
-            def on_steps(count: int) -> None:
-                self._stop_if_asked()
-                bar(count)
-
-            scores = self.evaluation.run(policy.act, rng, on_steps)
-        return {
-            "eval_average_return": statistics.fmean(scores.returns),
-            "eval_episode_returns": scores.returns,
-            "eval_episode_lengths": scores.lengths,
-        }
+    def _save_all(self) -> None:
+        for run in self.runs:
+            self._save(run)
 
     def _stop_if_asked(self) -> None:
         if received := self._stop.received:
-            self._save()
-            raise Interrupted(
-                f"Stopped by {received.name} at update {self._saved_updates:,}, with nothing lost. "
-                f"To resume, run the same command with {self.folder.as_flag()}",
-                received,
-            )
-
-    def _diverged(self, symptom: str) -> NoReturn:
-        saved = checkpoints.paths(self.folder.checkpoints)
-        raise BatchRLError(
-            f"Training diverged at update {self._position.updates:,}: {symptom}. "
-            + (f"The last good checkpoint is {saved[-1]}." if saved else "Nothing was saved.")
-            + " Try a lower learning rate, in a new --base_dir."
-        )
-
-
-def _summary(line: Line) -> str:
-    parts = [f"{line['updates']:,} updates ({line['updates_per_second']:.1f}/s)"]
-    parts += [f"{k} {v:.4g}" for k, v in line.items() if k.endswith("_loss") or k == "dataset_q"]
-    if returns := line.get("eval_episode_returns"):
-        parts.append(f"return {line['eval_average_return']:.1f} ({len(returns)} episodes)")
-    return ", ".join(parts)
+            self._save_all()
+            lines = self._failures
+            if sound := [run.saved_updates for run in self.runs if not run.failure]:
+                lines.append(
+                    f"Stopped by {received.name} at update {min(sound):,}, with nothing lost. "
+                    f"To resume, run the same command with {self.resume_flag}"
+                )
+            raise Interrupted("\n".join(lines), received)

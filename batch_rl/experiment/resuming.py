@@ -13,23 +13,28 @@ from batch_rl.experiment.run_folder import RunFolder
 class Start:
     checkpoint: checkpoints.Checkpoint | None
     lines: list[metrics.Line]  # Those that the checkpoint vouches for.
+    without_lines: list[checkpoints.Checkpoint]  # Of iterations that are trained but unwritten.
 
 
 def find_start(folder: RunFolder, updates_through: Callable[[int], int]) -> Start:
     saved = checkpoints.paths(folder.checkpoints)
     if not saved:
-        return Start(None, [])
+        return Start(None, [], [])
     checkpoint, lines = checkpoints.load(saved[-1]), metrics.read(folder.metrics)
     iteration = checkpoint.position.iteration
-    if len(lines) < iteration:
+    num_trained = iteration + (checkpoint.position.updates == updates_through(iteration))
+    unwritten = [
+        checkpoints.path_at(folder.checkpoints, updates_through(trained))
+        for trained in range(len(lines), num_trained)
+    ]
+    if not set(unwritten) <= set(saved):
         raise BatchRLError(
             f"{folder.metrics} has {len(lines)} lines, but the newest checkpoint follows "
             f"{iteration} finished iterations. Restore the file, or choose another --base_dir."
         )
-    num_trained = iteration + (checkpoint.position.updates == updates_through(iteration))
     if len(lines) > num_trained:
         _console.warn(
             f"the newest checkpoint is older than the last {len(lines) - num_trained} line(s) "
             f"of {folder.metrics}; those iterations are run and written again."
         )
-    return Start(checkpoint, lines[:num_trained])
+    return Start(checkpoint, lines[:num_trained], list(map(checkpoints.load, unwritten)))

@@ -6,7 +6,7 @@ import itertools
 import json
 import shlex
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from batch_rl._errors import BatchRLError
 from batch_rl.experiment import checkpoints
 
 FORMAT_VERSION = 1
+_RECORD = "run.json"
 _MOST_DIFFERENCES_SHOWN = 12
 _SIGNS_OF_A_RUN = ("checkpoints/*", "logs/log_*", "metrics.jsonl")
 
@@ -33,10 +34,7 @@ class RunFolder:
 
     @property
     def _record_path(self) -> Path:
-        return self.path / "run.json"
-
-    def as_flag(self) -> str:
-        return f"--base_dir={shlex.quote(str(self.path))}"
+        return self.path / _RECORD
 
     def record_to_resume(self) -> dict[str, Any] | None:
         """`run.json`, or None if the folder has no progress that a fresh start would lose."""
@@ -80,6 +78,30 @@ class RunFolder:
         )
 
 
+def as_flag(base_dir: Path) -> str:
+    return f"--base_dir={shlex.quote(str(base_dir))}"
+
+
+def paths_by_seed(base_dir: Path, seeds: int | Sequence[int]) -> dict[int, Path]:
+    """One seed runs in `base_dir` itself. Those of a list get a folder each."""
+    if base_dir.exists() and not base_dir.is_dir():
+        raise BatchRLError(f"The run folder {base_dir} is a file, not a folder.")
+    if isinstance(seeds, int):
+        found = min(base_dir.glob(f"seed_*/{_RECORD}"), default=None)
+        if found and not (base_dir / _RECORD).exists():
+            raise BatchRLError(
+                f"{base_dir} holds the runs of --seeds. Pass that flag, or resume one run with its "
+                f"--seed and its own folder, such as {as_flag(found.parent)}"
+            )
+        return {seeds: base_dir}
+    if checkpoints.paths(RunFolder(base_dir).checkpoints):
+        raise BatchRLError(
+            f"{base_dir} is the folder of one run. Resume it with --seed, or give --seeds another "
+            "--base_dir."
+        )
+    return {seed: base_dir / f"seed_{seed}" for seed in seeds}
+
+
 def create_under(parent: Path, name: str) -> Path:
     """Makes a new folder, also when several jobs start in the same second."""
     stem = f"{name}_{time.strftime('%Y%m%d-%H%M%S')}"
@@ -96,8 +118,6 @@ def create_under(parent: Path, name: str) -> Path:
 @contextlib.contextmanager
 def claim(path: Path) -> Iterator[RunFolder]:
     """Makes this process the folder's only writer. The system frees a dead one's claim."""
-    if path.exists() and not path.is_dir():
-        raise BatchRLError(f"The run folder {path} is a file, not a folder.")
     path.mkdir(parents=True, exist_ok=True)
     try:
         lock = _files.lock(path / ".lock", wait=False)

@@ -1,55 +1,185 @@
-"""Advances a learner's state. Offline, that means updates on batches from a fixed dataset."""
+"""Advances learners' states. Offline, that means updates on batches from a fixed dataset.
 
-from collections.abc import Callable, Mapping
-from typing import Protocol
+Updates come in blocks of a few, and a compiled call runs many blocks. Where a block begins depends
+only on the run's settings, and metrics are summed by block. So no number depends on how the clock
+grouped blocks into calls, or on where a run was stopped.
+"""
+
+import functools
+import time
+from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from batch_rl import backend
-from batch_rl.backend import ops
+from batch_rl import _background, _console, backend
+from batch_rl.backend import Device, Tensor, ops
 from batch_rl.data.batch import Batch
-from batch_rl.learning.arrays import Arrays
+from batch_rl.data.dataset import ReplayDataset
+from batch_rl.data.tiles import Grid
+from batch_rl.experiment import feed
+from batch_rl.experiment.feed import Feed
+from batch_rl.learning.arrays import Arrays, row
 
-
-class Dataset(Protocol):
-    def sample(self, batch_size: int, seed: int, update: int) -> Batch: ...
+_MOST_UPDATES_IN_BLOCK = 10
+_MOST_ROWS_IN_BLOCK = 320
+_SECONDS_PER_CALL = 0.5  # Signals and the clock are looked at between calls.
+_WORKING_BYTES_PER_SEED = 1 << 30  # What a GPU must have free beside the frames.
 
 
 class Supply(Protocol):
-    def dataset(self, iteration: int, poll: Callable[[], None]) -> Dataset: ...
+    rotates: bool  # Whether each iteration has a dataset of its own.
+
+    def dataset(self, iteration: int, poll: Callable[[], None]) -> ReplayDataset: ...
 
 
-class Learner(Protocol):
+class Learner(Hashable, Protocol):
+    @property
+    def metric_names(self) -> list[str]: ...
+
     def init(self, seed: int) -> Arrays: ...
 
-    def update(self, state: Arrays, batch: Batch) -> tuple[Arrays, Arrays]: ...
+    def longest_block(self, step: int) -> int: ...
+
+    def update(self, state: Arrays, block: Batch) -> tuple[Arrays, Tensor]: ...
+
+
+class Block(NamedTuple):
+    num_updates: int
+    metric_sums: dict[str, float]
+
+
+class _Call(NamedTuple):
+    num_blocks: int
+    block_length: int
+    blocks_by_seed: list[Batch]
 
 
 class OfflineTrainer:
-    def __init__(self, learner: Learner, supply: Supply, batch_size: int, seed: int) -> None:
-        self._supply, self._batch_size, self._seed = supply, batch_size, seed
-        self._dataset: Dataset | None = None
-        self._update = backend.compile(learner.update)
-        self.restore(learner.init(seed))
+    """Holds a state for each seed, over one copy of the data."""
 
-    def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        self._state = {name: ops.convert_to_tensor(array) for name, array in state.items()}
+    def __init__(
+        self,
+        learner: Learner,
+        supply: Supply,
+        device: Device,
+        *,
+        batch_size: int,
+        frames_on_device: bool = False,
+        vectorize_seeds: bool = False,
+    ) -> None:
+        self._learner, self._supply, self._device = learner, supply, device
+        self._batch_size, self._frames_on_device = batch_size, frames_on_device
+        self._vectorize_seeds = vectorize_seeds
+        self._block_length = min(_MOST_UPDATES_IN_BLOCK, max(1, _MOST_ROWS_IN_BLOCK // batch_size))
+        self._blocks_per_call = 1
+        self._states: dict[int, Arrays] = {}
+        self._feed: Feed | None = None
+        self._room = feed.Room() if supply.rotates else None
+        self._iteration: int | None = None
 
-    def snapshot(self) -> dict[str, np.ndarray]:
-        return {name: np.asarray(tensor) for name, tensor in self._state.items()}
+    def start(self, seed: int, saved: Mapping[str, np.ndarray] | None = None) -> None:
+        state = saved or self._learner.init(seed)
+        self._states[seed] = {name: ops.convert_to_tensor(array) for name, array in state.items()}
+
+    def snapshot(self, seed: int) -> dict[str, np.ndarray]:
+        return {name: np.asarray(tensor) for name, tensor in sorted(self._states[seed].items())}
 
     def begin_iteration(self, iteration: int, poll: Callable[[], None]) -> None:
         """Calls `poll` while it waits for that iteration's data."""
-        self._dataset = None  # Frees its memory first.
-        self._dataset = self._supply.dataset(iteration, poll)
+        if self._feed and (iteration == self._iteration or not self._supply.rotates):
+            return
+        self._feed, self._iteration = None, iteration  # Frees its memory first.
+        self._feed = Feed(self._supply.dataset(iteration, poll), store=None)
+        if self._frames_on_device:
+            spare_bytes = _WORKING_BYTES_PER_SEED * len(self._states)
+            self._feed = Feed.on_device(self._feed.dataset, self._device, spare_bytes, self._room)
+            if not self._feed.store:
+                self._frames_on_device = False
+                _console.warn(
+                    f"the frames ({self._feed.dataset.store.num_bytes / 1e9:.1f} GB) do not fit on "
+                    f"{self._device.name}, so the host gathers the batches. They are the same, but "
+                    "may come slower."
+                )
 
-    def advance(self, start: int, stop: int) -> list[dict[str, float]]:
-        """Runs the updates numbered `start` to `stop - 1`, and gives the metrics of each."""
-        assert self._dataset is not None
-        results = []
-        for number in range(start, stop):
-            batch = self._dataset.sample(self._batch_size, self._seed, number)
-            self._state, metrics = self._update(self._state, batch)
-            results.append(metrics)
-        # Reading a metric waits for the device, so it is left until all updates are queued.
-        return [{name: float(value) for name, value in m.items()} for m in results]
+    def advance(
+        self, seeds: Sequence[int], start: int, stop: int
+    ) -> Generator[list[list[Block]], None, None]:
+        """Runs updates `start` to `stop - 1`. After each call, yields its blocks for each seed."""
+        assert self._feed
+        with _background.read_ahead(self._calls(self._feed, seeds, start, stop)) as calls:
+            for call in calls:
+                began = time.perf_counter()
+                names, sums = self._learner.metric_names, self._run(call, seeds, self._feed)
+                fitting = call.num_blocks * _SECONDS_PER_CALL / (time.perf_counter() - began)
+                if call.block_length == self._block_length:
+                    self._blocks_per_call = max(1, int(fitting))
+                yield [
+                    [Block(call.block_length, dict(zip(names, s, strict=True))) for s in of_seed]
+                    for of_seed in sums
+                ]
+
+    def _calls(self, source: Feed, seeds: Sequence[int], start: int, stop: int) -> Iterator[_Call]:
+        """Whole blocks, and single updates where none fits: each length is compiled once."""
+        while start < stop:
+            room = min(stop - start, self._learner.longest_block(start))
+            length = self._block_length if room >= self._block_length else 1
+            count = min(room // length, self._blocks_per_call, source.capacity)
+            shape = (count, length, self._batch_size)
+            yield _Call(count, length, [source.blocks(seed, start, shape) for seed in seeds])
+            start += count * length
+
+    def _run(self, call: _Call, seeds: Sequence[int], source: Feed) -> list[list[list[float]]]:
+        states, count = [self._states[seed] for seed in seeds], np.array(call.num_blocks, np.int32)
+        fixed = self._device, self._learner, source.dataset.store.grid
+        if self._vectorize_seeds and len(seeds) > 1:
+            results = _program(_run_seeds, *fixed)(states, call.blocks_by_seed, count, source.store)
+        else:
+            run, pairs = (
+                _program(_run_blocks, *fixed),
+                zip(states, call.blocks_by_seed, strict=True),
+            )
+            results = [run(state, blocks, count, source.store) for state, blocks in pairs]
+        self._states.update(zip(seeds, (state for state, _ in results), strict=True))
+        return [np.asarray(sums)[:count].tolist() for _, sums in results]
+
+
+@functools.lru_cache(maxsize=8)
+def _program(
+    function: Callable[..., Any], device: Device, learner: Learner, grid: Grid
+) -> Callable[..., Any]:
+    """Runs with equal learners share it, so a process that trains many compiles once."""
+    return device.compile(functools.partial(function, learner, grid))
+
+
+def _run_blocks(
+    learner: Learner, grid: Grid, state: Arrays, blocks: Batch, count: Tensor, store: Any
+) -> tuple[Arrays, Tensor]:
+    """Runs the first `count` blocks. Gives the state, and a row of metric sums for each block."""
+    places = ops.arange(blocks.action.shape[0], dtype="int32")[:, None]
+
+    def run(i: Tensor, carried: tuple[Arrays, Tensor]) -> tuple[Arrays, Tensor]:
+        state, sums = learner.update(carried[0], feed.with_frames(row(blocks, i), store, grid))
+        return state, ops.where(places == i, sums, carried[1])
+
+    zeros = ops.zeros((blocks.action.shape[0], len(learner.metric_names)), "float32")
+    state, sums = ops.fori_loop(0, count, run, (state, zeros))
+    return state, sums
+
+
+def _run_seeds(
+    learner: Learner,
+    grid: Grid,
+    states: list[Arrays],
+    blocks: list[Batch],
+    count: Tensor,
+    store: Any,
+) -> list[tuple[Arrays, Tensor]]:
+    """`_run_blocks` for each seed, as one program."""
+    assert backend.vectorize
+    run = backend.vectorize(lambda state, own: _run_blocks(learner, grid, state, own, count, store))
+    stacked, sums = run(
+        {name: ops.stack([state[name] for state in states]) for name in states[0]},
+        Batch(*map(ops.stack, zip(*blocks, strict=True))),
+    )
+    return [({name: x[i] for name, x in stacked.items()}, sums[i]) for i in range(len(states))]

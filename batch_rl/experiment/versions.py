@@ -5,7 +5,16 @@ import platform
 
 import batch_rl
 
-_PACKAGES = ("tensorflow", "keras", "numpy", "ale-py", "gymnasium", "gin-config", "dopamine-rl")
+_PACKAGES = (
+    "tensorflow",
+    "jax",
+    "keras",
+    "numpy",
+    "ale-py",
+    "gymnasium",
+    "gin-config",
+    "dopamine-rl",
+)
 
 
 def software() -> dict[str, str]:

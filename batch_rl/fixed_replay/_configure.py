@@ -7,7 +7,7 @@ from batch_rl._errors import BatchRLError, did_you_mean
 from batch_rl.compat.gin_names import AtariEnvironment
 from batch_rl.data import folders, frame_cache
 from batch_rl.fixed_replay import _demo
-from batch_rl.fixed_replay._job import Job
+from batch_rl.fixed_replay._job import Job, choose_seeds
 from batch_rl.fixed_replay.agents._base import FixedReplayAgent
 from batch_rl.fixed_replay.agents.quantile_agent import FixedReplayQuantileAgent
 from batch_rl.fixed_replay.replay_memory.fixed_replay_buffer import WrappedFixedReplayBuffer
@@ -31,12 +31,19 @@ def job_from_flags(
     gin_files: Sequence[str],
     gin_bindings: Sequence[str],
     agent_name: str | None,
-    seed: int,
+    seed: int | None,
+    seeds: Sequence[str] | None,
     require_gpu: bool,
 ) -> Job:
     """Binds gin, and builds and checks every setting."""
     if replay_dir is not None and not replay_dir.strip():
         raise BatchRLError(f"--replay_dir is empty. {_HOW_TO_GET_DATA}")
+    if not all(map(str.isdecimal, seeds or [])):
+        raise BatchRLError(
+            f"--seeds takes whole numbers with commas between, as in --seeds=1,2,3, not "
+            f"{','.join(seeds or [])!r}."
+        )
+    chosen_seeds = choose_seeds(seed, None if seeds is None else map(int, seeds))
     run_path = None if base_dir is None else folders.local_path(base_dir, "--base_dir")
     cache_path = frame_cache.folder(cache_dir, "--cache_dir")
 
@@ -66,7 +73,7 @@ def job_from_flags(
         replay_dir=replay_dir,
         base_dir=run_path,
         cache_dir=cache_path,
-        seed=seed,
+        seeds=chosen_seeds,
         require_gpu=require_gpu,
         demo=demo,
     )

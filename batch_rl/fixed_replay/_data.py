@@ -23,7 +23,7 @@ class Data:
     def load(self, job: Job) -> supply.AllRows | supply.RotatingShards:
         gamma, iterations = job.agent.gamma, job.runner.num_iterations
         if self.num_buffers:
-            return supply.RotatingShards(self.rows, gamma, self.num_buffers, job.seed, iterations)
+            return supply.RotatingShards(self.rows, gamma, self.num_buffers, iterations)
         return supply.AllRows(self.rows, gamma, job.cache_dir)
 
 

@@ -13,6 +13,26 @@ if TYPE_CHECKING:
 def select(job: Job) -> "Device":
     from batch_rl import backend
 
+    device = _requested(job)
+    if job.agent.precision == "bfloat16" and not device.has_fast_bfloat16:
+        _console.warn(
+            f"with {backend.TITLE}, this device ({device.description}) has no fast bfloat16, so "
+            "precision = 'float32' would train faster."
+        )
+    if job.runner.vectorize_seeds and not backend.vectorize:
+        _console.warn("vectorize_seeds needs KERAS_BACKEND=jax, so the seeds take turns.")
+    return device
+
+
+def describe(job: Job, device: "Device") -> str:
+    from batch_rl import backend
+
+    return f"{backend.TITLE} in {job.agent.precision} on {device.description}"
+
+
+def _requested(job: Job) -> "Device":
+    from batch_rl import backend
+
     requested = (job.agent.tf_device or "/gpu:0").lower()
     if "cpu" in requested:
         if job.require_gpu:
@@ -22,8 +42,9 @@ def select(job: Job) -> "Device":
     device = backend.select_device(int(requested.rpartition(":")[2].replace("*", "0")))
     if not device.is_gpu and job.require_gpu:
         raise BatchRLError(
-            f"--require_gpu is set, but TensorFlow finds no {requested}. It needs an NVIDIA driver "
-            "and the gpu extra (pip install '.[gpu]'). TF_CPP_MIN_LOG_LEVEL=0 shows its reasons."
+            f"--require_gpu is set, but {backend.TITLE} finds no {requested}. It needs an NVIDIA "
+            "driver and the gpu extra (pip install '.[gpu]'). TF_CPP_MIN_LOG_LEVEL=0 shows its "
+            "reasons."
         )
     if not device.is_gpu and job.agent.tf_device:
         _console.warn(f"tf_device is {job.agent.tf_device!r}, which is not there. Using the CPU.")

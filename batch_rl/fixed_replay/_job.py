@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import operator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +18,16 @@ from batch_rl.fixed_replay.replay_memory.fixed_replay_buffer import WrappedFixed
 from batch_rl.fixed_replay.run_experiment import FixedReplayRunner
 from batch_rl.settings import base
 
+_MOST_SEEDS = 64
+
+
+def choose_seeds(seed: int | None, seeds: Iterable[int] | None) -> int | tuple[int, ...]:
+    if seeds is None:
+        return operator.index(seed or 0)
+    if seed is not None:
+        raise BatchRLError("Give either --seed or --seeds, not both.")
+    return tuple(map(operator.index, seeds))
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Job:
@@ -26,7 +38,7 @@ class Job:
     replay_dir: folders.Location
     base_dir: Path | None
     cache_dir: Path
-    seed: int
+    seeds: int | tuple[int, ...]  # One run in `base_dir`, or a folder in it for each.
     require_gpu: bool
     demo: Demo | None = None
 
@@ -42,8 +54,14 @@ class Job:
                 f"FixedReplayRunner.training_steps ({self.runner.training_steps}) is less than "
                 f"update_period ({self.agent.update_period}), the steps that one update stands for."
             )
-        if self.seed < 0:
-            raise BatchRLError(f"The seed must be 0 or more, not {self.seed}.")
+        seeds = (self.seeds,) if isinstance(self.seeds, int) else self.seeds
+        if not 1 <= len(seeds) <= _MOST_SEEDS:
+            raise BatchRLError(f"Give from 1 to {_MOST_SEEDS} seeds, not {len(seeds)}.")
+        for seed in seeds:
+            if seed < 0:
+                raise BatchRLError(f"The seed must be 0 or more, not {seed}.")
+            if seeds.count(seed) > 1:
+                raise BatchRLError(f"Seed {seed} is given twice.")
 
     @functools.cached_property
     def game(self) -> atari.Game | None:

@@ -12,7 +12,7 @@ from batch_rl.settings import base
 
 
 def make(
-    job: Job, data: dict[str, Any], device: str, previous: dict[str, Any] | None
+    job: Job, seed: int, data: dict[str, Any], device: str, previous: dict[str, Any] | None
 ) -> dict[str, Any]:
     start = {
         "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
@@ -23,7 +23,7 @@ def make(
     return {
         "agent": job.agent._gin_name,
         "game": job.environment.game_name,
-        "seed": job.seed,
+        "seed": seed,
         "demo": job.demo is not None,
         "bindings": {binding.name: binding.value for binding in job.bindings},
         "data": data,
@@ -31,19 +31,19 @@ def make(
     }
 
 
-def operative_config(job: Job) -> str:
-    heading = f"# Every setting of this run, defaults included. It ran with --seed={job.seed}.\n"
+def operative_config(job: Job, seed: int) -> str:
+    heading = f"# Every setting of this run, defaults included. It ran with --seed={seed}.\n"
     if job.demo:
         heading += "# DEMO: these are not the paper's data or settings.\n"
     return f"{heading}\n{base.as_gin_file(job.bindings)}"
 
 
-def setting_differences(job: Job, previous: dict[str, Any]) -> Iterator[str]:
+def setting_differences(job: Job, seed: int, previous: dict[str, Any]) -> Iterator[str]:
     if previous["demo"] != (job.demo is not None):
         yield "it was a demo, with no --replay_dir" if previous["demo"] else "it had a --replay_dir"
         return
-    if previous["seed"] != job.seed:
-        yield f"--seed was {previous['seed']}, and is now {job.seed}"
+    if previous["seed"] != seed:
+        yield f"--seed was {previous['seed']}, and is now {seed}"
     for binding in job.bindings:
         # A setting that is newer than the run had its default there.
         before = previous["bindings"].get(binding.name, binding.default)

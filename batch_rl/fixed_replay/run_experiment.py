@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -22,9 +23,11 @@ class FixedReplayRunner(Settings):
     evaluation_steps: Annotated[int, kinds.COUNT] = 125000
     evaluation_interval: Annotated[int, kinds.POSITIVE_COUNT] = 1
     max_steps_per_episode: Annotated[int, kinds.EPISODE_STEPS] = 27000
-    num_emulators: Annotated[int, kinds.EMULATORS] = 8
+    num_emulators: Annotated[int, kinds.EMULATORS] = 16
     checkpoint_seconds: Annotated[float, kinds.POSITIVE, Role.MAY_CHANGE] = 600.0
     checkpoints_to_keep: Annotated[int, kinds.POSITIVE_COUNT, Role.MAY_CHANGE] = 2
+    overlap_evaluation: Annotated[bool | None, kinds.SWITCH, Role.MAY_CHANGE] = None
+    vectorize_seeds: Annotated[bool | None, kinds.SWITCH, Role.MAY_CHANGE] = None
 
     def run_experiment(
         self,
@@ -34,13 +37,15 @@ class FixedReplayRunner(Settings):
         base_dir: str | os.PathLike[str] | None = None,
         environment: AtariEnvironment | None = None,
         buffer: WrappedFixedReplayBuffer | None = None,
-        seed: int = 0,
+        seed: int | None = None,
+        seeds: Iterable[int] | None = None,
         require_gpu: bool = False,
         cache_dir: str | os.PathLike[str] | None = None,
     ) -> Path:
         """Starts or resumes a run, as `batch-rl train` does, and gives its folder.
 
-        `environment` and `buffer` default to what gin binds.
+        `environment` and `buffer` default to what gin binds, and `seed` to 0. With `seeds`, the
+        folder holds a run `seed_<n>` for each.
 
         Raises:
             BatchRLError: the input is wrong, training diverged, or a signal stopped it.
@@ -56,7 +61,7 @@ class FixedReplayRunner(Settings):
             replay_dir=replay_dir,
             base_dir=None if base_dir is None else folders.local_path(base_dir, "base_dir"),
             cache_dir=frame_cache.folder(cache_dir, "cache_dir"),
-            seed=seed,
+            seeds=_job.choose_seeds(seed, seeds),
             require_gpu=require_gpu,
         )
         return _training.train(job)

@@ -1,9 +1,10 @@
 """Named arrays: the form of every set of weights, and of a learner's whole state."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 Arrays: TypeAlias = dict[str, Any]
+_Fields = TypeVar("_Fields", bound=NamedTuple)
 
 
 def nest(group: str, arrays: Mapping[str, Any]) -> Arrays:
@@ -15,3 +16,8 @@ def select(group: str, arrays: Mapping[str, Any]) -> Arrays:
     """The inverse of `nest`; other groups are left out."""
     prefix = f"{group}/"
     return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
+
+
+def row(fields: _Fields, index: Any) -> _Fields:
+    """Indexes the first axis of each field."""
+    return fields._make(field[index] for field in fields)

@@ -1,15 +1,13 @@
 """Heads turn features into values, and bring the TD loss that trains them."""
 
 import dataclasses
-import functools
 from typing import NamedTuple
 
 import numpy as np
 
-from batch_rl import backend
 from batch_rl.backend import Tensor, ops
 from batch_rl.data.batch import Batch
-from batch_rl.learning import layers, losses
+from batch_rl.learning import fast_losses, layers, losses
 from batch_rl.learning.arrays import Arrays
 
 
@@ -41,5 +39,5 @@ class QuantileHead:
         next_action = ops.argmax(next_target.q_values, axis=1)
         next_quantiles = losses.at_action(next_target.distribution, next_action)
         targets = batch.reward[:, None] + batch.discount[:, None] * next_quantiles
-        loss = backend.fuse_loss(functools.partial(losses.quantile_huber, kappa=self.kappa))
-        return loss(losses.at_action(outputs.distribution, batch.action), targets)
+        quantiles = losses.at_action(outputs.distribution, batch.action)
+        return fast_losses.quantile_huber(quantiles, targets, self.kappa)

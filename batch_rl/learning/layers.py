@@ -1,9 +1,11 @@
-"""Layers as pure functions, and their initial weights."""
+"""Layers as pure functions, which compute in the type of their inputs; and initial weights."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from batch_rl import backend
 from batch_rl.backend import Tensor, ops
 from batch_rl.learning.arrays import Arrays
 
@@ -19,10 +21,15 @@ def initial_weights(name: str, shape: tuple[int, ...], rng: np.random.Generator)
 
 
 def dense(weights: Arrays, name: str, inputs: Tensor) -> Tensor:
-    return ops.matmul(inputs, weights[f"{name}/kernel"]) + weights[f"{name}/bias"]
+    kernel, bias = _kernel_and_bias(weights, name, inputs.dtype)
+    return backend.matmul(inputs, kernel) + bias
 
 
 def conv(weights: Arrays, name: str, inputs: Tensor, stride: int) -> Tensor:
-    kernel = weights[f"{name}/kernel"]
-    outputs = ops.conv(inputs, kernel, stride, padding="same", data_format="channels_last")
-    return outputs + weights[f"{name}/bias"]
+    kernel, bias = _kernel_and_bias(weights, name, inputs.dtype)
+    # Unlike `+`, `add` lets TensorFlow fuse the two. That slows a dense layer, but not this.
+    return ops.add(backend.conv(inputs, kernel, stride), bias)
+
+
+def _kernel_and_bias(weights: Arrays, name: str, dtype: Any) -> tuple[Tensor, Tensor]:
+    return ops.cast(weights[f"{name}/kernel"], dtype), ops.cast(weights[f"{name}/bias"], dtype)

@@ -27,10 +27,16 @@ class QNetwork:
         torso_weights = self.torso.init(self.observation_shape, rng)
         return torso_weights | self.head.init(self.torso.num_features, rng)
 
-    def __call__(self, weights: Arrays, background: Tensor, observation: Tensor) -> Outputs:
-        """`observation` is uint8 [B, height, width, stack], and `background` one such stack."""
+    def __call__(
+        self, weights: Arrays, background: Tensor, observation: Tensor, precision: str = "float32"
+    ) -> Outputs:
+        """`observation` is uint8 [B, height, width, stack], and `background` one such stack.
+
+        Only the torso computes in `precision`: bfloat16 would round away the gaps between actions.
+        """
         inputs = (ops.cast(observation, "float32") - background) / self.pixel_scale
-        return self.head(weights, self.torso(weights, inputs))
+        features = self.torso(weights, ops.cast(inputs, precision))
+        return self.head(weights, ops.cast(features, "float32"))
 
     def describe(self) -> dict[str, Any]:
         """Plain data from which `from_description` rebuilds the network."""

@@ -20,8 +20,8 @@ class Penalty:
 
 def conservative(weight: float) -> Penalty:
     """CQL's penalty."""
-    return Penalty(
-        "minq_loss",
-        weight,
-        lambda batch, outputs: losses.conservative_gap(outputs.q_values, batch.action),
-    )
+    return Penalty("minq_loss", weight, _conservative_gap)
+
+
+def _conservative_gap(batch: Batch, outputs: Outputs) -> Tensor:
+    return losses.conservative_gap(outputs.q_values, batch.action)

@@ -58,6 +58,7 @@ def _game_name(name: str) -> str:
 
 
 BOOLEAN = Kind("True or False", lambda value: isinstance(value, bool))
+SWITCH = optional(BOOLEAN)  # None leaves it to what suits the machine.
 COUNT = _whole_number(0)
 POSITIVE_COUNT = _whole_number(1)
 EMULATORS = _whole_number(1, 1024)

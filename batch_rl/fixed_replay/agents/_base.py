@@ -44,6 +44,7 @@ class FixedReplayAgent(Settings, abc.ABC):
     )
     pixel_scale: Annotated[float, kinds.POSITIVE] = 255.0
     subtract_background: Annotated[bool, kinds.BOOLEAN] = False
+    precision: Annotated[str, kinds.one_of("float32", "bfloat16")] = "float32"
     replay_scheme: Annotated[str, kinds.one_of("uniform")] = "uniform"
     replay_suffix: Annotated[int | None, kinds.optional(kinds.SHARD_NUMBER)] = None
     tf_device: Annotated[str | None, kinds.optional(kinds.DEVICE), Role.MAY_CHANGE] = None
@@ -66,9 +67,10 @@ class FixedReplayAgent(Settings, abc.ABC):
         torso, head = self.torso._build(), self._head(num_actions)
         return QLearner(
             network=QNetwork(observation_shape, self.pixel_scale, torso, head),
-            penalties=[penalties.conservative(self.minq_weight)],
+            penalties=(penalties.conservative(self.minq_weight),),
             optimizer=self.optimizer._build(),
             update_period=self.update_period,
             target_update_period=self.target_update_period,
             background=background,
+            precision=self.precision,
         )

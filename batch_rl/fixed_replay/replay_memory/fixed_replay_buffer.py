@@ -4,7 +4,7 @@ import dataclasses
 from typing import Annotated
 
 from batch_rl.settings import kinds
-from batch_rl.settings.base import Settings, configurable
+from batch_rl.settings.base import Role, Settings, configurable
 
 _RULE = kinds.one_of("prefix", "episodes", "first")
 
@@ -21,3 +21,4 @@ class WrappedFixedReplayBuffer(Settings):
     data_seed: Annotated[int | None, kinds.optional(kinds.COUNT)] = None
     num_buffers: Annotated[int | None, kinds.optional(kinds.POSITIVE_COUNT)] = None
     replay_capacity: Annotated[int | None, kinds.optional(kinds.POSITIVE_COUNT)] = None
+    frames_on_device: Annotated[bool | None, kinds.SWITCH, Role.MAY_CHANGE] = None

@@ -1,0 +1,73 @@
+"""What a device is to the rest of the code, whichever library drives it."""
+
+import abc
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from batch_rl._errors import BatchRLError
+
+Tensor: TypeAlias = Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Device(abc.ABC):
+    name: str
+    description: str
+    is_gpu: bool
+    has_fast_bfloat16: bool
+
+    @contextlib.contextmanager
+    def as_default(self) -> Iterator[None]:
+        """For the calling thread."""
+        try:
+            with self._scope():
+                yield
+        except Exception as error:
+            if not self._is_out_of_memory(error):
+                raise
+            if self.is_gpu and not isinstance(error, MemoryError):
+                place, remedy = self.name, "frames_on_device = False if the frames are there"
+            else:
+                place, remedy = "the host", "num_buffers to hold fewer shards"
+            raise BatchRLError(
+                f"Out of memory on {place}. Stop the other jobs there, or bind "
+                f"WrappedFixedReplayBuffer.{remedy}, or use fewer --seeds or a smaller batch or "
+                "network. The run's checkpoints are kept."
+            ) from error
+
+    def hold(self, arrays: Sequence[np.ndarray], spare_bytes: int) -> list[Tensor] | None:
+        """Copies arrays to the device, or gives None if that would not leave `spare_bytes`."""
+        try:
+            with self._scope():
+                held = [self._put(array) for array in arrays]
+                # Only trying tells, on a shared card. The freed room stays with this process.
+                self._allocate(spare_bytes)
+        except Exception as error:
+            if not self._is_out_of_memory(error):
+                raise
+            return None
+        return held
+
+    @abc.abstractmethod
+    def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Compiles a pure function of tensors in the way that runs fastest here."""
+
+    @abc.abstractmethod
+    def _scope(self) -> contextlib.AbstractContextManager[Any]: ...
+
+    @abc.abstractmethod
+    def _put(self, array: np.ndarray) -> Tensor: ...
+
+    @abc.abstractmethod
+    def _allocate(self, num_bytes: int) -> None: ...
+
+    @abc.abstractmethod
+    def _is_out_of_memory(self, error: Exception) -> bool: ...
+
+
+def describe_cpu(threads: int) -> str:
+    return f"CPU, {threads} thread{'s' * (threads > 1)}"

@@ -1,0 +1,84 @@
+"""The JAX back end. `_tensorflow.py` says what each function is for."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from batch_rl import _allocation, _quiet
+from batch_rl._errors import BatchRLError
+from batch_rl.backend._devices import Device, Tensor, describe_cpu
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # So that jobs can share a card.
+_THREADS = int(os.environ.setdefault("PJRT_NPROC", str(_allocation.cores())))
+
+with _quiet.start_up():
+    import jax
+    from keras import ops as ops
+
+    from batch_rl.backend import _jax_cpu
+
+# By default, recent GPUs multiply float32 with a 10-bit mantissa.
+jax.config.update("jax_default_matmul_precision", "float32")
+
+_OUT_OF_MEMORY = re.compile("resource_exhausted|out.of.memory|alloc_failed", re.IGNORECASE)
+
+TITLE = "JAX"
+compile = jax.jit
+matmul = ops.matmul
+vectorize = jax.vmap
+
+
+class _JaxDevice(Device):
+    def compile(self, function: Callable[..., Any]) -> Any:
+        return compile(function)
+
+    def _scope(self) -> Any:
+        platform, index = self.name.lstrip("/").split(":")
+        return jax.default_device(jax.local_devices(backend=platform)[int(index)])
+
+    def _put(self, array: np.ndarray) -> Tensor:
+        return jax.device_put(array).block_until_ready()
+
+    def _allocate(self, num_bytes: int) -> None:
+        jax.numpy.zeros(num_bytes // 4, "float32").block_until_ready()
+
+    def _is_out_of_memory(self, error: Exception) -> bool:
+        return isinstance(error, MemoryError) or (
+            isinstance(error, RuntimeError | ValueError) and bool(_OUT_OF_MEMORY.search(str(error)))
+        )
+
+
+def select_device(gpu_index: int | None) -> Device:
+    try:
+        gpus = jax.local_devices() if jax.default_backend() == "gpu" else []
+    except RuntimeError as error:
+        raise BatchRLError(
+            f"JAX cannot start: {error}\nIf other jobs have filled the GPU's memory, stop one, or "
+            "choose another card with CUDA_VISIBLE_DEVICES."
+        ) from error
+    if gpu_index is None or gpu_index >= len(gpus):
+        return _JaxDevice("/cpu:0", describe_cpu(_THREADS), False, has_fast_bfloat16=False)
+    gpu = gpus[gpu_index]
+    has_bfloat16 = not getattr(gpu, "compute_capability", "").startswith(("5.", "6.", "7."))
+    return _JaxDevice(
+        f"/gpu:{gpu_index}", f"GPU {gpu_index}, {gpu.device_kind}", True, has_bfloat16
+    )
+
+
+def conv(inputs: Tensor, kernel: Tensor, stride: int) -> Tensor:
+    if (jax.config.jax_default_device or jax.devices()[0]).platform == "cpu":
+        return _jax_cpu.conv(inputs, kernel, stride)
+    return ops.conv(inputs, kernel, stride, padding="same", data_format="channels_last")
+
+
+def value_and_grad(function: Callable[[Any], Any], parameters: Any) -> tuple[Any, Any]:
+    gradients, extras = jax.grad(function, has_aux=True)(parameters)
+    return extras, gradients
+
+
+def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
+    """XLA already sees the whole program."""
+    return function

@@ -1,0 +1,90 @@
+"""Turns each iteration's last checkpoint into its line, evaluating it on another thread.
+
+A line depends on its checkpoint alone, so it is the same whether or not training goes on meanwhile.
+"""
+
+import collections
+import concurrent.futures
+import dataclasses
+import statistics
+import threading
+from collections.abc import Callable
+from typing import Self
+
+from batch_rl import _console, _seeding
+from batch_rl.backend import Device
+from batch_rl.envs.evaluation import Evaluation
+from batch_rl.experiment.checkpoints import Checkpoint, Position
+from batch_rl.experiment.metrics import Line
+from batch_rl.experiment.run import Run
+from batch_rl.learning.policies import GreedyPolicy
+
+_SECONDS_BETWEEN_POLLS = 0.1
+
+
+@dataclasses.dataclass
+class _Task:
+    run: Run
+    position: Position
+    scores: concurrent.futures.Future[Line] | None = None  # None if it is not evaluated.
+    steps: int = 0
+
+
+class Evaluator:
+    """Lines are written in the order of submission, by the thread that calls these methods."""
+
+    def __init__(self, evaluation: Evaluation | None, device: Device, at_once: int = 1) -> None:
+        self._evaluation, self._device = evaluation, device
+        self._threads = concurrent.futures.ThreadPoolExecutor(at_once)
+        self._tasks: collections.deque[_Task] = collections.deque()
+        self._is_closed = threading.Event()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Drops what is unfinished. A resumed run evaluates it again."""
+        self._is_closed.set()
+        self._threads.shutdown(cancel_futures=True)
+
+    def submit(self, run: Run, checkpoint: Checkpoint) -> None:
+        task = _Task(run, checkpoint.position)
+        if self._evaluation and run.schedule.evaluates(task.position.iteration):
+            task.scores = self._threads.submit(self._score, self._evaluation, task, checkpoint)
+        self._tasks.append(task)
+
+    def write_finished(self) -> None:
+        while self._tasks and (self._tasks[0].scores is None or self._tasks[0].scores.done()):
+            task = self._tasks.popleft()
+            task.run.write_line(task.position, task.scores.result() if task.scores else {})
+
+    def write_all(self, poll: Callable[[], None]) -> None:
+        """Calls `poll` while it waits."""
+        self.write_finished()
+        while self._tasks:
+            task, shown = self._tasks[0], self._tasks[0].steps
+            assert task.scores and self._evaluation
+            label = f"{task.run.prefix}{task.run.label(task.position.iteration)}, evaluating"
+            with _console.progress(label, self._evaluation.min_steps, "steps", shown) as advance:
+                while concurrent.futures.wait([task.scores], _SECONDS_BETWEEN_POLLS).not_done:
+                    poll()
+                    advance(-shown + (shown := task.steps))
+            self.write_finished()
+
+    def _score(self, evaluation: Evaluation, task: _Task, checkpoint: Checkpoint) -> Line:
+        def on_steps(count: int) -> None:
+            if self._is_closed.is_set():
+                raise concurrent.futures.CancelledError
+            task.steps += count
+
+        rng = _seeding.generator(
+            task.run.seed, _seeding.Purpose.EVALUATION, task.position.iteration
+        )
+        with self._device.as_default():
+            policy = GreedyPolicy(checkpoint.policy, checkpoint.state)
+            scores = evaluation.run(policy.act, rng, on_steps)
+        return {
+            "eval_average_return": statistics.fmean(scores.returns),
+            "eval_episode_returns": scores.returns,
+            "eval_episode_lengths": scores.lengths,
+        }

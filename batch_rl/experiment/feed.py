@@ -1,0 +1,84 @@
+"""Gets batches to the device: as row numbers if the frames are there, and else whole."""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from batch_rl import backend
+from batch_rl.backend import Device, Tensor, ops
+from batch_rl.data.batch import Batch
+from batch_rl.data.columns import STACK_SIZE
+from batch_rl.data.dataset import ReplayDataset
+from batch_rl.data.tiles import Grid
+
+_MOST_BLOCKS_OF_ROWS = 50
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Feed:
+    dataset: ReplayDataset
+    store: list[Tensor] | None  # The frame store's tiles and indices, if the device holds them.
+
+    @classmethod
+    def on_device(
+        cls, dataset: ReplayDataset, device: Device, spare_bytes: int, room: "Room | None"
+    ) -> "Feed":
+        """Or from the host, if the device has no room."""
+        # TensorFlow would keep int32 on the host.
+        arrays = [dataset.store.tiles, dataset.store.indices.view(np.uint32)]
+        arrays = room.padded(arrays) if room else arrays
+        return cls(dataset, device.hold(arrays, spare_bytes))
+
+    @property
+    def capacity(self) -> int:
+        """The blocks in a call. Whole batches are too large to send more than one."""
+        return _MOST_BLOCKS_OF_ROWS if self.store else 1
+
+    def blocks(self, seed: int, start: int, shape: tuple[int, int, int]) -> Batch:
+        """The batches of the updates from `start`, as [blocks, updates, B], padded to capacity."""
+        count, length, batch_size = shape
+        updates = range(start, start + count * length)
+        indices = np.concatenate([self.dataset.draw(batch_size, seed, n) for n in updates])
+        if self.store:
+            flat = self.dataset.locate(np.resize(indices, self.capacity * length * batch_size))
+        else:
+            flat = self.dataset.gather(indices)
+        return Batch(*(x.reshape(self.capacity, length, batch_size, *x.shape[1:]) for x in flat))
+
+
+class Room:
+    """Gives changing stores one shape for as long as it can, because each shape is compiled."""
+
+    def __init__(self) -> None:
+        self._lengths: dict[int, int] = {}
+
+    def padded(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
+        for i, array in enumerate(arrays):
+            if len(array) > self._lengths.get(i, 0):
+                self._lengths[i] = len(array) + len(array) // 4
+        return [np.pad(a, ((0, self._lengths[i] - len(a)), (0, 0))) for i, a in enumerate(arrays)]
+
+
+def with_frames(block: Batch, store: list[Tensor] | None, grid: Grid) -> Batch:
+    """On the device, turns a block's row numbers into observations."""
+    if store is None:
+        return block
+    stacks = backend.fuse(functools.partial(_stacks, grid))
+    return block._replace(
+        observation=stacks(store, block.observation),
+        next_observation=stacks(store, block.next_observation),
+    )
+
+
+def _stacks(grid: Grid, store: list[Tensor], rows: Tensor) -> Tensor:
+    """`FrameStore.stacks` in tensors: rows of any shape give [..., height, width, stack]."""
+    tiles, indices = store
+    (down, across), (height, width) = grid.shape, grid.frame_shape
+    frame_rows = ops.reshape(rows, (-1, 1)) + ops.arange(1 - STACK_SIZE, 1, dtype="int32")
+    tile_numbers = ops.cast(ops.take(indices, frame_rows, axis=0), "int32")
+    pixels = ops.take(tiles, tile_numbers, axis=0)
+    pixels = ops.reshape(pixels, (-1, STACK_SIZE, down, across, grid.tile_height, grid.tile_width))
+    pixels = ops.transpose(pixels, (0, 2, 4, 3, 5, 1))
+    padded_shape = (down * grid.tile_height, across * grid.tile_width, STACK_SIZE)
+    return ops.reshape(pixels, (*rows.shape, *padded_shape))[..., :height, :width, :]

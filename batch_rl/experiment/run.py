@@ -1,0 +1,122 @@
+"""One seed's progress: where it stands, its checkpoints and its lines."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from batch_rl import _console
+from batch_rl.experiment import checkpoints
+from batch_rl.experiment.checkpoints import Checkpoint, Position
+from batch_rl.experiment.metrics import Line, MetricsLog
+from batch_rl.experiment.resuming import Start
+from batch_rl.experiment.run_folder import RunFolder
+from batch_rl.experiment.schedule import Schedule
+from batch_rl.experiment.trainer import Block
+
+
+@dataclasses.dataclass(eq=False)
+class Run:
+    seed: int
+    folder: RunFolder
+    log: MetricsLog
+    schedule: Schedule
+    policy: dict[str, Any]  # The description that `GreedyPolicy` takes.
+    demo: bool
+    prefix: str = ""  # Of its messages, where several runs share the screen.
+
+    position: Position = dataclasses.field(init=False, default_factory=Position)
+    saved_updates: int = dataclasses.field(init=False, default=0)
+    failure: str | None = dataclasses.field(init=False, default=None)
+
+    @property
+    def is_training(self) -> bool:
+        return not self.failure and self.position.iteration < self.schedule.num_iterations
+
+    def label(self, iteration: int) -> str:
+        return f"Iteration {iteration + 1}/{self.schedule.num_iterations}" + " (demo)" * self.demo
+
+    def resume(self, start: Start) -> None:
+        self.log.rewrite(start.lines)
+        if not start.checkpoint:
+            return
+        self.position = start.checkpoint.position
+        self.saved_updates = self.position.updates
+        self.leave_iteration_if_trained()
+        if len(start.lines) >= self.schedule.num_iterations:
+            _console.report(
+                f"{self.prefix}This run has finished {len(start.lines)} iteration(s). "
+                "To go on, raise FixedReplayRunner.num_iterations."
+            )
+        else:
+            _console.report(f"{self.prefix}Resuming from update {self.saved_updates:,}.")
+
+    def leave_iteration_if_trained(self) -> bool:
+        updates, iteration = self.position.updates, self.position.iteration
+        if is_trained := updates == self.schedule.updates_through(iteration):
+            self.position = Position(updates, iteration + 1)
+        return is_trained
+
+    def count(self, blocks: Sequence[Block], seconds: float) -> None:
+        """Adds one block at a time, so that the sums do not depend on how calls were split."""
+        position = self.position
+        position.iteration_seconds += seconds
+        for block in blocks:
+            position.updates += block.num_updates
+            position.iteration_updates += block.num_updates
+            for name, total in block.metric_sums.items():
+                if not math.isfinite(total):
+                    return self._diverged(f"{name} is {total}")
+                position.metric_sums[name] = position.metric_sums.get(name, 0.0) + total
+
+    def save(self, state: dict[str, np.ndarray]) -> Checkpoint | None:
+        """Gives None if the run has diverged."""
+        if self.failure:
+            return None
+        for name, array in state.items():
+            if not np.isfinite(array).all():  # The loss would show it only an update later.
+                self._diverged(f"{name} is not finite")
+                return None
+        checkpoint = Checkpoint(state, self.position, self.policy, self.demo)
+        if self.position.updates > self.saved_updates:
+            checkpoints.save(self.folder.checkpoints, checkpoint)
+            self.saved_updates = self.position.updates
+            self._prune()
+        return checkpoint
+
+    def write_line(self, position: Position, evaluation: Mapping[str, Any]) -> None:
+        count = position.iteration_updates
+        line = {
+            "iteration": position.iteration,
+            "updates": position.updates,
+            "updates_per_second": count / position.iteration_seconds,
+            **{name: total / count for name, total in position.metric_sums.items()},
+            **evaluation,
+        }
+        self.log.append(line | {"demo": self.demo})
+        self._prune()
+        _console.report(f"{self.prefix}{self.label(position.iteration)}: {_summary(line)}")
+
+    def _prune(self) -> None:
+        """An iteration's last checkpoint stays until its line is written."""
+        unwritten = range(len(self.log.lines), self.position.iteration + 1)
+        spared = {self.schedule.updates_through(iteration) for iteration in unwritten}
+        checkpoints.prune(self.folder.checkpoints, self.schedule.checkpoints_to_keep, spared)
+
+    def _diverged(self, symptom: str) -> None:
+        saved = checkpoints.paths(self.folder.checkpoints)
+        self.failure = (
+            f"{self.prefix}Training diverged by update {self.position.updates:,}: {symptom}. "
+            + (f"The last good checkpoint is {saved[-1]}." if saved else "Nothing was saved.")
+            + " Try a lower learning rate, in a new --base_dir."
+        )
+
+
+def _summary(line: Line) -> str:
+    parts = [f"{line['updates']:,} updates ({line['updates_per_second']:.1f}/s)"]
+    parts += [f"{k} {v:.4g}" for k, v in line.items() if k.endswith("_loss") or k == "dataset_q"]
+    if returns := line.get("eval_episode_returns"):
+        parts.append(f"return {line['eval_average_return']:.1f} ({len(returns)} episodes)")
+    return ", ".join(parts)

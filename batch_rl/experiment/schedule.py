@@ -1,0 +1,17 @@
+"""When a run trains, evaluates and saves."""
+
+import dataclasses
+from collections.abc import Callable
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    num_iterations: int
+    updates_through: Callable[[int], int]  # The cumulative updates at an iteration's end.
+    evaluation_interval: int
+    checkpoint_seconds: float
+    checkpoints_to_keep: int
+
+    def evaluates(self, iteration: int) -> bool:
+        number = iteration + 1
+        return number % self.evaluation_interval == 0 or number == self.num_iterations
