@@ -1,0 +1,134 @@
+"""Measures batch_rl and d3rlpy in turn, each in a fresh process, and prints a table."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from batch_rl import _allocation
+from batch_rl.data import ReplayReader
+
+_HERE = Path(__file__).parent
+RECORDED_PONG = _HERE.parents[1] / "tests/data/recorded/Pong/1"
+_RIVAL = "d3rlpy"
+
+
+class Variant(NamedTuple):
+    name: str
+    library: str
+    options: dict[str, Any]
+
+
+def variants(libraries: list[str], gpu: bool) -> list[Variant]:
+    """The most wanted first, in case time runs out."""
+    ours = [library for library in libraries if library != _RIVAL]
+    ours = ours if gpu else ours[:1]  # On a CPU, only the faster back end is worth varying.
+    found = [Variant(library, library, {}) for library in libraries]
+    found += [Variant(f"{name}, bfloat16", name, {"precision": "bfloat16"}) for name in ours]
+    if gpu and "jax" in ours:
+        found.append(
+            Variant("jax, 5 seeds vectorised", "jax", {"seeds": 5, "vectorize_seeds": True})
+        )
+    if gpu and _RIVAL in libraries:
+        found.append(Variant(f"{_RIVAL}, compile_graph", _RIVAL, {"compile_graph": True}))
+    for name in ours:
+        place = "host" if gpu else "device"
+        found.append(Variant(f"{name}, frames on the {place}", name, {"frames_on_device": not gpu}))
+    return found
+
+
+def export_steps(replay_dir: str, path: Path) -> None:
+    """The same data, for a process that cannot import our reader."""
+    episodes = list(ReplayReader(replay_dir).episodes(fragments=True))
+    steps: dict[str, Any] = {
+        name: np.concatenate([getattr(episode, name) for episode in episodes])
+        for name in ("frames", "actions", "rewards")
+    }
+    last_steps = np.cumsum([len(episode.actions) for episode in episodes]) - 1
+    game_over, is_cut = np.zeros((2, len(steps["actions"])), bool)
+    game_over[last_steps] = [episode.game_over for episode in episodes]
+    is_cut[last_steps] = ~game_over[last_steps]
+    np.savez(path, game_over=game_over, is_cut=is_cut, **steps)
+
+
+def measure(variant: Variant, flags: argparse.Namespace, scratch: Path) -> dict[str, float] | None:
+    options = {"gpu": flags.gpu, "seconds": flags.seconds, "launched": time.time()}
+    if variant.library == _RIVAL:
+        command = [flags.d3rlpy_python, _HERE / "rival.py"]
+        options |= {"episodes": str(scratch / "steps.npz"), "threads": _allocation.cores()}
+    else:
+        command = [sys.executable, _HERE / "ours.py"]
+        options["replay_dir"] = flags.replay_dir
+    result = subprocess.run(
+        [*command, json.dumps(options | variant.options)],
+        env=os.environ | {"KERAS_BACKEND": variant.library, "XDG_CACHE_HOME": str(scratch)},
+        capture_output=True,
+        text=True,
+    )
+    if result.returncode:
+        print(f"{variant.name} failed:\n{result.stderr[-1500:]}", file=sys.stderr, flush=True)
+        return None
+    figures: dict[str, float] = json.loads(result.stdout.splitlines()[-1])
+    shown = ", ".join(f"{name} {value:,.1f}" for name, value in figures.items())
+    print(f"{variant.name}: {shown}", file=sys.stderr, flush=True)
+    return figures
+
+
+def print_table(results: dict[str, list[dict[str, float]]]) -> None:
+    def median(name: str, key: str) -> float:
+        return statistics.median(figures[key] for figures in results[name])
+
+    rivals = [median(name, "updates_per_second") for name in results if name.startswith(_RIVAL)]
+    print(
+        "| | Updates/s | Range | Times d3rlpy | Host memory (GB) | First update (s) "
+        "| Evaluation steps/s |\n|---|--:|--:|--:|--:|--:|--:|"
+    )
+    for name in results:
+        rates = [figures["updates_per_second"] for figures in results[name]]
+        cells = (
+            name,
+            f"{statistics.median(rates):,.1f}",
+            f"{min(rates):,.1f} to {max(rates):,.1f}",
+            f"{statistics.median(rates) / max(rivals):.2f}" if rivals else "not measured",
+            f"{median(name, 'peak_kib') * 1024 / 1e9:.2f}",
+            f"{median(name, 'first_update_seconds'):.1f}",
+            f"{median(name, 'evaluation_steps_per_second'):,.0f}",
+        )
+        print(f"| {' | '.join(cells)} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--d3rlpy_python", help="the Python that has d3rlpy; without it, only ours")
+    parser.add_argument("--backends", nargs="+", choices=["tensorflow", "jax"])
+    parser.add_argument("--gpu", action="store_true")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=10, help="of updates, once warm")
+    parser.add_argument("--replay_dir", default=str(RECORDED_PONG), help="of Pong")
+    flags = parser.parse_args()
+
+    libraries = (flags.backends or ["tensorflow", "jax"]) + [_RIVAL] * bool(flags.d3rlpy_python)
+    results: dict[str, list[dict[str, float]]] = {}
+    failed = set()
+    with tempfile.TemporaryDirectory() as scratch:
+        export_steps(flags.replay_dir, Path(scratch, "steps.npz"))
+        for variant in variants(libraries, flags.gpu) * flags.rounds:
+            if figures := measure(variant, flags, Path(scratch)):
+                results.setdefault(variant.name, []).append(figures)
+            else:
+                failed.add(variant.name)
+    print_table(results)
+    if failed:
+        sys.exit(f"Failed: {'; '.join(sorted(failed))}.")
+
+
+if __name__ == "__main__":
+    main()

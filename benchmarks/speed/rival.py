@@ -1,0 +1,88 @@
+"""One measurement of d3rlpy, with the paper's values.
+
+It runs in d3rlpy's environment, so it imports nothing of ours.
+"""
+
+import itertools
+import json
+import resource
+import sys
+import time
+from typing import Any
+
+import d3rlpy
+import gymnasium
+import numpy as np
+import torch
+
+_NUM_ACTIONS, _STACK = 6, 4
+_UPDATES_PER_EPOCH = 10
+
+
+def _dataset(path: str) -> Any:
+    with np.load(path) as steps:
+        return d3rlpy.dataset.MDPDataset(
+            observations=steps["frames"][:, None],
+            actions=steps["actions"],
+            rewards=steps["rewards"],
+            terminals=steps["game_over"],
+            timeouts=steps["is_cut"],
+            transition_picker=d3rlpy.dataset.FrameStackTransitionPicker(_STACK),
+            action_size=_NUM_ACTIONS,
+        )
+
+
+def _evaluation_rate(agent: Any, steps: int) -> float:
+    spec = gymnasium.envs.registration.EnvSpec("Pong-v0", entry_point="ale_py.env:AtariEnv")
+    game = gymnasium.make(spec, game="pong", frameskip=1)
+    game = gymnasium.wrappers.AtariPreprocessing(game, noop_max=0)
+    game = gymnasium.wrappers.FrameStackObservation(game, _STACK)
+    game = gymnasium.wrappers.RecordEpisodeStatistics(gymnasium.wrappers.TimeLimit(game, steps))
+    began = time.perf_counter()
+    d3rlpy.metrics.evaluate_qlearning_with_environment(agent, game, n_trials=1, epsilon=0.001)
+    return float(sum(game.length_queue) / (time.perf_counter() - began))
+
+
+def measure(
+    episodes: str,
+    threads: int,
+    gpu: bool,
+    seconds: float,
+    launched: float,
+    compile_graph: bool = False,
+) -> dict[str, float]:
+    torch.set_num_threads(threads)
+    agent = d3rlpy.algos.DiscreteCQLConfig(
+        learning_rate=5e-5,
+        optim_factory=d3rlpy.optimizers.AdamFactory(eps=3.125e-4),
+        batch_size=32,
+        alpha=4.0,
+        q_func_factory=d3rlpy.models.QRQFunctionFactory(n_quantiles=200),
+        observation_scaler=d3rlpy.preprocessing.PixelObservationScaler(),
+        target_update_interval=2000,
+        compile_graph=compile_graph,
+    ).create(device=gpu)
+    ends: list[float] = []
+    epochs = agent.fitter(
+        _dataset(episodes),
+        n_steps=10**9,
+        n_steps_per_epoch=_UPDATES_PER_EPOCH,
+        logger_adapter=d3rlpy.logging.NoopAdapterFactory(),
+        show_progress=False,
+        save_interval=10**9,
+        callback=lambda *_: ends.append(time.time()),
+    )
+    list(itertools.islice(epochs, 2))  # Warming up.
+    warm = len(ends) - 1
+    while ends[-1] - ends[warm] < seconds:
+        next(epochs)
+    return {
+        "first_update_seconds": ends[0] - launched,
+        "updates_per_second": (len(ends) - 1 - warm) / (ends[-1] - ends[warm]),
+        "evaluation_steps_per_second": _evaluation_rate(agent, steps=1000),
+        "peak_kib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(**json.loads(sys.argv[1]))))
