@@ -17,14 +17,13 @@ from pathlib import Path
 _HERE = Path(__file__).resolve().parent
 _ROOT = _HERE.parents[1]
 _SECONDS = 570
+_REHEARSAL = {"training_steps": 80, "evaluation_steps": 1}
 _SHARES = {"parity": 3, "whole iterations": 4, "profile": 1, "speed": 6}  # Of the time left.
 
 
 def commands(gpu: bool, scratch: str, d3rlpy_python: str) -> dict[str, list[str]]:
     on_gpu = ["--gpu"] * gpu
-    schedule = {"num_iterations": 3} | (
-        {} if gpu else {"training_steps": 80, "evaluation_steps": 1}
-    )
+    schedule = {"num_iterations": 3} | ({} if gpu else _REHEARSAL)
     return {
         "parity": [
             *("-m", "pytest", "-v", "--tb=line", f"--numprocesses={6 if gpu else 2}"),
