@@ -16,7 +16,10 @@ from batch_rl import backend
 
 _ROWS = 25
 # On a CPU, these wrap the operations, and would count their time again.
-_WRAPPERS = ("$", "Eager", "Executor", "Thunk", "TFE_", "Kernel", "Block", "Cpu", "Pj", "while.")
+_WRAPPERS = (
+    *("$", "Eager", "Executor", "Thunk", "TFE_", "Kernel", "Block", "Cpu", "Pj"),
+    *("function", "while."),
+)
 
 
 def _tracing(folder: str) -> contextlib.AbstractContextManager[Any]:
