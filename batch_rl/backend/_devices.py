@@ -32,7 +32,7 @@ class Device(abc.ABC):
             if self.is_gpu and not isinstance(error, MemoryError):
                 place, remedy = self.name, "frames_on_device = False if the frames are there"
             else:
-                place, remedy = "the host", "num_buffers to hold fewer shards"
+                place, remedy = "/cpu:0, the host", "num_buffers to hold fewer shards"
             raise BatchRLError(
                 f"Out of memory on {place}. Stop the other jobs there, or bind "
                 f"WrappedFixedReplayBuffer.{remedy}, or use fewer --seeds or a smaller batch or "
