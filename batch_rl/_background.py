@@ -4,11 +4,14 @@ import contextlib
 import queue
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+from batch_rl import _console
 
 _Item = TypeVar("_Item")
 _ITEMS_AHEAD = 3
+_SECONDS_BETWEEN_POLLS = 0.1
 
 
 def start(work: Callable[[], _Item]) -> Future[_Item]:
@@ -23,6 +26,23 @@ def start(work: Callable[[], _Item]) -> Future[_Item]:
 
     threading.Thread(target=run, daemon=True).start()
     return future
+
+
+def watch(
+    future: Future[Any],
+    poll: Callable[[], None],
+    *,
+    label: str,
+    total: int,
+    unit: str,
+    done: Callable[[], int],
+) -> None:
+    """Shows the work's progress and calls `poll`, until the work has ended."""
+    shown = done()
+    with _console.progress(label, total, unit, shown) as advance:
+        while wait([future], _SECONDS_BETWEEN_POLLS).not_done:
+            poll()
+            advance(-shown + (shown := done()))
 
 
 @contextlib.contextmanager

@@ -91,6 +91,7 @@ def small_learner(
     shape=(8, 8, 4),
     num_actions=3,
     rate=0.01,
+    epsilon=1e-8,
 ):
     # Imported late, so that conftest decides how the tensor library starts.
     from batch_rl.learning import heads, networks, optimizers, penalties, q_learner, torsos
@@ -99,7 +100,7 @@ def small_learner(
     return q_learner.QLearner(
         networks.QNetwork(shape, pixel_scale, torsos.ConvTorso((8, 8, 8), 16), head),
         (penalties.conservative(minq_weight),),
-        optimizers.Adam(rate, 0.9, 0.999, 1e-4),
+        optimizers.Adam(rate, 0.9, 0.999, epsilon),
         update_period=4,
         target_update_period=target_update_period,
         background=background,

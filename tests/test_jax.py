@@ -31,8 +31,8 @@ def on_jax(*command):
     return result
 
 
-def until(iteration, **more):
-    return BLOCKS | {"FixedReplayRunner.num_iterations": iteration} | more
+def until(iteration):
+    return BLOCKS | {"FixedReplayRunner.num_iterations": iteration}
 
 
 def test_a_run_moves_between_back_ends_with_the_same_batches(train):

@@ -17,7 +17,9 @@ from batch_rl.experiment.trainer import OfflineTrainer
 
 pytestmark = pytest.mark.each_backend
 UPDATES, BATCH_SIZE = 47, 4
-LEARNER = small_learner(target_update_period=4 * 23, shape=(84, 84, 4), num_actions=6, rate=1e-3)
+LEARNER = small_learner(
+    target_update_period=4 * 23, shape=(84, 84, 4), num_actions=6, rate=1e-3, epsilon=1e-4
+)
 
 
 @pytest.fixture(scope="module")

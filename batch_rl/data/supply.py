@@ -1,13 +1,12 @@
 """The dataset for each iteration: all the rows, or a few shards at a time."""
 
-import concurrent.futures
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from isal import isal_zlib
 
-from batch_rl import _background, _console, _seeding
+from batch_rl import _background, _seeding
 from batch_rl.data import frame_cache, memory
 from batch_rl.data.dataset import ReplayDataset
 from batch_rl.data.frames import FrameStore
@@ -15,7 +14,6 @@ from batch_rl.data.parts import Part
 from batch_rl.data.selection import Selection
 
 _FIRST_FRAMES = 256
-_SECONDS_BETWEEN_POLLS = 0.2
 
 
 class AllRows:
@@ -83,11 +81,14 @@ class _Load:
         )
 
     def wait(self, poll: Callable[[], None]) -> ReplayDataset:
-        shown = self._done
-        with _console.progress("Loading", self._total, "frames", shown) as advance:
-            while concurrent.futures.wait([self._future], _SECONDS_BETWEEN_POLLS).not_done:
-                poll()
-                advance(-shown + (shown := self._done))
+        _background.watch(
+            self._future,
+            poll,
+            label="Loading",
+            total=self._total,
+            unit="frames",
+            done=lambda: self._done,
+        )
         return self._future.result()
 
 

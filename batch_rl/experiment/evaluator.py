@@ -11,15 +11,13 @@ import threading
 from collections.abc import Callable
 from typing import Self
 
-from batch_rl import _console, _seeding
+from batch_rl import _background, _seeding
 from batch_rl.backend import Device
 from batch_rl.envs.evaluation import Evaluation
 from batch_rl.experiment.checkpoints import Checkpoint, Position
 from batch_rl.experiment.metrics import Line
 from batch_rl.experiment.run import Run
 from batch_rl.learning.policies import GreedyPolicy
-
-_SECONDS_BETWEEN_POLLS = 0.1
 
 
 @dataclasses.dataclass
@@ -62,13 +60,16 @@ class Evaluator:
         """Calls `poll` while it waits."""
         self.write_finished()
         while self._tasks:
-            task, shown = self._tasks[0], self._tasks[0].steps
+            task = self._tasks[0]
             assert task.scores and self._evaluation
-            label = f"{task.run.prefix}{task.run.label(task.position.iteration)}, evaluating"
-            with _console.progress(label, self._evaluation.min_steps, "steps", shown) as advance:
-                while concurrent.futures.wait([task.scores], _SECONDS_BETWEEN_POLLS).not_done:
-                    poll()
-                    advance(-shown + (shown := task.steps))
+            _background.watch(
+                task.scores,
+                poll,
+                label=f"{task.run.prefix}{task.run.label(task.position.iteration)}, evaluating",
+                total=self._evaluation.min_steps,
+                unit="steps",
+                done=lambda: self._tasks[0].steps,
+            )
             self.write_finished()
 
     def _score(self, evaluation: Evaluation, task: _Task, checkpoint: Checkpoint) -> Line:

@@ -37,4 +37,5 @@ def find_start(folder: RunFolder, updates_through: Callable[[int], int]) -> Star
             f"the newest checkpoint is older than the last {len(lines) - num_trained} line(s) "
             f"of {folder.metrics}; those iterations are run and written again."
         )
-    return Start(checkpoint, lines[:num_trained], list(map(checkpoints.load, unwritten)))
+    without_lines = [checkpoint if p == saved[-1] else checkpoints.load(p) for p in unwritten]
+    return Start(checkpoint, lines[:num_trained], without_lines)

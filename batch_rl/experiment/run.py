@@ -53,11 +53,10 @@ class Run:
         else:
             _console.report(f"{self.prefix}Resuming from update {self.saved_updates:,}.")
 
-    def leave_iteration_if_trained(self) -> bool:
+    def leave_iteration_if_trained(self) -> None:
         updates, iteration = self.position.updates, self.position.iteration
-        if is_trained := updates == self.schedule.updates_through(iteration):
+        if updates == self.schedule.updates_through(iteration):
             self.position = Position(updates, iteration + 1)
-        return is_trained
 
     def count(self, blocks: Sequence[Block], seconds: float) -> None:
         """Adds one block at a time, so that the sums do not depend on how calls were split."""

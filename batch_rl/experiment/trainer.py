@@ -135,10 +135,8 @@ class OfflineTrainer:
         if self._vectorize_seeds and len(seeds) > 1:
             results = _program(_run_seeds, *fixed)(states, call.blocks_by_seed, count, source.store)
         else:
-            run, pairs = (
-                _program(_run_blocks, *fixed),
-                zip(states, call.blocks_by_seed, strict=True),
-            )
+            run = _program(_run_blocks, *fixed)
+            pairs = zip(states, call.blocks_by_seed, strict=True)
             results = [run(state, blocks, count, source.store) for state, blocks in pairs]
         self._states.update(zip(seeds, (state for state, _ in results), strict=True))
         return [np.asarray(sums)[:count].tolist() for _, sums in results]
