@@ -19,6 +19,7 @@ class Purpose(enum.IntEnum):
     VIDEO = 4
     EPISODES = 5
     SHARDS = 6
+    NOISE = 7
 
 
 def generator(seed: int, purpose: Purpose, position: int = 0) -> np.random.Generator:

@@ -2,20 +2,24 @@
 
 import gzip
 import json
+import math
 import sys
 from pathlib import Path
 
+import gin
 import numpy as np
 
 from batch_rl.data import ReplayWriter, selection, supply
 from batch_rl.data.dataset import ReplayDataset
 from batch_rl.data.frames import FrameStore
 from batch_rl.data.replay import Replay
+from batch_rl.fixed_replay import _configure
 
 ROOT = Path(__file__).parents[1]
 RECORDED = ROOT / "tests/data/recorded"
 PONG = RECORDED / "Pong/1"
 GAMMA = 0.9
+NO_NOISE = np.zeros((1, 0), np.float32)  # For a block of one update.
 TRAIN = [sys.executable, "-um", "batch_rl.fixed_replay.train"]
 
 # The real code paths, at a size that takes a second or two.
@@ -33,13 +37,44 @@ TINY = {
 }
 
 
-def tiny_flags(base_dir, bindings=None, replay_dir=PONG):
+def tiny_flags(
+    base_dir, bindings=None, replay_dir=PONG, config="configs/quantile_pong.gin", agent="Quantile"
+):
     folders = {"base_dir": base_dir, "replay_dir": replay_dir}
+    tiny = {
+        name.replace("Quantile", agent): value
+        for name, value in TINY.items()
+        if agent == "Quantile" or not name.endswith("num_atoms")
+    }
     return [
-        "--gin_files=configs/quantile_pong.gin",
+        f"--gin_files={config}",
         *(f"--{flag}={path}" for flag, path in folders.items() if path is not None),
-        *(f"--gin_bindings={name}={value!r}" for name, value in (TINY | (bindings or {})).items()),
+        *(f"--gin_bindings={name}={value!r}" for name, value in (tiny | (bindings or {})).items()),
     ]
+
+
+def job(*files, bindings=(), replay_dir=str(PONG), agent_name=None):
+    gin.clear_config()
+    return _configure.job_from_flags(
+        replay_dir=replay_dir,
+        base_dir=None,
+        cache_dir=None,
+        gin_files=files,
+        gin_bindings=bindings,
+        agent_name=agent_name,
+        seed=0,
+        seeds=None,
+        require_gpu=False,
+    )
+
+
+def recorded_weights(seed, names, shapes):
+    rng = np.random.RandomState(seed)
+    weights = {}
+    for name, shape in zip(names, shapes, strict=True):
+        limit = math.sqrt(6 / math.prod(shape[:-1])) if len(shape) > 1 else 0.1
+        weights[name] = rng.uniform(-limit, limit, shape).astype(np.float32)
+    return weights
 
 
 def metrics_of(base_dir):
@@ -96,14 +131,14 @@ def small_learner(
     # Imported late, so that conftest decides how the tensor library starts.
     from batch_rl.learning import heads, networks, optimizers, penalties, q_learner, torsos
 
-    head = heads.QuantileHead(num_actions, 5, kappa=1.0)
+    head = heads.QuantileHead(5, kappa=1.0)
     return q_learner.QLearner(
-        networks.QNetwork(shape, pixel_scale, torsos.ConvTorso((8, 8, 8), 16), head),
-        (penalties.conservative(minq_weight),),
+        networks.QNetwork(shape, num_actions, pixel_scale, torsos.ConvTorso((8, 8, 8), 16), head),
+        (penalties.Conservative(weight=minq_weight),),
         optimizers.Adam(rate, 0.9, 0.999, epsilon),
         update_period=4,
         target_update_period=target_update_period,
-        background=background,
+        given={} if background is None else {"background": background[..., None]},
     )
 
 

@@ -4,12 +4,11 @@ import dataclasses
 import re
 from pathlib import Path
 
-import gin
 import pytest
-from helpers import PONG, ROOT
+from helpers import ROOT, job
 
 from batch_rl import BatchRLError
-from batch_rl.fixed_replay import _configure, _record
+from batch_rl.fixed_replay import _record, agents
 from batch_rl.settings import base
 
 AGENT = "FixedReplayQuantileAgent"
@@ -35,21 +34,6 @@ THE_PAPERS = {
     "WrappedFixedReplayBuffer.batch_size": 32,
     "WrappedFixedReplayBuffer.data_fraction": None,
 }
-
-
-def job(*files, bindings=(), replay_dir=str(PONG), agent_name=None):
-    gin.clear_config()
-    return _configure.job_from_flags(
-        replay_dir=replay_dir,
-        base_dir=None,
-        cache_dir=None,
-        gin_files=files,
-        gin_bindings=bindings,
-        agent_name=agent_name,
-        seed=0,
-        seeds=None,
-        require_gpu=False,
-    )
 
 
 def values(*files, **options):
@@ -85,6 +69,12 @@ def test_the_demo_comes_after_the_files_and_before_the_bindings():
     demo = job(CONFIG, mine, bindings=[f"{AGENT}.pixel_scale = 9"], replay_dir=None).agent
     assert demo.num_atoms == job(CONFIG, replay_dir=None).agent.num_atoms != 77
     assert (demo.gamma, demo.pixel_scale) == (0.5, 9)
+
+
+def test_the_demo_gives_another_agent_the_settings_that_all_share(capsys):
+    agent = job("configs/c51.gin", replay_dir=None).agent
+    assert (agent.subtract_background, agent.num_atoms) == (True, 51)
+    assert not capsys.readouterr().err
 
 
 def test_without_bindings_the_agent_is_plain_qr_dqn():
@@ -170,8 +160,11 @@ def test_a_mistake_in_a_file_is_placed(text, encoding, expected):
 def test_the_gin_reference_lists_exactly_the_settings():
     documented = set()
     for section in (ROOT / "docs/gin.md").read_text().split("\n### ")[1:]:
-        owner, _, body = section.partition("\n## ")[0].partition("\n")
-        documented |= {f"{owner}.{name}" for name in re.findall(r"^\| `(\w+)`", body, re.MULTILINE)}
+        heading, _, body = section.partition("\n## ")[0].partition("\n")
+        every_agent = [agent._gin_name for agent in agents._BY_NAME.values()]
+        owners = every_agent if heading == "Every agent" else heading.split(", ")
+        names = re.findall(r"^\| `(\w+)`", body, re.MULTILINE)
+        documented |= {f"{owner}.{name}" for owner in owners for name in names}
     assert documented == {
         f"{settings._gin_name}.{field.name}"
         for settings in base.REGISTERED.values()

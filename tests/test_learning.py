@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from helpers import small_learner
+from helpers import NO_NOISE, small_learner
 
 from batch_rl import backend
 from batch_rl.backend import ops
@@ -107,7 +107,7 @@ def test_the_learning_rate_halves_in_each_half_life():
 
 def test_initial_weights_are_spread_as_dopamines():
     tf = pytest.importorskip("tensorflow")
-    network = QNetwork((84, 84, 4), 255.0, ConvTorso((32, 64, 64), 512), QuantileHead(6, 200, 1.0))
+    network = QNetwork((84, 84, 4), 6, 255.0, ConvTorso((32, 64, 64), 512), QuantileHead(200, 1.0))
     theirs = tf.compat.v1.variance_scaling_initializer(3**-0.5, "fan_in", "uniform", seed=0)
     for name, weight in network.init(np.random.default_rng(0)).items():
         expected = theirs(weight.shape).numpy() if name.endswith("kernel") else np.zeros(1)
@@ -121,7 +121,7 @@ def test_the_target_is_copied_once_a_period_of_agent_steps(period, expected):
     state, update, copied_after = learner.init(0), backend.compile(learner.update), []
     for number in range(1, 9):
         before = state["target/head/bias"]
-        state, _ = update(state, last_steps())
+        state, _ = update(state, last_steps(), NO_NOISE)
         if not np.array_equal(before, state["target/head/bias"]):
             copied_after.append(number)
             for name, weight in select("online", state).items():
@@ -137,8 +137,8 @@ def test_training_finds_the_reward_and_the_penalty_lowers_unseen_actions():
         learner = small_learner(weight)
         state, update = learner.init(0), backend.compile(learner.update)
         for _ in range(300):
-            state, _ = update(state, batch)
-        policy = GreedyPolicy(learner.network.describe(), state)
+            state, _ = update(state, batch, NO_NOISE)
+        policy = GreedyPolicy(learner.network, state)
         q_values[weight] = policy.q_values(row(batch, 0).observation)
         assert q_values[weight][:, 1] == pytest.approx(2, abs=0.05)
     assert (q_values[1.0][:, [0, 2]] < q_values[0.0][:, [0, 2]] - 2).all()
@@ -148,6 +148,6 @@ def test_the_policy_applies_the_background_and_the_scale():
     background = np.arange(64, dtype=np.uint8).reshape(8, 8)
     plain, shifted = small_learner(), small_learner(pixel_scale=510.0, background=background)
     frames = last_steps().observation[0] // 4
-    expected = GreedyPolicy(plain.network.describe(), plain.init(0)).q_values(frames)
-    policy = GreedyPolicy(shifted.network.describe(), shifted.init(0))
+    expected = GreedyPolicy(plain.network, plain.init(0)).q_values(frames)
+    policy = GreedyPolicy(shifted.network, shifted.init(0))
     assert policy.q_values(2 * frames + background[..., None]) == pytest.approx(expected)

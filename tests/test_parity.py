@@ -1,30 +1,20 @@
 """Against six consecutive updates of the authors' TensorFlow 1 code, on every path."""
 
 import json
-import math
 
 import numpy as np
 import pytest
-from helpers import PONG, RECORDED, FixedSupply, dataset_of, rows_of
+from helpers import PONG, RECORDED, FixedSupply, dataset_of, recorded_weights, rows_of
 
 from batch_rl import backend
 from batch_rl.experiment import trainer as trainers
-from batch_rl.fixed_replay import FixedReplayQuantileAgent
+from batch_rl.fixed_replay import agents
 from batch_rl.learning.arrays import nest, select
 from batch_rl.learning.policies import GreedyPolicy
 from batch_rl.settings import gin_files
 
 pytestmark = pytest.mark.each_backend
 TOLERANCE = 2e-5
-
-
-def recorded_weights(seed, names, shapes):
-    rng = np.random.RandomState(seed)
-    weights = {}
-    for name, shape in zip(names, shapes, strict=True):
-        limit = math.sqrt(6 / math.prod(shape[:-1])) if len(shape) > 1 else 0.1
-        weights[name] = rng.uniform(-limit, limit, shape).astype(np.float32)
-    return weights
 
 
 class Recording:
@@ -34,9 +24,10 @@ class Recording:
         recorded = json.loads((RECORDED / file).read_text())
         self.updates = recorded["updates"]
         assert len(self.updates) == 6
-        gin_files.bind(gin_files.read_files(["configs/quantile_pong.gin"]))
-        agent = FixedReplayQuantileAgent(minq_weight=recorded["minq_weight"], precision=precision)
-        self.learner = agent._learner((84, 84, 4), num_actions=6, background=None)
+        name = recorded["agent"]
+        gin_files.bind(gin_files.read_files([f"configs/{name}.gin"]))
+        agent = agents._BY_NAME[name](minq_weight=recorded["minq_weight"], precision=precision)
+        self.learner = agent._learner((84, 84, 4), num_actions=6)
 
         rows = rows_of(PONG, only_shard=recorded["shard"])
         start_rows = np.flatnonzero(rows.parts[0].can_start).tolist()
@@ -62,14 +53,19 @@ class Recording:
 
 @pytest.mark.parametrize(
     ("file", "frames_on_device"),
-    [("updates_quantile_minq4.json", True), ("updates_quantile_minq0.json", False)],
+    [
+        ("updates_quantile_minq4.json", True),
+        ("updates_quantile_minq0.json", False),
+        ("updates_dqn.json", False),
+        ("updates_c51.json", True),
+    ],
 )
 def test_the_shipped_config_updates_as_the_original_did(device, file, frames_on_device):
     recording = Recording(file)
     trainer = recording.trainer(device, frames_on_device=frames_on_device)
     for number, expected in enumerate(recording.updates):
         batch = recording.dataset.sample(32, 0, number)
-        policy = GreedyPolicy(recording.learner.network.describe(), trainer.snapshot(0))
+        policy = GreedyPolicy(recording.learner.network, trainer.snapshot(0))
         q_values = policy.q_values(batch.observation)
         [[[(_, metrics)]]] = trainer.advance([0], number, number + 1)
 

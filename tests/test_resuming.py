@@ -17,8 +17,7 @@ from helpers import (
 )
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from batch_rl.experiment import checkpoints
-from batch_rl.learning.policies import GreedyPolicy
+import batch_rl
 
 RUN, UNBROKEN = Path("run"), Path("unbroken")
 LONGER = {"FixedReplayRunner.num_iterations": 3}
@@ -120,10 +119,9 @@ def test_a_damaged_run_is_refused(train, refusal, damage, expected):
 def test_a_stored_run_of_format_1_opens_whole_and_continues(train):
     sample = ROOT / "tests/data/formats/run_v1"
     shutil.copytree(sample, RUN)
-    checkpoint = checkpoints.load(newest_checkpoint(RUN))
     white = np.full((1, 84, 84, 4), 255, np.uint8)
     expected = json.loads((sample / "q_values_of_white.json").read_text())
-    q_values = GreedyPolicy(checkpoint.policy, checkpoint.state).q_values(white)
+    q_values = batch_rl.load_policy(RUN).q_values(white)
     assert q_values[0] == pytest.approx(expected, rel=1e-4)
 
     train(*tiny_flags(RUN, EVALUATED | LONGER))

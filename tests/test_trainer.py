@@ -5,7 +5,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from helpers import PONG, FixedSupply, dataset_of, rows_of, small_learner
+from helpers import NO_NOISE, PONG, FixedSupply, dataset_of, rows_of, small_learner
 
 from batch_rl import BatchRLError, backend
 from batch_rl.backend import ops
@@ -54,7 +54,7 @@ def plain(dataset):
         state, metrics = LEARNER.init(seed), []
         for number in range(UPDATES):
             batch = dataset.sample(BATCH_SIZE, seed, number)
-            state, values = update(state, Batch(*(field[None] for field in batch)))
+            state, values = update(state, Batch(*(field[None] for field in batch)), NO_NOISE)
             metrics.append(np.asarray(values))
         return state, np.array(metrics)
 

@@ -34,7 +34,17 @@ def define_flags(values: flags.FlagValues) -> None:
         "gin_bindings", [], "Name.setting=value, applied after the gin files", values
     )
     flags.DEFINE_string(
-        "agent_name", None, "The agent: quantile. Default: the one that the gin files bind.", values
+        "agent_name",
+        None,
+        "quantile, dqn, c51, multi_head_dqn, multi_network_dqn, hl_gauss, bc, bcq or custom. "
+        "Default: the one that the gin files bind.",
+        values,
+    )
+    flags.DEFINE_string(
+        "init_checkpoint_dir",
+        None,
+        "Another run's folder, ours or the original's, whose newest weights a new run starts from.",
+        values,
     )
     flags.DEFINE_integer(
         "seed",

@@ -1,14 +1,13 @@
-"""Gin names that belong to TensorFlow 1 and to Dopamine modules which no longer import."""
+"""Gin names that belong to Dopamine modules which no longer import."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import Annotated, ClassVar
 
 from batch_rl.settings import kinds
 from batch_rl.settings.base import Settings, configurable
 
-if TYPE_CHECKING:
-    from batch_rl.learning.optimizers import Adam
-
+ORIGINAL_CONFIGS = Path("batch_rl/fixed_replay/configs")  # Ours answer to that path too.
 # Importing these only registered gin names, and those are registered here instead.
 DEAD_IMPORTS = frozenset(
     {
@@ -21,23 +20,6 @@ DEAD_IMPORTS = frozenset(
 )
 
 
-@configurable("tf.train.AdamOptimizer")
-@dataclasses.dataclass(kw_only=True)
-class AdamOptimizer(Settings):
-    """Adam, with TensorFlow 1's formula and defaults."""
-
-    learning_rate: Annotated[float, kinds.POSITIVE] = 0.001
-    beta1: Annotated[float, kinds.DECAY] = 0.9
-    beta2: Annotated[float, kinds.DECAY] = 0.999
-    epsilon: Annotated[float, kinds.POSITIVE] = 1e-8
-    half_life: Annotated[int | None, kinds.optional(kinds.POSITIVE_COUNT)] = None
-
-    def _build(self) -> "Adam":
-        from batch_rl.learning.optimizers import Adam
-
-        return Adam(self.learning_rate, self.beta1, self.beta2, self.epsilon, self.half_life)
-
-
 @configurable("dopamine.discrete_domains.atari_lib.create_atari_environment", shown_parts=2)
 @dataclasses.dataclass(kw_only=True)
 class AtariEnvironment(Settings):
@@ -45,3 +27,24 @@ class AtariEnvironment(Settings):
 
     game_name: Annotated[str | None, kinds.optional(kinds.GAME)] = None
     sticky_actions: Annotated[bool, kinds.BOOLEAN] = True
+
+
+@configurable("WrappedPrioritizedReplayBuffer")
+@dataclasses.dataclass(kw_only=True)
+class _PrioritizedBuffer(Settings):
+    """The original's c51.gin binds it, though its offline agent never builds one."""
+
+    _is_idle: ClassVar[bool] = True
+
+    replay_capacity: Annotated[int, kinds.POSITIVE_COUNT] = 1000000
+    batch_size: Annotated[int, kinds.SIZE] = 32
+
+
+@configurable("create_agent")
+@dataclasses.dataclass(kw_only=True)
+class _CreateAgent(Settings):
+    """Likewise. --agent_name chooses the agent."""
+
+    _is_idle: ClassVar[bool] = True
+
+    agent_name: Annotated[str, kinds.TEXT] = "rainbow"

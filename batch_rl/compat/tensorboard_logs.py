@@ -33,6 +33,8 @@ class TensorBoardLogs:
 
     def append(self, line: Line) -> None:
         losses = {tag: line[key] for key, tag in self._loss_tags.items()}
+        others = [key for key in line if key.endswith("_loss") or key.startswith("penalty/")]
+        losses |= {f"Losses/{key}": line[key] for key in others if key not in self._loss_tags}
         self._write_scalars(line["updates"] * self._update_period, losses)
 
         by_iteration = {"Train/UpdatesPerSecond": line["updates_per_second"]}

@@ -17,6 +17,7 @@ from batch_rl.envs.evaluation import Evaluation
 from batch_rl.experiment.checkpoints import Checkpoint, Position
 from batch_rl.experiment.metrics import Line
 from batch_rl.experiment.run import Run
+from batch_rl.learning import descriptions
 from batch_rl.learning.policies import GreedyPolicy
 
 
@@ -82,7 +83,7 @@ class Evaluator:
             task.run.seed, _seeding.Purpose.EVALUATION, task.position.iteration
         )
         with self._device.as_default():
-            policy = GreedyPolicy(checkpoint.policy, checkpoint.state)
+            policy = GreedyPolicy(descriptions.rebuild(checkpoint.policy), checkpoint.state)
             scores = evaluation.run(policy.act, rng, on_steps)
         return {
             "eval_average_return": statistics.fmean(scores.returns),

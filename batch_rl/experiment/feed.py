@@ -5,7 +5,7 @@ import functools
 
 import numpy as np
 
-from batch_rl import backend
+from batch_rl import _seeding, backend
 from batch_rl.backend import Device, Tensor, ops
 from batch_rl.data.batch import Batch
 from batch_rl.data.columns import STACK_SIZE
@@ -45,6 +45,15 @@ class Feed:
         else:
             flat = self.dataset.gather(indices)
         return Batch(*(x.reshape(self.capacity, length, batch_size, *x.shape[1:]) for x in flat))
+
+    def noise(self, seed: int, start: int, shape: tuple[int, int, int]) -> np.ndarray:
+        """For the same updates, [blocks, updates, size]. It is never 0, so it can be divided by."""
+        count, length, size = shape
+        noise = np.ones((self.capacity * length, size), np.float32)
+        for i in range(count * length if size else 0):
+            rng = _seeding.generator(seed, _seeding.Purpose.NOISE, start + i)
+            noise[i] -= rng.random(size, np.float32)
+        return noise.reshape(self.capacity, length, size)
 
 
 class Room:

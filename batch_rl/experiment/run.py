@@ -23,7 +23,7 @@ class Run:
     folder: RunFolder
     log: MetricsLog
     schedule: Schedule
-    policy: dict[str, Any]  # The description that `GreedyPolicy` takes.
+    policy: dict[str, Any]  # The description of its network.
     demo: bool
     prefix: str = ""  # Of its messages, where several runs share the screen.
 

@@ -15,6 +15,7 @@ from batch_rl._errors import BatchRLError
 from batch_rl.experiment import checkpoints
 
 FORMAT_VERSION = 1
+CODE = "code"
 _RECORD = "run.json"
 _MOST_DIFFERENCES_SHOWN = 12
 _SIGNS_OF_A_RUN = ("checkpoints/*", "logs/log_*", "metrics.jsonl")
@@ -64,6 +65,13 @@ class RunFolder:
         text = json.dumps({"format_version": FORMAT_VERSION, **record}, indent=2)
         _files.write_text(self._record_path, text + "\n")
         _files.write_text(self.path / "operative_config.gin", operative_config)
+
+    def keep_code(self, sources: Mapping[str, str | None]) -> None:
+        """Copies, for the record. Nothing imports them."""
+        for module, text in sources.items():
+            if text:
+                (self.path / CODE).mkdir(exist_ok=True)
+                _files.write_text(self.path / CODE / f"{module}.py", text)
 
     def refuse_if_any(self, what: str, differences: list[str]) -> None:
         if not differences:

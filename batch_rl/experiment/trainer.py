@@ -37,11 +37,14 @@ class Learner(Hashable, Protocol):
     @property
     def metric_names(self) -> list[str]: ...
 
+    @property
+    def noise_size(self) -> int: ...
+
     def init(self, seed: int) -> Arrays: ...
 
     def longest_block(self, step: int) -> int: ...
 
-    def update(self, state: Arrays, block: Batch) -> tuple[Arrays, Tensor]: ...
+    def update(self, state: Arrays, block: Batch, noise: Tensor) -> tuple[Arrays, Tensor]: ...
 
 
 class Block(NamedTuple):
@@ -49,10 +52,17 @@ class Block(NamedTuple):
     metric_sums: dict[str, float]
 
 
+class _Inputs(NamedTuple):
+    """One seed's, for one call. The first axis is the block's."""
+
+    batches: Batch
+    noise: Tensor
+
+
 class _Call(NamedTuple):
     num_blocks: int
     block_length: int
-    blocks_by_seed: list[Batch]
+    inputs_by_seed: list[_Inputs]
 
 
 class OfflineTrainer:
@@ -125,19 +135,25 @@ class OfflineTrainer:
             room = min(stop - start, self._learner.longest_block(start))
             length = self._block_length if room >= self._block_length else 1
             count = min(room // length, self._blocks_per_call, source.capacity)
-            shape = (count, length, self._batch_size)
-            yield _Call(count, length, [source.blocks(seed, start, shape) for seed in seeds])
+            inputs = [
+                _Inputs(
+                    source.blocks(seed, start, (count, length, self._batch_size)),
+                    source.noise(seed, start, (count, length, self._learner.noise_size)),
+                )
+                for seed in seeds
+            ]
+            yield _Call(count, length, inputs)
             start += count * length
 
     def _run(self, call: _Call, seeds: Sequence[int], source: Feed) -> list[list[list[float]]]:
         states, count = [self._states[seed] for seed in seeds], np.array(call.num_blocks, np.int32)
         fixed = self._device, self._learner, source.dataset.store.grid
         if self._vectorize_seeds and len(seeds) > 1:
-            results = _program(_run_seeds, *fixed)(states, call.blocks_by_seed, count, source.store)
+            results = _program(_run_seeds, *fixed)(states, call.inputs_by_seed, count, source.store)
         else:
             run = _program(_run_blocks, *fixed)
-            pairs = zip(states, call.blocks_by_seed, strict=True)
-            results = [run(state, blocks, count, source.store) for state, blocks in pairs]
+            pairs = zip(states, call.inputs_by_seed, strict=True)
+            results = [run(state, inputs, count, source.store) for state, inputs in pairs]
         self._states.update(zip(seeds, (state for state, _ in results), strict=True))
         return [np.asarray(sums)[:count].tolist() for _, sums in results]
 
@@ -151,16 +167,17 @@ def _program(
 
 
 def _run_blocks(
-    learner: Learner, grid: Grid, state: Arrays, blocks: Batch, count: Tensor, store: Any
+    learner: Learner, grid: Grid, state: Arrays, inputs: _Inputs, count: Tensor, store: Any
 ) -> tuple[Arrays, Tensor]:
     """Runs the first `count` blocks. Gives the state, and a row of metric sums for each block."""
-    places = ops.arange(blocks.action.shape[0], dtype="int32")[:, None]
+    places = ops.arange(inputs.noise.shape[0], dtype="int32")[:, None]
 
     def run(i: Tensor, carried: tuple[Arrays, Tensor]) -> tuple[Arrays, Tensor]:
-        state, sums = learner.update(carried[0], feed.with_frames(row(blocks, i), store, grid))
+        block = feed.with_frames(row(inputs.batches, i), store, grid)
+        state, sums = learner.update(carried[0], block, inputs.noise[i])
         return state, ops.where(places == i, sums, carried[1])
 
-    zeros = ops.zeros((blocks.action.shape[0], len(learner.metric_names)), "float32")
+    zeros = ops.zeros((inputs.noise.shape[0], len(learner.metric_names)), "float32")
     state, sums = ops.fori_loop(0, count, run, (state, zeros))
     return state, sums
 
@@ -169,15 +186,16 @@ def _run_seeds(
     learner: Learner,
     grid: Grid,
     states: list[Arrays],
-    blocks: list[Batch],
+    inputs: list[_Inputs],
     count: Tensor,
     store: Any,
 ) -> list[tuple[Arrays, Tensor]]:
     """`_run_blocks` for each seed, as one program."""
     assert backend.vectorize
     run = backend.vectorize(lambda state, own: _run_blocks(learner, grid, state, own, count, store))
+    batches, noise = zip(*inputs, strict=True)
     stacked, sums = run(
         {name: ops.stack([state[name] for state in states]) for name in states[0]},
-        Batch(*map(ops.stack, zip(*blocks, strict=True))),
+        _Inputs(Batch(*map(ops.stack, zip(*batches, strict=True))), ops.stack(noise)),
     )
     return [({name: x[i] for name, x in stacked.items()}, sums[i]) for i in range(len(states))]

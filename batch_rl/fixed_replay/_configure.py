@@ -8,14 +8,13 @@ from batch_rl.compat.gin_names import AtariEnvironment
 from batch_rl.data import folders, frame_cache
 from batch_rl.fixed_replay import _demo
 from batch_rl.fixed_replay._job import Job, choose_seeds
+from batch_rl.fixed_replay.agents import _BY_NAME as _AGENTS
 from batch_rl.fixed_replay.agents._base import FixedReplayAgent
-from batch_rl.fixed_replay.agents.quantile_agent import FixedReplayQuantileAgent
 from batch_rl.fixed_replay.replay_memory.fixed_replay_buffer import WrappedFixedReplayBuffer
 from batch_rl.fixed_replay.run_experiment import FixedReplayRunner
 from batch_rl.settings import base
 from batch_rl.settings import gin_files as gin_reader
 
-_AGENTS: dict[str, type[FixedReplayAgent]] = {"quantile": FixedReplayQuantileAgent}
 _HOW_TO_GET_DATA = (
     "Pass --replay_dir=<Game>/<run>, a folder of the DQN Replay Dataset that holds replay_logs/. "
     "`batch-rl download` fetches one, and `batch-rl import` makes one from your own episodes; see "
@@ -34,6 +33,7 @@ def job_from_flags(
     seed: int | None,
     seeds: Sequence[str] | None,
     require_gpu: bool,
+    init_checkpoint_dir: str | None = None,
 ) -> Job:
     """Binds gin, and builds and checks every setting."""
     if replay_dir is not None and not replay_dir.strip():
@@ -49,12 +49,13 @@ def job_from_flags(
 
     from_files = gin_reader.read_files(gin_files)
     from_flags = gin_reader.read_bindings(gin_bindings)
-    from_demo = [] if replay_dir else gin_reader.read_files([str(gin_reader.SHIPPED / "demo.gin")])
+    agent_class = _agent_class(agent_name, [*from_files, *from_flags])
+    from_demo = [] if replay_dir else _demo_statements(agent_class)
     statements = [*from_files, *from_demo, *from_flags]
     gin_reader.bind(statements)
     gin_reader.check_macros(statements)
 
-    agent = _agent_class(agent_name, [*from_files, *from_flags])()
+    agent = agent_class()
     environment = AtariEnvironment()
     demo = None
     if replay_dir is None:
@@ -75,10 +76,13 @@ def job_from_flags(
         cache_dir=cache_path,
         seeds=chosen_seeds,
         require_gpu=require_gpu,
+        init_checkpoint_dir=init_checkpoint_dir,
         demo=demo,
+        has_original_config=any(map(gin_reader.is_original_path, gin_files))
+        or any(s.parameter == "replay_capacity" and s.value for s in from_files),
     )
     gin_reader.check_scopes_were_used(statements)
-    _mention_idle_bindings(job, statements)
+    _mention_idle_bindings(job, [*from_files, *from_flags])
     return job
 
 
@@ -92,12 +96,26 @@ def _agent_class(
         return _AGENTS[name]
     owners = {statement.owner for statement in statements}
     bound = [agent for agent in _AGENTS.values() if agent._gin_name in owners]
-    if len(bound) != 1:
+    if len(bound) > 1:
+        names = " and ".join(agent._gin_name for agent in bound)
+        raise BatchRLError(f"The bindings are for {names}. Bind one, or pass --agent_name.")
+    if not bound:
         raise BatchRLError(
             "The gin files do not say which agent to train. Add "
             "--gin_files=configs/quantile_pong.gin, or pass --agent_name."
         )
     return bound[0]
+
+
+def _demo_statements(agent: type[FixedReplayAgent]) -> list[gin_reader.Statement]:
+    """What demo.gin binds for CQL's agent holds for any, if it is a setting of them all."""
+    return [
+        statement._replace(owner=agent._gin_name)
+        if statement.owner == _AGENTS["quantile"]._gin_name
+        and statement.parameter in FixedReplayAgent.__dataclass_fields__
+        else statement
+        for statement in gin_reader.read_files([str(gin_reader.SHIPPED / "demo.gin")])
+    ]
 
 
 def _mention_idle_bindings(job: Job, statements: Sequence[gin_reader.Statement]) -> None:

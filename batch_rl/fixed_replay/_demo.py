@@ -112,6 +112,7 @@ class Demo:
         """Prints the score, and leaves a learning curve and a video in the run's folder."""
         from batch_rl.analysis import curves
         from batch_rl.envs import video
+        from batch_rl.learning import descriptions
         from batch_rl.learning.policies import GreedyPolicy
 
         evaluated = [line for line in metrics.read(folder.metrics) if "eval_average_return" in line]
@@ -126,7 +127,7 @@ class Demo:
         title = "DEMO: Pong from a scripted player's data, not the paper's"
         curves.draw_returns(curve_path, evaluated, references, title)
         checkpoint = checkpoints.load(checkpoints.paths(folder.checkpoints)[-1])
-        policy = GreedyPolicy(checkpoint.policy, checkpoint.state)
+        policy = GreedyPolicy(descriptions.rebuild(checkpoint.policy), checkpoint.state)
         rng = _seeding.generator(seed, _seeding.Purpose.VIDEO)
         longest_episode = max(evaluated[-1]["eval_episode_lengths"])
         caption = "DEMO: the agent is on the right"

@@ -16,7 +16,7 @@ from batch_rl.fixed_replay._demo import Demo
 from batch_rl.fixed_replay.agents._base import FixedReplayAgent
 from batch_rl.fixed_replay.replay_memory.fixed_replay_buffer import WrappedFixedReplayBuffer
 from batch_rl.fixed_replay.run_experiment import FixedReplayRunner
-from batch_rl.settings import base
+from batch_rl.settings import base, user_code
 
 _MOST_SEEDS = 64
 
@@ -40,7 +40,9 @@ class Job:
     cache_dir: Path
     seeds: int | tuple[int, ...]  # One run in `base_dir`, or a folder in it for each.
     require_gpu: bool
+    init_checkpoint_dir: str | None = None
     demo: Demo | None = None
+    has_original_config: bool = False  # Then its author may expect a share of the data.
 
     def __post_init__(self) -> None:
         if self.environment.game_name is None and (self.runner.evaluation_steps or self.demo):
@@ -79,6 +81,11 @@ class Job:
     def bindings(self) -> list[base.Binding]:
         of_demo = [self.demo.recording] if self.demo else []
         return list(base.bindings(self.agent, self.environment, self.runner, self.buffer, *of_demo))
+
+    @functools.cached_property
+    def user_sources(self) -> dict[str, str | None]:
+        """The text of each module of the user's that the agent has a part from."""
+        return {name: user_code.source(name) for name in user_code.modules(self.agent._user_parts)}
 
     def updates_through(self, iteration: int) -> int:
         """As in Dopamine, an update falls on every agent step that `update_period` divides."""

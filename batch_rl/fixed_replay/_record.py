@@ -1,18 +1,24 @@
 """What `run.json` says of a job, and what differs when another job tries to resume it."""
 
 import datetime
+import hashlib
 import json
 import sys
 from collections.abc import Iterator
 from typing import Any
 
-from batch_rl.experiment import versions
+from batch_rl.experiment import run_folder, versions
 from batch_rl.fixed_replay._job import Job
 from batch_rl.settings import base
 
 
 def make(
-    job: Job, seed: int, data: dict[str, Any], device: str, previous: dict[str, Any] | None
+    job: Job,
+    seed: int,
+    data: dict[str, Any],
+    device: str,
+    previous: dict[str, Any] | None,
+    initial_weights: dict[str, str] | None,
 ) -> dict[str, Any]:
     start = {
         "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
@@ -26,6 +32,8 @@ def make(
         "seed": seed,
         "demo": job.demo is not None,
         "bindings": {binding.name: binding.value for binding in job.bindings},
+        "code_sha256": _code_hashes(job),
+        "initial_weights": previous.get("initial_weights") if previous else initial_weights,
         "data": data,
         "starts": [*(previous["starts"] if previous else []), start],
     }
@@ -35,6 +43,7 @@ def operative_config(job: Job, seed: int) -> str:
     heading = f"# Every setting of this run, defaults included. It ran with --seed={seed}.\n"
     if job.demo:
         heading += "# DEMO: these are not the paper's data or settings.\n"
+    heading += "".join(f"import {name}\n" for name in job.user_sources if name != "__main__")
     return f"{heading}\n{base.as_gin_file(job.bindings)}"
 
 
@@ -42,6 +51,16 @@ def setting_differences(job: Job, seed: int, previous: dict[str, Any]) -> Iterat
     if previous["demo"] != (job.demo is not None):
         yield "it was a demo, with no --replay_dir" if previous["demo"] else "it had a --replay_dir"
         return
+    if previous["agent"] != job.agent._gin_name:
+        yield f"its agent was {previous['agent']}, and is now {job.agent._gin_name}"
+        return
+    if job.init_checkpoint_dir is not None and not previous.get("initial_weights"):
+        yield "it had no --init_checkpoint_dir"
+    # By content alone, because a file can be imported under several names.
+    hashes = set(_code_hashes(job).values())
+    for module, digest in previous.get("code_sha256", {}).items():
+        if digest not in hashes:
+            yield f"the code of {module} was as in {run_folder.CODE}/{module}.py there"
     if previous["seed"] != seed:
         yield f"--seed was {previous['seed']}, and is now {seed}"
     for binding in job.bindings:
@@ -66,6 +85,11 @@ def data_differences(data: dict[str, Any], previous: dict[str, Any]) -> Iterator
             k for k, v in before[number]["crc32"].items() if now[number]["crc32"][k] != v
         ]:
             yield f"shard {number} has other {', '.join(changed)}"
+
+
+def _code_hashes(job: Job) -> dict[str, str | None]:
+    sources = job.user_sources.items()
+    return {name: text and hashlib.sha256(text.encode()).hexdigest() for name, text in sources}
 
 
 def _as_stored(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Runs a job. The checks come first, the cheapest ones foremost, and then the long work."""
 
 import contextlib
+import dataclasses
 from pathlib import Path
 
 from batch_rl import _console
@@ -31,11 +32,20 @@ def train(job: Job) -> Path:
                 differences = _record.setting_differences(job, seed, previous)
                 folder.refuse_if_any("settings", list(differences))
             starts[seed] = resuming.find_start(folder, job.updates_through)
+        from batch_rl.fixed_replay import _initial_weights, _wiring  # They need the tensor library.
+
+        initial = None
+        if job.init_checkpoint_dir is not None and not all(records.values()):
+            initial = _initial_weights.load(job.init_checkpoint_dir)
         if job.demo:
             job.demo.announce(job.bindings)
             job.demo.record_if_missing()
         data = data or _data.select(job)
-        _introduce(job, data, device_name, folders, base_dir)
+        learner = job.agent._learner(data.observation_shape, data.num_actions)
+        if initial:
+            initial.check(job.agent, learner.network)
+            learner = dataclasses.replace(learner, given=initial.state)
+        _introduce(job, data, device_name, folders, base_dir, initial.path if initial else None)
 
         supply = data.load(job)
         description = supply.description | {"num_actions": data.num_actions}
@@ -44,13 +54,13 @@ def train(job: Job) -> Path:
                 folder.refuse_if_any("data", list(_record.data_differences(description, previous)))
         for seed, folder in folders.items():
             if len(starts[seed].lines) < job.runner.num_iterations:
-                record = _record.make(job, seed, description, device_name, records[seed])
+                origin = initial.record if initial else None
+                record = _record.make(job, seed, description, device_name, records[seed], origin)
                 folder.write_record(record, _record.operative_config(job, seed))
-
-        from batch_rl.fixed_replay import _wiring  # It imports the tensor library.
+                folder.keep_code(job.user_sources)
 
         with device.as_default():
-            _wiring.iterate(job, data, supply, device, base_dir, folders, starts)
+            _wiring.iterate(job, learner, data, supply, device, base_dir, folders, starts)
             if job.demo and data.game:
                 for seed, folder in folders.items():
                     job.demo.conclude(folder, data.game, seed)
@@ -58,11 +68,16 @@ def train(job: Job) -> Path:
 
 
 def _introduce(
-    job: Job, data: Data, device: str, folders: dict[int, RunFolder], base_dir: Path
+    job: Job,
+    data: Data,
+    device: str,
+    folders: dict[int, RunFolder],
+    base_dir: Path,
+    initial_weights: Path | None,
 ) -> None:
     rows, weight, capacity = data.rows, job.agent.minq_weight, job.buffer.replay_capacity
     shards = f"{len(rows.parts)} shard(s)"
-    if any(part.num_rows == capacity for part in rows.parts):
+    if is_cut := any(part.num_rows == capacity for part in rows.parts):
         shards += f", each cut at {capacity:,} rows by replay_capacity"
     if data.num_buffers:
         shards += f", {data.num_buffers} at a time"
@@ -80,4 +95,13 @@ def _introduce(
         "Plan": f"{job.runner.num_iterations:,} iteration(s) of {job.updates_through(0):,} updates",
         "Folder": place if job.base_dir else f"{place} (to resume: {run_folder.as_flag(base_dir)})",
     }
+    if initial_weights:
+        facts["Weights"] = initial_weights
     _console.report(_console.aligned(facts))
+    is_whole = rows.share.fraction == 1 and not is_cut and job.agent.replay_suffix is None
+    if job.has_original_config and is_whole and not job.demo:
+        _console.note(
+            "This run trains on all the data in its folder; the CQL code cut it short, whatever "
+            "the gin file said. For 1% or 10%, add --gin_files=configs/data_1pct.gin or "
+            "--gin_files=configs/data_10pct.gin."
+        )

@@ -1,5 +1,6 @@
 """Builds the iteration loop from a job's settings, and runs it."""
 
+import dataclasses
 import importlib.util
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,7 +8,6 @@ from pathlib import Path
 from batch_rl import _allocation, _console, _quiet, backend
 from batch_rl.backend import Device
 from batch_rl.compat.tensorboard_logs import TensorBoardLogs
-from batch_rl.data.columns import STACK_SIZE
 from batch_rl.envs.evaluation import Evaluation
 from batch_rl.experiment import run_folder
 from batch_rl.experiment.evaluator import Evaluator
@@ -20,12 +20,15 @@ from batch_rl.experiment.schedule import Schedule
 from batch_rl.experiment.trainer import OfflineTrainer, Supply
 from batch_rl.fixed_replay._data import Data
 from batch_rl.fixed_replay._job import Job
+from batch_rl.learning import descriptions
+from batch_rl.learning.q_learner import QLearner
 
 _CORES_PER_EVALUATION = 4
 
 
 def iterate(
     job: Job,
+    learner: QLearner,
     data: Data,
     supply: Supply,
     device: Device,
@@ -34,10 +37,10 @@ def iterate(
     starts: Mapping[int, Start],
 ) -> None:
     agent, runner, cores = job.agent, job.runner, _allocation.cores()
-    background = None
-    if agent.subtract_background and not all(start.checkpoint for start in starts.values()):
-        background = supply.dataset(0, poll=lambda: None).median_frame()  # Checkpoints hold it.
-    learner = agent._learner((*data.rows.frame_shape, STACK_SIZE), data.num_actions, background)
+    has_new_run = not all(start.checkpoint for start in starts.values())
+    if agent.subtract_background and has_new_run and not learner.given:  # Checkpoints hold it.
+        background = supply.dataset(0, poll=lambda: None).median_frame()
+        learner = dataclasses.replace(learner, given={"background": background[..., None]})
     schedule = Schedule(
         num_iterations=runner.num_iterations,
         updates_through=job.updates_through,
@@ -51,7 +54,7 @@ def iterate(
             folder,
             MetricsLog(folder.metrics, _mirrors(job, folder)),
             schedule,
-            policy=learner.network.describe(),
+            policy=descriptions.describe(learner.network),
             demo=job.demo is not None,
             prefix=f"Seed {seed}: " * (len(folders) > 1),
         )

@@ -41,6 +41,7 @@ class FixedReplayRunner(Settings):
         seeds: Iterable[int] | None = None,
         require_gpu: bool = False,
         cache_dir: str | os.PathLike[str] | None = None,
+        init_checkpoint_dir: str | os.PathLike[str] | None = None,
     ) -> Path:
         """Starts or resumes a run, as `batch-rl train` does, and gives its folder.
 
@@ -63,5 +64,6 @@ class FixedReplayRunner(Settings):
             cache_dir=frame_cache.folder(cache_dir, "cache_dir"),
             seeds=_job.choose_seeds(seed, seeds),
             require_gpu=require_gpu,
+            init_checkpoint_dir=None if init_checkpoint_dir is None else str(init_checkpoint_dir),
         )
         return _training.train(job)

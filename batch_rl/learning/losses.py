@@ -1,5 +1,7 @@
 """The terms of the objective, in their plainest form. docs/cql.md sets them beside the paper."""
 
+import numpy as np
+
 from batch_rl.backend import Tensor, ops
 
 
@@ -41,3 +43,40 @@ def quantile_huber(quantiles: Tensor, targets: Tensor, kappa: float) -> Tensor:
     error = targets[:, None, :] - quantiles[:, :, None]  # [B, predicted, target]
     weight = ops.where(error < 0, 1 - midpoints, midpoints)
     return ops.mean(ops.sum(ops.mean(weight * huber(error, kappa), axis=2), axis=1))
+
+
+def cross_entropy(logits: Tensor, probabilities: Tensor) -> Tensor:
+    """Both are [B, N]. Averaged over the batch."""
+    return -ops.mean(ops.sum(probabilities * ops.log_softmax(logits, axis=1), axis=1))
+
+
+def cloning(logits: Tensor, action: Tensor) -> Tensor:
+    """The cross-entropy of logits [B, A] to the data's actions [B]."""
+    return -ops.mean(at_action(ops.log_softmax(logits, axis=1), action))
+
+
+def project(returns: Tensor, probabilities: Tensor, support: np.ndarray) -> Tensor:
+    """Shares each return's probability between its two nearest atoms: Bellemare et al. 2017, eq. 7.
+
+    Args:
+        returns: [B, N]. One beyond the support counts as its end.
+        probabilities: [B, N], of those returns.
+        support: [N], evenly spaced.
+    """
+    spacing = (support[-1] - support[0]) / (len(support) - 1)
+    clipped = ops.clip(returns, support[0], support[-1])
+    distance = ops.abs(clipped[:, None, :] - support[:, None]) / spacing  # [B, atom, return]
+    return ops.sum(ops.relu(1 - distance) * probabilities[:, None, :], axis=2)
+
+
+def gaussian_histogram(mean: Tensor, deviation: float, edges: np.ndarray) -> Tensor:
+    """A Gaussian's mass in each bin, renormalised: Farebrother et al. 2024, section 3.1.
+
+    Args:
+        mean: [B]. One beyond the edges counts as the nearer, or no mass might be left.
+        deviation: the Gaussian's standard deviation.
+        edges: [N + 1], of the bins.
+    """
+    clipped = ops.clip(mean, edges[0], edges[-1])[:, None]
+    cumulative = ops.erf(ops.subtract(edges, clipped) / (2**0.5 * deviation))
+    return (cumulative[:, 1:] - cumulative[:, :-1]) / (cumulative[:, -1:] - cumulative[:, :1])

@@ -1,31 +1,44 @@
-"""A Q-network is a scaling of the pixels, a torso and a head."""
+"""A Q-network is a scaling of the pixels, a torso, and a linear layer that a head interprets."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any, Self
 
 import numpy as np
 
 from batch_rl.backend import Tensor, ops
-from batch_rl.learning.arrays import Arrays
-from batch_rl.learning.heads import Outputs, QuantileHead
-from batch_rl.learning.torsos import ConvTorso
+from batch_rl.learning import layers
+from batch_rl.learning.arrays import Arrays, select
+from batch_rl.learning.context import Outputs
+from batch_rl.learning.heads import Head
+from batch_rl.learning.layers import Shapes
+from batch_rl.learning.torsos import Torso
 
-# The keys are stored in checkpoints.
-_PARTS: dict[str, type] = {"conv": ConvTorso, "quantile": QuantileHead}
-_KINDS = {part: kind for kind, part in _PARTS.items()}
+_SMALLEST_SQUARED_NORM = 1e-12  # Features may all be zero.
 
 
 @dataclasses.dataclass(frozen=True)
 class QNetwork:
-    observation_shape: Sequence[int]  # height, width, stack
+    observation_shape: tuple[int, ...]  # height, width, stack
+    num_actions: int
     pixel_scale: float
-    torso: ConvTorso
-    head: QuantileHead
+    torso: Torso
+    head: Head
+    initializer: str = "fan_in"  # See `layers.initial_weights`.
+    normalize_features: bool = False
+    num_towers: int = 1  # Whole networks side by side, among which the head's width is shared.
 
     def init(self, rng: np.random.Generator) -> Arrays:
-        torso_weights = self.torso.init(self.observation_shape, rng)
-        return torso_weights | self.head.init(self.torso.num_features, rng)
+        return layers.initial_weights(self.weight_shapes(), self.initializer, rng)
+
+    def weight_shapes(self) -> Shapes:
+        kernels = self.torso.kernel_shapes(self.observation_shape)
+        outputs = self.num_actions * self.head.width // self.num_towers
+        kernels["head"] = (self.torso.num_features, outputs)
+        shapes: Shapes = {}
+        for i in range(self.num_towers):
+            for layer, shape in kernels.items():
+                name = layer if self.num_towers == 1 else f"tower{i}/{layer}"
+                shapes |= {f"{name}/kernel": shape, f"{name}/bias": shape[-1:]}
+        return shapes
 
     def __call__(
         self, weights: Arrays, background: Tensor, observation: Tensor, precision: str = "float32"
@@ -35,20 +48,19 @@ class QNetwork:
         Only the torso computes in `precision`: bfloat16 would round away the gaps between actions.
         """
         inputs = (ops.cast(observation, "float32") - background) / self.pixel_scale
-        features = self.torso(weights, ops.cast(inputs, precision))
-        return self.head(weights, ops.cast(features, "float32"))
+        inputs = ops.cast(inputs, precision)
+        if self.num_towers == 1:
+            distribution, features = self._tower(weights, inputs)
+        else:
+            own_weights = (select(f"tower{i}", weights) for i in range(self.num_towers))
+            parts = zip(*(self._tower(own, inputs) for own in own_weights), strict=True)
+            distribution, features = (ops.concatenate(part, axis=-1) for part in parts)
+        return Outputs(self.head.q_values(distribution), distribution, features)
 
-    def describe(self) -> dict[str, Any]:
-        """Plain data from which `from_description` rebuilds the network."""
-        description = dataclasses.asdict(self)
-        description["torso"]["kind"] = _KINDS[type(self.torso)]
-        description["head"]["kind"] = _KINDS[type(self.head)]
-        return description
-
-    @classmethod
-    def from_description(cls, description: dict[str, Any]) -> Self:
-        def part(kind: str, **fields: Any) -> Any:
-            return _PARTS[kind](**fields)
-
-        parts = {name: part(**description[name]) for name in ("torso", "head")}
-        return cls(**(description | parts))
+    def _tower(self, weights: Arrays, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        features = ops.cast(self.torso(weights, inputs), "float32")
+        if self.normalize_features:
+            squared_norm = ops.sum(features * features, axis=1, keepdims=True)
+            features *= ops.rsqrt(ops.maximum(squared_norm, _SMALLEST_SQUARED_NORM))
+        shape = (-1, self.num_actions, self.head.width // self.num_towers)
+        return ops.reshape(layers.dense(weights, "head", features), shape), features

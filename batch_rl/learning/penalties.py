@@ -1,27 +1,92 @@
 """Penalties: the weighted terms that an agent adds to its TD loss."""
 
+import abc
 import dataclasses
-from collections.abc import Callable
+import math
+import re
 
-from batch_rl.backend import Tensor
-from batch_rl.data.batch import Batch
+from batch_rl.backend import Tensor, ops
 from batch_rl.learning import losses
-from batch_rl.learning.heads import Outputs
+from batch_rl.learning.arrays import Arrays
+from batch_rl.learning.context import Context
+from batch_rl.learning.heads import BCQHead
+
+_LOG_OF_LARGEST_MULTIPLIER = math.log(1e6)
 
 
 @dataclasses.dataclass(frozen=True)
-class Penalty:
-    """A scalar `loss(batch, outputs)`. It is logged, unweighted, under its name."""
+class Penalty(abc.ABC):
+    """Subclass it as a frozen dataclass."""
 
-    name: str
-    weight: float
-    loss: Callable[[Batch, Outputs], Tensor]
+    weight: float = dataclasses.field(default=1.0, kw_only=True)
+
+    @property
+    def name(self) -> str:
+        """`loss` is logged under it, unweighted. A LargeMargin's is 'large_margin_loss'."""
+        return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower() + "_loss"
+
+    @property
+    def noise_size(self) -> int:
+        """The random numbers that `loss` finds in `context.noise`."""
+        return 0
+
+    def initial_variables(self) -> Arrays:
+        """They are trained with the network, and `loss` finds them in `context.variables`."""
+        return {}
+
+    @abc.abstractmethod
+    def loss(self, context: Context) -> Tensor:
+        """A scalar."""
+
+    def weigh(self, loss: Tensor, context: Context) -> Tensor:
+        """What is added to the objective."""
+        return self.weight * loss
 
 
-def conservative(weight: float) -> Penalty:
-    """CQL's penalty."""
-    return Penalty("minq_loss", weight, _conservative_gap)
+@dataclasses.dataclass(frozen=True)
+class Conservative(Penalty):
+    """CQL (Kumar et al. 2020)."""
+
+    name = "minq_loss"
+
+    def loss(self, context: Context) -> Tensor:
+        return losses.conservative_gap(context.online.q_values, context.batch.action)
 
 
-def _conservative_gap(batch: Batch, outputs: Outputs) -> Tensor:
-    return losses.conservative_gap(outputs.q_values, batch.action)
+@dataclasses.dataclass(frozen=True)
+class LagrangeConservative(Conservative):
+    """CQL's equation 30: a multiplier rises while the weighted penalty is above a threshold."""
+
+    threshold: float
+
+    def initial_variables(self) -> Arrays:
+        return {"log_multiplier": 0.0}
+
+    def weigh(self, loss: Tensor, context: Context) -> Tensor:
+        """The network descends on multiplier * excess, and the multiplier's logarithm ascends."""
+        logarithm, excess = context.variables["log_multiplier"], self.weight * loss - self.threshold
+        multiplier = ops.exp(ops.minimum(ops.stop_gradient(logarithm), _LOG_OF_LARGEST_MULTIPLIER))
+        # A plain clip has no slope at the cap, from which the multiplier could then never return.
+        may_move = ops.logical_or(logarithm < _LOG_OF_LARGEST_MULTIPLIER, excess < 0)
+        slope = ops.stop_gradient(ops.where(may_move, multiplier * excess, 0.0))
+        return multiplier * excess - slope * logarithm
+
+
+@dataclasses.dataclass(frozen=True)
+class DR3(Penalty):
+    """Kumar et al. 2021: keeps the features of s and s' from growing together."""
+
+    def loss(self, context: Context) -> Tensor:
+        return ops.mean(ops.sum(context.online.features * context.next_online.features, axis=1))
+
+
+@dataclasses.dataclass(frozen=True)
+class Cloning(Penalty):
+    """Trains a `BCQHead`'s logits, and keeps them small."""
+
+    logit_decay: float
+
+    def loss(self, context: Context) -> Tensor:
+        logits = BCQHead.logits(context.online)
+        size = ops.mean(ops.square(logits))
+        return losses.cloning(logits, context.batch.action) + self.logit_decay * size

@@ -1,44 +1,66 @@
 """Acting on learned values."""
 
 import functools
-import json
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from batch_rl import backend
+from batch_rl._errors import BatchRLError
 from batch_rl.backend import Tensor, ops
 from batch_rl.learning.arrays import Arrays, select
 from batch_rl.learning.networks import QNetwork
 
+_MOST_STATES_AT_ONCE = 256
+
 
 class GreedyPolicy:
-    """Takes the best action. A checkpoint's description and state are all that it needs.
+    """Takes the best action. It computes in float32, whatever the precision of its training."""
 
-    It computes in float32, whatever the precision of its training.
-    """
-
-    def __init__(self, description: dict[str, Any], state: Arrays) -> None:
+    def __init__(self, network: QNetwork, state: Arrays) -> None:
+        self.observation_shape, self.num_actions = network.observation_shape, network.num_actions
         weights = {name: ops.convert_to_tensor(w) for name, w in select("online", state).items()}
         background = ops.convert_to_tensor(state["background"])
-        self._q_values = functools.partial(_compiled(json.dumps(description)), weights, background)
+        self._program = functools.partial(_compiled(network), weights, background)
 
-    def q_values(self, observations: np.ndarray) -> np.ndarray:
-        """uint8 [n, height, width, stack] gives float32 [n, actions]."""
-        count = len(observations)
-        # Each new size is compiled, so there are few: 1, 2, 3, 4, 6, 8, 12, 16, 24, ...
-        unit = 1 << max(0, count.bit_length() - 2)
-        padded = np.zeros((count + -count % unit, *observations.shape[1:]), np.uint8)
-        padded[:count] = observations
-        return np.asarray(self._q_values(padded))[:count]
+    def q_values(self, states: np.ndarray) -> np.ndarray:
+        """uint8 [n, height, width, stack], oldest frame first, gives float32 [n, actions]."""
+        return self._compute("q_values", states)
 
-    def act(self, observations: np.ndarray) -> np.ndarray:
-        return np.asarray(self.q_values(observations).argmax(axis=1))
+    def act(self, states: np.ndarray) -> np.ndarray:
+        """The same gives [n] actions, with no exploration."""
+        return self._compute("actions", states)
+
+    def _compute(self, result: str, states: np.ndarray) -> np.ndarray:
+        states = np.asarray(states)
+        if states.dtype != np.uint8 or states.shape[1:] != self.observation_shape:
+            shape = ", ".join(map(str, self.observation_shape))
+            raise BatchRLError(
+                f"The states must be uint8 of shape (n, {shape}), not {states.dtype} of shape "
+                f"{states.shape}."
+            )
+        pieces = np.split(states, range(_MOST_STATES_AT_ONCE, len(states), _MOST_STATES_AT_ONCE))
+        return np.concatenate(
+            [np.asarray(self._program(_padded(piece))[result])[: len(piece)] for piece in pieces]
+        )
+
+
+def _padded(states: np.ndarray) -> np.ndarray:
+    """Each new size is compiled, so there are few: 1, 2, 3, 4, 6, 8, 12, 16, 24, ..."""
+    count = max(1, len(states))
+    unit = 1 << max(0, count.bit_length() - 2)
+    padded = np.zeros((count + -count % unit, *states.shape[1:]), np.uint8)
+    padded[: len(states)] = states
+    return padded
 
 
 @functools.lru_cache(maxsize=8)
-def _compiled(description: str) -> Callable[[Arrays, Tensor, Tensor], Tensor]:
+def _compiled(network: QNetwork) -> Callable[[Arrays, Tensor, Tensor], Arrays]:
     """The weights are arguments, so all the evaluations of a run share one program."""
-    network = QNetwork.from_description(json.loads(description))
-    return backend.compile(lambda *arguments: network(*arguments).q_values)
+
+    def compute(weights: Arrays, background: Tensor, states: Tensor) -> Arrays:
+        outputs = network(weights, background, states)
+        actions = ops.cast(network.head.best_action(outputs), "int32")
+        return {"q_values": outputs.q_values, "actions": actions}
+
+    return backend.compile(compute)

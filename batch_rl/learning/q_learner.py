@@ -1,17 +1,21 @@
 """Gradient steps of Q-learning with penalties."""
 
 import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from batch_rl import _seeding, backend
+from batch_rl._errors import BatchRLError
 from batch_rl.backend import Tensor, ops
 from batch_rl.data.batch import Batch
 from batch_rl.learning import losses
 from batch_rl.learning.arrays import Arrays, nest, row, select
-from batch_rl.learning.heads import Outputs
+from batch_rl.learning.context import Context, Outputs
 from batch_rl.learning.networks import QNetwork
-from batch_rl.learning.optimizers import Adam
+from batch_rl.learning.optimizers import Optimizer
 from batch_rl.learning.penalties import Penalty
 
 
@@ -21,22 +25,36 @@ class QLearner:
 
     network: QNetwork
     penalties: tuple[Penalty, ...]
-    optimizer: Adam
+    optimizer: Optimizer
     update_period: int  # Agent steps that one update stands for.
     target_update_period: int  # Agent steps between copies to the target network.
-    # A frame to subtract from every frame. Updates read it from the state.
-    background: np.ndarray | None = dataclasses.field(default=None, compare=False)
+    # For `init`: a `background` to subtract, and another run's `online` weights.
+    given: Arrays = dataclasses.field(default_factory=dict, compare=False)
     precision: str = "float32"  # Of the torso's arithmetic.
+    double_q: bool = False
+
+    def __post_init__(self) -> None:
+        names = ["td_loss", *(penalty.name for penalty in self.penalties)]
+        names += [name for penalty in self.penalties for name in penalty.initial_variables()]
+        for name in names:
+            if names.count(name) > 1:
+                raise BatchRLError(f"Two of the agent's losses or variables are named {name!r}.")
 
     @property
     def metric_names(self) -> list[str]:
-        return ["td_loss", *(penalty.name for penalty in self.penalties), "dataset_q"]
+        scalars = [name for name, value in self._variables().items() if not value.shape]
+        return ["td_loss", *(penalty.name for penalty in self.penalties), "dataset_q", *scalars]
+
+    @property
+    def noise_size(self) -> int:
+        return self.network.head.noise_size + sum(penalty.noise_size for penalty in self.penalties)
 
     def init(self, seed: int) -> Arrays:
-        weights = self.network.init(_seeding.generator(seed, _seeding.Purpose.WEIGHTS))
+        drawn = self.network.init(_seeding.generator(seed, _seeding.Purpose.WEIGHTS))
+        weights = {name: self.given.get(f"online/{name}", weight) for name, weight in drawn.items()}
+        weights |= self._variables()
         background = np.zeros(self.network.observation_shape, np.float32)
-        if self.background is not None:
-            background += self.background[..., None]
+        background += self.given.get("background", 0)
         return {
             **nest("online", weights),
             **nest("target", weights),
@@ -46,19 +64,22 @@ class QLearner:
         }
 
     def loss(
-        self, online: Arrays, state: Arrays, batch: Batch, next_target: Outputs
+        self, online: Arrays, state: Arrays, batch: Batch, next_target: Outputs, noise: Tensor
     ) -> tuple[Tensor, Arrays]:
         """The objective as a function of the online weights, and its parts by name."""
-        outputs = self.network(online, state["background"], batch.observation, self.precision)
+        context, *penalty_contexts = self._contexts(online, state, batch, next_target, noise)
+        dataset_q = ops.mean(losses.at_action(context.online.q_values, batch.action))
 
-        total = self.network.head.td_loss(batch, outputs, next_target)
-        metrics = {"td_loss": total}
-        for penalty in self.penalties:
-            metrics[penalty.name] = penalty.loss(batch, outputs)
-            total = total + penalty.weight * metrics[penalty.name]
+        total = self.network.head.td_loss(context)
+        metrics = {"td_loss": total, "dataset_q": dataset_q}
+        for penalty, context in zip(self.penalties, penalty_contexts, strict=True):
+            metrics[penalty.name] = penalty.loss(context)
+            total = total + penalty.weigh(metrics[penalty.name], context)
 
-        metrics["dataset_q"] = ops.mean(losses.at_action(outputs.q_values, batch.action))
-        return total, metrics
+        for name, value in metrics.items():
+            if shape := tuple(ops.shape(value)):
+                raise BatchRLError(f"{name} has shape {shape}. A loss must be a scalar: its mean.")
+        return total, metrics | nest("penalty", context.variables)
 
     def longest_block(self, step: int) -> int:
         """The updates from `step` to the next copy of the target network."""
@@ -67,20 +88,42 @@ class QLearner:
         )
         return -(-agent_steps_left // self.update_period)
 
-    def update(self, state: Arrays, block: Batch) -> tuple[Arrays, Tensor]:
+    def update(self, state: Arrays, block: Batch, noise: Tensor) -> tuple[Arrays, Tensor]:
         """Takes a step on each batch of a block [n, B, ...], where n is at most `longest_block`.
 
-        Gives the next state, and the sums of `metric_names`, each taken before its step.
+        `noise` is [n, noise_size]. Gives the next state, and the sums of `metric_names`, each
+        taken before its step.
         """
-        next_targets = self._target_outputs(state, block.next_observation)
+        bootstraps = self.network.head._bootstraps
+        next_targets = self._target_outputs(state, block.next_observation) if bootstraps else None
 
         def step(i: Tensor, carried: tuple[Arrays, Tensor]) -> tuple[Arrays, Tensor]:
-            state, metrics = self._descend(carried[0], row(block, i), row(next_targets, i))
+            next_target = next_targets and row(next_targets, i)
+            state, metrics = self._descend(carried[0], row(block, i), next_target, noise[i])
             return state, carried[1] + ops.stack([metrics[name] for name in self.metric_names])
 
         zeros = ops.zeros((len(self.metric_names),), "float32")
         state, sums = ops.fori_loop(0, block.action.shape[0], step, (state, zeros))
         return self._copy_target_if_due(state), sums
+
+    def _variables(self) -> Arrays:
+        """The penalties' own, which are kept and trained among the network's weights."""
+        found = (item for penalty in self.penalties for item in penalty.initial_variables().items())
+        return nest("penalty", {name: np.asarray(value, np.float32) for name, value in found})
+
+    def _contexts(
+        self, online: Arrays, state: Arrays, batch: Batch, next_target: Outputs, noise: Tensor
+    ) -> Iterator[Context]:
+        """For the head, and then for each penalty. They differ only in their noise."""
+        at = functools.partial(self.network, online, state["background"], precision=self.precision)
+        outputs = at(batch.observation)
+        next_online = functools.cache(lambda: at(batch.next_observation))
+        step, variables = state["step"], select("penalty", online)
+        for size in (self.network.head.noise_size, *(p.noise_size for p in self.penalties)):
+            own, noise = noise[:size], noise[size:]
+            yield Context(
+                batch, outputs, next_target, step, own, variables, next_online, self.double_q
+            )
 
     def _target_outputs(self, state: Arrays, observations: Tensor) -> Outputs:
         """The target network stands still during a block, so one large pass serves all of it."""
@@ -88,10 +131,10 @@ class QLearner:
         outputs = self.network(select("target", state), state["background"], flat, self.precision)
         return Outputs(*(ops.reshape(x, (*observations.shape[:2], *x.shape[1:])) for x in outputs))
 
-    def _descend(self, state: Arrays, batch: Batch, next_target: Outputs) -> tuple[Arrays, Arrays]:
+    def _descend(self, state: Arrays, *inputs: Any) -> tuple[Arrays, Arrays]:
         online, step = select("online", state), state["step"] + 1
         metrics, gradients = backend.value_and_grad(
-            lambda weights: self.loss(weights, state, batch, next_target), online
+            lambda weights: self.loss(weights, state, *inputs), online
         )
         online, moments = backend.fuse(self.optimizer.apply)(
             online, gradients, select("optimizer", state), step

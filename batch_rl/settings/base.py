@@ -30,6 +30,7 @@ class Settings:
     __dataclass_fields__: ClassVar[dict[str, Any]]
     _gin_name: ClassVar[str]
     _aliases: ClassVar[dict[str, str]] = {}
+    _is_idle: ClassVar[bool] = False  # Registered only so that old gin files can bind it.
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -55,29 +56,42 @@ def configurable(name: str, shown_parts: int = 0) -> Callable[[_Class], _Class]:
     return register
 
 
+class _Reference(str):
+    """Gin's text for what it builds, such as '@ConvTorso()'."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
 class Binding(NamedTuple):
     name: str  # 'FixedReplayQuantileAgent.gamma'
-    value: Any  # Nested settings appear as their reference, '@ConvTorso()'.
+    value: Any  # Nested settings appear as their reference.
     default: Any
     role: Role | None
 
     def __str__(self) -> str:
-        is_reference = isinstance(self.value, str) and self.value.startswith("@")
-        return f"{self.name} = {self.value if is_reference else repr(self.value)}"
+        return f"{self.name} = {self.value!r}"
 
 
-def bindings(*all_settings: Settings) -> Iterator[Binding]:
-    """Every value in force, defaults and nested settings included."""
+def bindings(*all_settings: Any) -> Iterator[Binding]:
+    """Every value in force, with defaults, nested settings, and users' heads and penalties."""
     for settings in all_settings:
         nested = []
-        for field in dataclasses.fields(settings):
+        for field in (field for field in dataclasses.fields(settings) if field.init):
             value = getattr(settings, field.name)
-            if isinstance(value, Settings):
-                nested.append(value)
-                value = f"@{value._gin_name}()"
-            role = next(iter(_annotations(field)[1:]), None)
-            yield Binding(f"{settings._gin_name}.{field.name}", value, field.default, role)
+            items = value if isinstance(value, tuple) else [value]
+            if parts := list(filter(dataclasses.is_dataclass, items)):
+                nested += parts
+                text = ", ".join(f"@{_name_of(part)}()" for part in parts)
+                value = _Reference(f"[{text}]" if items is value else text)
+            roles = _annotations(field)[1:] if isinstance(settings, Settings) else ()
+            name = f"{_name_of(settings)}.{field.name}"
+            yield Binding(name, value, field.default, next(iter(roles), None))
         yield from bindings(*nested)
+
+
+def _name_of(settings: object) -> str:
+    return getattr(settings, "_gin_name", type(settings).__name__)
 
 
 def as_gin_file(in_force: Sequence[Binding]) -> str:

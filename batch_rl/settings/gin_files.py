@@ -6,7 +6,7 @@ import graphlib
 import os
 import re
 import tokenize
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +15,8 @@ from gin import config_parser
 
 from batch_rl import _console
 from batch_rl._errors import BatchRLError, did_you_mean
-from batch_rl.compat.gin_names import DEAD_IMPORTS
+from batch_rl.compat.gin_names import DEAD_IMPORTS, ORIGINAL_CONFIGS
+from batch_rl.settings import user_code
 from batch_rl.settings.base import REGISTERED, Settings
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -76,7 +77,7 @@ def check_macros(statements: Sequence[Statement]) -> None:
         raise BatchRLError(f"{used[name]}: %{name} is not defined.{did_you_mean(name, defined)}")
     for name in sorted(defined.keys() - used.keys()):
         problem = f"{defined[name]}: {name} is a macro that nothing uses."
-        if hint := _owner_hint(name):
+        if hint := _owner_hint(name, {s.owner for s in statements}):
             raise BatchRLError(problem + hint)
         _console.warn(problem)
 
@@ -97,9 +98,14 @@ def check_scopes_were_used(statements: Sequence[Statement]) -> None:
             raise BatchRLError(f"{place}: no {owner} is built in the scope {scope}/. Remove it.")
 
 
+def is_original_path(name: str) -> bool:
+    return Path(name).parent == ORIGINAL_CONFIGS
+
+
 def _locate(name: str, includer: Path | None) -> Path:
     path = Path(os.path.expanduser(name))
     shipped = [SHIPPED.joinpath(*path.parts[1:])] if path.parts[:1] == ("configs",) else []
+    shipped += [SHIPPED / path.name] if is_original_path(name) else []
     if includer is None:
         candidates = [path, *shipped]
     elif includer.is_relative_to(SHIPPED):  # Never mix ours with a namesake in the user's folder.
@@ -139,11 +145,18 @@ def _read(text: str, files: tuple[Path, ...]) -> Iterator[Statement]:
             yield from _read_file(_locate(item.filename, files[-1] if files else None), files)
         elif isinstance(item, config_parser.ImportStatement):
             if item.module not in DEAD_IMPORTS:
-                with _explained(place):
-                    gin.parse_config(item.format())
+                _import(item, place, [Path(), *(file.parent for file in files[-1:])])
         elif isinstance(item, config_parser.BindingStatement):
             with _explained(place):
                 yield _statement(item, place)
+
+
+def _import(item: config_parser.ImportStatement, place: str, folders: Sequence[Path]) -> None:
+    with _explained(place), user_code.importable(folders):
+        try:
+            gin.parse_config(item.format())
+        except SyntaxError as error:
+            raise ImportError(f"{error.filename}, line {error.lineno}: {error.msg}") from None
 
 
 def _statement(item: config_parser.BindingStatement, place: str) -> Statement:
@@ -168,11 +181,15 @@ def _settings_named(selector: str) -> type[Settings] | None:
     return found if found in REGISTERED.values() else None
 
 
-def _owner_hint(parameter: str) -> str:
-    for settings in REGISTERED.values():
-        if parameter in settings.__dataclass_fields__ or parameter in settings._aliases:
-            return f" Did you mean {settings._gin_name}.{parameter}?"
-    return ""
+def _owner_hint(parameter: str, preferred: Container[str] = ()) -> str:
+    owners = [
+        settings._gin_name
+        for settings in REGISTERED.values()
+        if parameter in {*settings.__dataclass_fields__, *settings._aliases}
+        and not settings._is_idle
+    ]
+    owners.sort(key=lambda owner: owner not in preferred)
+    return f" Did you mean {owners[0]}.{parameter}?" if owners else ""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -47,8 +47,9 @@ def one_of(*choices: str) -> Kind:
     return Kind(" or ".join(map(repr, choices)), lambda value: value in choices)
 
 
-def instance_of(settings_class: Any) -> Kind:
-    return Kind(f"@{settings_class._gin_name}()", lambda value: isinstance(value, settings_class))
+def instance_of(*classes: Any) -> Kind:
+    description = " or ".join(f"@{settings._gin_name}()" for settings in classes)
+    return Kind(description, lambda value: isinstance(value, classes))
 
 
 def _game_name(name: str) -> str:
@@ -63,13 +64,17 @@ COUNT = _whole_number(0)
 POSITIVE_COUNT = _whole_number(1)
 EMULATORS = _whole_number(1, 1024)
 SIZE = _whole_number(1, 16384)  # Of a tensor's axis. Beyond it lie only slips of the finger.
+ATOMS = _whole_number(2, 1024)  # A projection takes their square.
+FEW = _whole_number(1, 64)  # Of layers or networks, each of which is compiled.
 EPISODE_STEPS = _whole_number(1, _LARGEST_COUNT // 4)  # The emulator counts frames, in int32.
 SHARD_NUMBER = Kind("a shard's number", lambda value: str(value).isdecimal(), int)
+NUMBER = _number("a number", lambda _: True)
 POSITIVE = _number("a number above 0", lambda value: value > 0)
 NOT_NEGATIVE = _number("a number, 0 or more", lambda value: value >= 0)
 PROBABILITY = _number("a number from 0 to 1", lambda value: 0 <= value <= 1)
 FRACTION = _number("a number above 0 and at most 1", lambda value: 0 < value <= 1)
 DECAY = _number("a number from 0 to below 1", lambda value: 0 <= value < 1)
+TEXT = Kind("text", lambda value: isinstance(value, str))
 GAME = Kind("a game's name, such as 'Pong'", lambda value: isinstance(value, str), _game_name)
 DEVICE = Kind(
     "a device such as '/gpu:0' or '/cpu:0'",

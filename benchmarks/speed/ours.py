@@ -33,7 +33,7 @@ def prepare(
     replay_dir: str, device: backend.Device, precision: str, seeds: int = 1, **path: bool
 ) -> tuple[QLearner, OfflineTrainer]:
     agent = FixedReplayQuantileAgent(minq_weight=4.0, precision=precision)
-    learner = agent._learner(atari.OBSERVATION_SHAPE, atari.Game("Pong").num_actions, None)
+    learner = agent._learner(atari.OBSERVATION_SHAPE, atari.Game("Pong").num_actions)
     replay = Replay(replay_dir)
     rows = selection.select(replay, selection.resolve(replay))
     data = supply.AllRows(rows, agent.gamma, frame_cache.folder(None, "the cache"))
@@ -76,7 +76,7 @@ def measure(
                 if warm and ends[-1] - warm[0] >= seconds:
                     break
         assert warm
-        policy = GreedyPolicy(learner.network.describe(), trainer.snapshot(0))
+        policy = GreedyPolicy(learner.network, trainer.snapshot(0))
         return {
             "first_update_seconds": ends[0] - launched,
             "updates_per_second": seeds * (done[-1] - warm[1]) / (ends[-1] - warm[0]),

@@ -8,7 +8,7 @@ from batch_rl.settings import kinds
 from batch_rl.settings.base import configurable
 
 if TYPE_CHECKING:
-    from batch_rl.learning.heads import QuantileHead
+    from batch_rl.learning.heads import Head
 
 
 @configurable("FixedReplayQuantileAgent")
@@ -21,7 +21,7 @@ class FixedReplayQuantileAgent(FixedReplayAgent):
     num_atoms: Annotated[int, kinds.SIZE] = 200
     kappa: Annotated[float, kinds.POSITIVE] = 1.0
 
-    def _head(self, num_actions: int) -> "QuantileHead":
+    def _head(self) -> "Head":
         from batch_rl.learning.heads import QuantileHead
 
-        return QuantileHead(num_actions, self.num_atoms, self.kappa)
+        return QuantileHead(self.num_atoms, self.kappa)

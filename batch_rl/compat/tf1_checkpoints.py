@@ -1,0 +1,97 @@
+"""The weights in the original's TensorFlow 1 checkpoints. Their pickles are never opened."""
+
+import re
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from batch_rl import _quiet
+from batch_rl._errors import BatchRLError
+from batch_rl.learning import heads
+from batch_rl.learning.arrays import Arrays, nest
+from batch_rl.learning.networks import QNetwork
+from batch_rl.learning.torsos import ConvTorso
+
+_INDEX = re.compile(r"tf_ckpt-(\d+)\.index")
+_OURS = ("conv0", "conv1", "conv2", "dense", "head")
+_OF_QUANTILE = ("conv2d", "conv2d_1", "conv2d_2", "dense", "dense_1")
+_OF_THE_OTHERS = ("Conv", "Conv_1", "Conv_2", "fully_connected", "fully_connected_1")
+_ROLES = {"kernel": "kernel", "bias": "bias", "weights": "kernel", "biases": "bias"}  # tf.slim's.
+_LAYERS = dict(zip(_OF_QUANTILE + _OF_THE_OTHERS, _OURS * 2, strict=True))
+_VARIABLE = re.compile(rf"Online/(?:subnet_(\d+)/)?({'|'.join(_LAYERS)})/({'|'.join(_ROLES)})")
+_OBSERVATION_SHAPE = (84, 84, 4)
+_MOST_ACTIONS = 18
+
+
+def newest(folder: Path) -> Path | None:
+    """Its `.index` file. As in Dopamine, one that a sentinel vouches for comes first."""
+    matches = (_INDEX.fullmatch(path.name) for path in folder.glob("tf_ckpt-*.index"))
+    found = {int(match[1]): folder / match[0] for match in matches if match}
+    vouched = [n for n in found if (folder / f"sentinel_checkpoint_complete.{n}").exists()]
+    return found[max(vouched or found)] if found else None
+
+
+def read(index: Path) -> tuple[Arrays, str | None]:
+    """A state with the online weights under our names, and the agent if its own names tell."""
+    weights, agent = {}, None
+    for match, weight in _online_variables(index):
+        tower, layer, role = match.groups()
+        weights[f"tower{tower}/" * bool(tower) + f"{_LAYERS[layer]}/{_ROLES[role]}"] = weight
+        agent = "multi_network_dqn" if tower else "quantile" if layer in _OF_QUANTILE else None
+    if len(weights) == 2 * len(_OURS):  # A lone tower has no prefix.
+        weights = {name.removeprefix("tower0/"): weight for name, weight in weights.items()}
+    if not any(name.endswith("head/bias") for name in weights):
+        raise BatchRLError(f"{index} holds no network of the original's agents.")
+    return nest("online", weights) | {"background": np.zeros(_OBSERVATION_SHAPE, np.float32)}, agent
+
+
+def _online_variables(index: Path) -> list[tuple[re.Match[str], np.ndarray]]:
+    with _quiet.start_up():
+        import tensorflow as tf
+
+    with tempfile.TemporaryDirectory() as scratch:
+        link = Path(scratch, "run")  # TensorFlow takes brackets in a path for a pattern.
+        link.symlink_to(index.parent.resolve())
+        try:
+            reader = tf.compat.v1.train.NewCheckpointReader(str(link / index.stem))
+            matches = map(_VARIABLE.fullmatch, reader.get_variable_to_shape_map())
+            return [(match, reader.get_tensor(match[0])) for match in matches if match]
+        except (tf.errors.OpError, RuntimeError, ValueError, IndexError) as error:
+            cause = str(error).splitlines()[0].replace(str(link), str(index.parent))
+            raise BatchRLError(f"The checkpoint {index} is damaged ({cause}).") from error
+
+
+def network(
+    state: Arrays,
+    agent: str,
+    num_atoms: int | None,
+    num_heads: int | None,
+    vmin: float | None,
+    vmax: float | None,
+) -> QNetwork:
+    """The original's network. What is None is as in its configs."""
+    biases = [bias for name, bias in state.items() if name.endswith("head/bias")]
+    vmax = 10.0 if vmax is None else vmax
+    vmin = -vmax if vmin is None else vmin
+    if vmin >= vmax:
+        raise BatchRLError(f"vmin must be less than vmax, but they are {vmin} and {vmax}.")
+    by_agent = {
+        "c51": heads.CategoricalHead(num_atoms or 51, vmin, vmax),
+        "dqn": heads.ScalarHead(),
+        "multi_head_dqn": heads.EnsembleHead(num_heads or 200),
+        "multi_network_dqn": heads.EnsembleHead(len(biases)),
+        "quantile": heads.QuantileHead(num_atoms or 200, kappa=1.0),
+    }
+    if agent not in by_agent:
+        raise BatchRLError(f"agent must be one of {', '.join(by_agent)}, not {agent!r}.")
+    head, outputs = by_agent[agent], sum(bias.size for bias in biases)
+    num_actions, left_over = divmod(outputs, head.width)
+    if left_over or not 1 <= num_actions <= _MOST_ACTIONS:
+        raise BatchRLError(
+            f"The checkpoint has {outputs:,} outputs. That is not {head.width} for each of up to "
+            f"{_MOST_ACTIONS} actions, as agent={agent!r} would have. Give another agent=, "
+            "num_atoms= or num_heads=."
+        )
+    torso = ConvTorso((32, 64, 64), 512)
+    return QNetwork(_OBSERVATION_SHAPE, num_actions, 255.0, torso, head, num_towers=len(biases))

@@ -1,0 +1,55 @@
+"""--init_checkpoint_dir: a new run takes its first weights from another."""
+
+import dataclasses
+import hashlib
+from pathlib import Path
+
+from batch_rl import _stored_networks
+from batch_rl._errors import BatchRLError
+from batch_rl.compat import tf1_checkpoints
+from batch_rl.experiment import checkpoints
+from batch_rl.fixed_replay.agents._base import FixedReplayAgent
+from batch_rl.learning.arrays import Arrays
+from batch_rl.learning.networks import QNetwork
+
+
+@dataclasses.dataclass(frozen=True)
+class InitialWeights:
+    path: Path
+    state: Arrays
+    inputs: dict[str, object]  # The agent's settings without which the weights mean nothing.
+
+    @property
+    def record(self) -> dict[str, str]:
+        digest = hashlib.sha256(b"".join(self.state[name].tobytes() for name in sorted(self.state)))
+        return {"path": str(self.path.resolve()), "weights_sha256": digest.hexdigest()}
+
+    def check(self, agent: FixedReplayAgent, network: QNetwork) -> None:
+        if problem := _stored_networks.misfit(network, self.state):
+            raise BatchRLError(
+                f"--init_checkpoint_dir: {self.path} is of another network or game: {problem}."
+            )
+        if self.state["background"].shape != network.observation_shape:
+            raise BatchRLError(f"--init_checkpoint_dir: {self.path} is for frames of another size.")
+        for name, value in self.inputs.items():
+            if getattr(agent, name) != value:
+                raise BatchRLError(
+                    f"--init_checkpoint_dir: {self.path} was trained with "
+                    f"{agent._gin_name}.{name} = {value!r}. Bind that too."
+                )
+
+
+def load(location: str) -> InitialWeights:
+    path = _stored_networks.find(location, "--init_checkpoint_dir")
+    if _stored_networks.is_original(path):
+        state, description = tf1_checkpoints.read(path)[0], {}
+    else:
+        checkpoint = checkpoints.load(path)
+        state, description = checkpoint.state, checkpoint.policy
+    inputs = {
+        "pixel_scale": description.get("pixel_scale", 255.0),
+        "subtract_background": bool(state["background"].any()),
+        "normalize_features": description.get("normalize_features", False),
+    }
+    kept = {name: a for name, a in state.items() if name.startswith(("online/", "background"))}
+    return InitialWeights(path, kept, inputs)

@@ -1,0 +1,41 @@
+"""What a head's TD loss and the penalties are computed from."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
+
+from batch_rl.backend import Tensor
+from batch_rl.data.batch import Batch
+from batch_rl.learning.arrays import Arrays
+
+
+class Outputs(NamedTuple):
+    """A network's answer for B states."""
+
+    q_values: Tensor  # [B, A]
+    distribution: Tensor  # [B, A, N], the last layer as it is: quantiles, logits or heads
+    features: Tensor  # [B, F], that layer's input
+
+
+@dataclasses.dataclass(frozen=True)
+class Context:
+    """One update. Gradients flow through `online`, `next_online` and `variables`."""
+
+    batch: Batch
+    online: Outputs  # The online network at s.
+    next_target: Outputs  # The target network at s'.
+    step: Tensor  # The updates before this one, as int32.
+    noise: Tensor  # [noise_size], uniform on (0, 1], and new for each update.
+    variables: Arrays  # The penalties' own.
+    _next_online: Callable[[], Outputs]
+    _is_double: bool
+
+    @property
+    def next_online(self) -> Outputs:
+        """The online network at s'. It costs a pass only if something asks for it."""
+        return self._next_online()
+
+    @property
+    def next_chooser(self) -> Outputs:
+        """What picks the action at s'. Double Q-learning leaves that to the online network."""
+        return self.next_online if self._is_double else self.next_target

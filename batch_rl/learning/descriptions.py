@@ -1,0 +1,59 @@
+"""A network as plain data, which is how a checkpoint holds it."""
+
+import dataclasses
+from typing import Any
+
+from batch_rl._errors import BatchRLError
+from batch_rl.learning import heads, torsos
+from batch_rl.learning.networks import QNetwork
+
+# The keys are stored in checkpoints. A user's head goes by its module and name.
+_PARTS: dict[str, type] = {
+    "conv": torsos.ConvTorso,
+    "impala": torsos.ImpalaTorso,
+    "bcq": heads.BCQHead,
+    "categorical": heads.CategoricalHead,
+    "cloning": heads.CloningHead,
+    "ensemble": heads.EnsembleHead,
+    "hl_gauss": heads.HLGaussHead,
+    "quantile": heads.QuantileHead,
+    "scalar": heads.ScalarHead,
+}
+_KINDS = {part: kind for kind, part in _PARTS.items()}
+
+
+def describe(network: QNetwork) -> dict[str, Any]:
+    description = dataclasses.asdict(network)
+    for name in ("torso", "head"):
+        part = type(getattr(network, name))
+        description[name]["kind"] = _KINDS.get(part, f"{part.__module__}.{part.__name__}")
+    description["head"]["num_actions"] = description.pop("num_actions")
+    return description
+
+
+def rebuild(description: dict[str, Any]) -> QNetwork:
+    fields = _with_tuples(description)
+    fields["num_actions"] = fields["head"].pop("num_actions")
+    for name in ("torso", "head"):
+        kind = fields[name].pop("kind")
+        fields[name] = (_PARTS.get(kind) or _imported_head(kind))(**fields[name])
+    return QNetwork(**fields)
+
+
+def _imported_head(kind: str) -> type:
+    """Never imports it: a checkpoint must not choose code to run."""
+    module, _, name = kind.rpartition(".")
+    known = heads.Head._subclasses
+    namesakes = [head for head in known.values() if head.__name__ == name and head not in _KINDS]
+    if kind not in known and len(namesakes) != 1:  # The file may be imported under another name.
+        raise BatchRLError(
+            f"This network's head is {name}, of the module {module!r}. Import that module first."
+        )
+    return known.get(kind) or namesakes[0]
+
+
+def _with_tuples(value: Any) -> Any:
+    """JSON has only lists, which cannot be hashed."""
+    if isinstance(value, dict):
+        return {key: _with_tuples(item) for key, item in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value

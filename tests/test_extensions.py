@@ -1,0 +1,135 @@
+"""A penalty or a head in the user's own file."""
+
+import hashlib
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import gin
+import numpy as np
+import pytest
+from helpers import ROOT, metrics_of, newest_checkpoint, tiny_flags
+
+from batch_rl import BatchRLError, load_policy
+from batch_rl.extensions import Head
+
+RUN, EXAMPLES = Path("run"), ROOT / "examples"
+PREAMBLE = """
+import dataclasses, gin
+from batch_rl.extensions import Penalty, ops
+
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+"""
+
+
+@pytest.fixture(autouse=True)
+def as_a_new_process(monkeypatch):
+    """Forgets the users' modules after each test."""
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr(Head, "_subclasses", dict(Head._subclasses))
+    with gin.config.interactive_mode():
+        yield
+    for name in ("mine", "large_margin", "expectile"):
+        sys.modules.pop(name, None)
+
+
+def with_penalty(source, *bindings, preamble=PREAMBLE):
+    Path("mine.py").write_text(preamble + source)
+    statements = ["import mine", "FixedReplayQuantileAgent.penalties = [@Mine()]", *bindings]
+    return [*tiny_flags(RUN), *(f"--gin_bindings={statement}" for statement in statements)]
+
+
+def test_the_example_penalty_trains_and_its_file_is_part_of_the_run(train, refusal):
+    shutil.copytree(EXAMPLES, "lab")
+    flags, source = tiny_flags(RUN, config="lab/large_margin.gin"), Path("lab/large_margin.py")
+    assert "large_margin_loss" in train(*flags).out
+    # The new network's values are nearly equal, so the whole margin is missing.
+    assert metrics_of(RUN)[0]["large_margin_loss"] == pytest.approx(0.8, abs=0.05)
+    record = json.loads((RUN / "run.json").read_text())
+    assert record["code_sha256"] == {
+        "large_margin": hashlib.sha256(source.read_bytes()).hexdigest()
+    }
+    assert record["bindings"]["LargeMargin.weight"] == 4
+    assert (RUN / "code/large_margin.py").read_text() == source.read_text()
+
+    assert "margin was 0.8" in refusal(*flags, "--gin_bindings=LargeMargin.margin=1")
+    source.write_bytes(source.read_bytes().replace(b"\n", b"\r\n"))
+    folders = [flag for flag in flags if "_dir=" in flag]
+    assert "has finished" in train(*folders, "--gin_files=run/operative_config.gin").out
+    source.write_text(source.read_text().replace("best -", "2 * best -"))
+    assert "code of large_margin was as in code/large_margin.py" in refusal(*flags)
+
+
+def test_the_example_head_trains_and_loads_only_once_it_is_imported(train):
+    config = EXAMPLES / "expectile.gin"
+    train(
+        *tiny_flags(RUN, {"FixedReplayRunner.evaluation_steps": 2}, config=config, agent="Custom")
+    )
+    assert metrics_of(RUN)[-1]["eval_episode_lengths"] == [80, 80]
+    assert load_policy(RUN).act(np.zeros((1, 84, 84, 4), np.uint8)).shape == (1,)
+
+    Path("expectile.py").write_text("open('imported', 'w')")
+    program = "import batch_rl; batch_rl.load_policy('run')"
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "ExpectileHead, of the module 'expectile'. Import that module first" in result.stderr
+    assert not Path("imported").exists()
+
+
+@pytest.mark.each_backend
+def test_a_penalty_has_the_step_noise_and_variables_of_its_own(train):
+    source = """class Mine(Penalty):
+    goal: tuple = ()
+    noise_size = 2000
+
+    def initial_variables(self):
+        return {"point": [0, 0]}
+
+    def loss(self, context):
+        pull = ops.sum(context.variables["point"] * self.goal)
+        value = ops.cast(context.step, "float32") + ops.mean(context.noise)
+        return value + pull - ops.stop_gradient(pull)
+"""
+    train(*with_penalty(source, "Mine.goal = [-100, 100]"))
+    # Steps 0 to 4 and 5 to 9, and the noise's mean.
+    assert [line["mine_loss"] for line in metrics_of(RUN)] == pytest.approx([2.5, 7.5], abs=0.01)
+    with np.load(newest_checkpoint(RUN)) as state:  # Ten of Adam's steps of 5e-5.
+        assert state["online/penalty/point"] == pytest.approx([5e-4, -5e-4], rel=0.01)
+
+
+SOUND = "class Mine(Penalty):\n    size: int = 1\n    def loss(self, context): return "
+
+
+@pytest.mark.parametrize(
+    ("source", "binding", "expected"),
+    [
+        (SOUND + "context.batch.reward", "", "mine_loss has shape (4,)"),
+        (SOUND + "(", "", "mine.py, line 9"),
+        (SOUND, "Mine.sise = 2", "sise"),
+        (SOUND, "Mine.size = {}", "Mine.size must be"),
+        (SOUND, "Mine.weight = 'x'", "Mine.weight must be"),
+        (SOUND, "FixedReplayQuantileAgent.penalties = [@Mine]", "such as [@MyPenalty()]"),
+        (SOUND, "FixedReplayQuantileAgent.penalties = [@Mine(), @Mine()]", "named 'mine_loss'"),
+    ],
+)
+def test_a_mistake_is_named(refusal, source, binding, expected):
+    assert expected in refusal(*with_penalty(source, binding))
+
+
+def test_a_custom_agent_needs_a_head():
+    from batch_rl.fixed_replay import FixedReplayCustomAgent
+
+    with pytest.raises(BatchRLError, match="head must be"):
+        FixedReplayCustomAgent()
+
+
+def test_the_docs_quote_the_examples():
+    examples = "".join(path.read_text() for path in EXAMPLES.glob("*.*"))
+    excerpts = re.findall(
+        r"```(?:python|gin)\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S
+    )
+    assert len(excerpts) == 4
+    assert all(excerpt in examples for excerpt in excerpts)
