@@ -1,8 +1,7 @@
 """Conservative Q-Learning for Atari.
 
-The Python interface is what this module, `batch_rl.fixed_replay`, `batch_rl.data` and
-`batch_rl.extensions` list in `__all__`. Everything else is internal; docs/architecture.md is its
-map.
+The Python interface is what this module, `fixed_replay`, `data`, `extensions` and `analysis` list
+in `__all__`. Everything else is internal; docs/architecture.md is its map.
 """
 
 import os
@@ -20,20 +19,25 @@ __version__ = "0.1.0"
 def load_policy(
     folder: str | os.PathLike[str],
     *,
+    checkpoint: str | int | None = None,
     agent: str | None = None,
     num_atoms: int | None = None,
     num_heads: int | None = None,
     vmin: float | None = None,
     vmax: float | None = None,
 ) -> "GreedyPolicy":
-    """Gives the policy of a run's newest checkpoint, with `q_values(states)` and `act(states)`.
+    """Gives a run's policy, with `q_values(states)` and `act(states)`.
 
-    `folder` may also be one checkpoint's file. The keywords say what the original's TensorFlow 1
-    checkpoints leave out, and default to its configs. Ours describe themselves, and ignore them.
+    `checkpoint` is 'last' (the default), 'best', 'peak', or the number in a checkpoint's name.
+    `folder` may also be one checkpoint's file. The other keywords say what the original's
+    TensorFlow 1 checkpoints leave out, and default to its configs. Ours describe themselves.
 
     Raises:
         BatchRLError: there is no checkpoint, it is damaged, or it needs other keywords.
     """
     from batch_rl import _stored_networks  # It imports the tensor library.
+    from batch_rl.compat.tf1_checkpoints import Description
 
-    return _stored_networks.load_policy(folder, agent, num_atoms, num_heads, vmin, vmax)
+    path = _stored_networks.find(folder, "load_policy's folder", checkpoint)
+    description = Description(agent, num_atoms, num_heads, vmin, vmax)
+    return _stored_networks.load(path, description).policy()

@@ -2,35 +2,79 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from batch_rl._errors import BatchRLError
 from batch_rl.compat import tf1_checkpoints
 from batch_rl.data import folders
-from batch_rl.experiment import checkpoints
+from batch_rl.experiment import checkpoints, metrics
+from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.learning import descriptions
 from batch_rl.learning.arrays import Arrays, select
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.policies import GreedyPolicy
-from batch_rl.settings import kinds
+
+Choice = str | int | os.PathLike[str] | None
+_MOST_LISTED = 12
 
 
-def find(location: str | os.PathLike[str], argument: str) -> Path:
-    """The newest checkpoint of a run folder or of its `checkpoints`, or else the file itself."""
+class Stored(NamedTuple):
+    path: Path
+    network: QNetwork
+    state: Arrays
+    position: checkpoints.Position | None  # None for the original's.
+
+    def policy(self) -> GreedyPolicy:
+        return GreedyPolicy(self.network, self.state)
+
+
+def find(location: folders.Location, argument: str, choice: Choice = None) -> Path:
+    """A checkpoint of a run folder or of its `checkpoints`, or else the file itself.
+
+    `choice` is 'last' or None, 'best', 'peak', the number in a checkpoint's name, or its path.
+    """
     path = folders.local_path(location, argument)
-    for file in (path, Path(f"{path}.index")):
-        if file.is_file() and file.suffix in (".npz", ".index"):
-            return file
+    if file := _as_file(path if choice is None else Path(os.path.expanduser(str(choice)))):
+        return file
     for folder in (path / "checkpoints", path):
         if ours := checkpoints.paths(folder):
-            return ours[-1]
-        if original := tf1_checkpoints.newest(folder):
-            return original
+            return _choose(choice, ours[-1], checkpoints.by_updates(folder), folder.parent)
+        if newest := tf1_checkpoints.newest(folder):
+            return _choose(choice, newest, tf1_checkpoints.by_iteration(folder), folder.parent)
     if seed := min(path.glob("seed_*/checkpoints"), default=None):
         raise BatchRLError(f"{path} holds a run for each seed. Choose one, such as {seed.parent}.")
     problem = "holds no checkpoint" if path.exists() else "does not exist"
     raise BatchRLError(
         f"{path} {problem}. {argument} must be a run, with checkpoints/ckpt_*.npz or the "
         "original's checkpoints/tf_ckpt-*.index."
+    )
+
+
+def _as_file(path: Path) -> Path | None:
+    files = (file for file in (path, Path(f"{path}.index")) if file.suffix in (".npz", ".index"))
+    return next(filter(Path.is_file, files), None)
+
+
+def _choose(choice: Choice, last: Path, by_number: dict[int, Path], run: Path) -> Path:
+    if choice in (None, "last"):
+        return last
+    wanted = text = str(choice)
+    if key := metrics.PICKS.get(text):
+        if not (line := metrics.highest(metrics.read(RunFolder(run).metrics), key)):
+            raise BatchRLError(
+                f"{run} has no {key} in a metrics.jsonl, and so no {text} checkpoint."
+            )
+        wanted = str(line["updates"])
+        text += f" ({wanted})"
+    if wanted.isdecimal() and int(wanted) in by_number:
+        return by_number[int(wanted)]
+    numbers = [
+        *["..."] * (len(by_number) > _MOST_LISTED),
+        *map(str, list(by_number)[-_MOST_LISTED:]),
+    ]
+    raise BatchRLError(
+        f"{run} has no checkpoint {text}. Give last, best, peak, a file, or one of the numbers "
+        f"{', '.join(numbers)}. FixedReplayRunner.keep_every keeps more."
     )
 
 
@@ -48,45 +92,17 @@ def misfit(network: QNetwork, state: Arrays) -> str | None:
     return None
 
 
-def load_policy(
-    location: str | os.PathLike[str],
-    agent: str | None,
-    num_atoms: int | None,
-    num_heads: int | None,
-    vmin: float | None,
-    vmax: float | None,
-) -> GreedyPolicy:
-    path = find(location, "load_policy's folder")
+def load(path: Path, description: tf1_checkpoints.Description) -> Stored:
     if is_original(path):
-        state, evident = tf1_checkpoints.read(path)
-        if evident and agent not in (None, evident):
-            raise BatchRLError(f"{path} has the variables of agent={evident!r}, not of {agent!r}.")
-        if not (agent := agent or evident):
-            raise BatchRLError(
-                f"{path} does not say which agent wrote it. Pass agent='dqn', 'c51' or "
-                "'multi_head_dqn' (REM too)."
-            )
-        _check_keywords(num_atoms, num_heads, vmin, vmax)
-        network = tf1_checkpoints.network(state, agent, num_atoms, num_heads, vmin, vmax)
+        state, evident_agent = tf1_checkpoints.read(path)
+        stored = Stored(path, description.network(path, state, evident_agent), state, None)
     else:
         checkpoint = checkpoints.load(path)
         try:
-            state, network = checkpoint.state, descriptions.rebuild(checkpoint.policy)
+            network = descriptions.rebuild(checkpoint.policy)
         except (KeyError, TypeError) as error:
             raise BatchRLError(f"The network of {path} cannot be rebuilt ({error}).") from error
-    if problem := misfit(network, state):
+        stored = Stored(path, network, checkpoint.state, checkpoint.position)
+    if problem := misfit(stored.network, stored.state):
         raise BatchRLError(f"{path} does not fit its network: {problem}.")
-    return GreedyPolicy(network, state)
-
-
-def _check_keywords(
-    num_atoms: int | None, num_heads: int | None, vmin: float | None, vmax: float | None
-) -> None:
-    for name, value, kind in (
-        ("num_atoms", num_atoms, kinds.SIZE),
-        ("num_heads", num_heads, kinds.SIZE),
-        ("vmin", vmin, kinds.NUMBER),
-        ("vmax", vmax, kinds.NUMBER),
-    ):
-        if value is not None and not kind.accepts(value):
-            raise BatchRLError(f"{name} must be {kind.description}, not {value!r}.")
+    return stored

@@ -3,12 +3,13 @@ import json
 import os
 import shutil
 import signal
+import tarfile
 from typing import NamedTuple
 
 import gin
 import hypothesis
 import pytest
-from helpers import PONG
+from helpers import PONG, RECORDED
 from web_server import WebServer
 
 from batch_rl import cli
@@ -118,3 +119,12 @@ def server(tmp_path):
 def pong_logs(tmp_path):
     """A copy of the recorded `replay_logs`, free to damage."""
     return shutil.copytree(PONG / "replay_logs", tmp_path / "data/replay_logs")
+
+
+@pytest.fixture(scope="session")
+def original(tmp_path_factory):
+    """A run folder of the original quantile agent."""
+    folder = tmp_path_factory.mktemp("rate=[1]")
+    with tarfile.open(RECORDED / "tf1_run.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return shutil.move(folder / "tf1_run", folder / "rate=[1]")

@@ -177,6 +177,11 @@ def read_array(path):
         return np.load(file)
 
 
+def states_at(rows):
+    frames = read_array(PONG / "replay_logs/$store$_observation_ckpt.1.gz")
+    return np.stack([np.moveaxis(frames[row - 3 : row + 1], 0, -1) for row in rows])
+
+
 def write_array(path, array):
     with gzip.open(path, "wb", compresslevel=1) as file:
         np.save(file, array)

@@ -144,9 +144,10 @@ def test_the_video_shows_the_game_that_the_policy_saw():
         seen.append(observations[0, 15:77, 74, -1] > 120)
         return rng.integers(6, size=1)
 
-    screens = list(video.screens(PONG, act, np.random.default_rng(0), max_steps=200))
+    moments = video.play(PONG, act, lambda _: np.zeros((1, 6)), np.array([7]), max_steps=200)
+    screens = list(video.screens(PONG, [moment.action for moment in moments], np.array([7])))
     assert len(screens) == 200
-    for screen, paddle in zip(screens[20:-1], seen[21:], strict=True):
+    for screen, paddle in zip(screens[20:], seen[20:], strict=True):
         is_green = screen[38:192, 141, 1] > 150
         rows_on_screen = 38 + np.flatnonzero(is_green)
         if paddle.sum() > 3:

@@ -1,20 +1,23 @@
 """A penalty or a head in the user's own file."""
 
+import dataclasses
 import hashlib
 import json
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import gin
 import numpy as np
 import pytest
-from helpers import ROOT, metrics_of, newest_checkpoint, tiny_flags
+from helpers import ROOT, job, metrics_of, newest_checkpoint, tiny_flags
 
 from batch_rl import BatchRLError, load_policy
 from batch_rl.extensions import Head
+from batch_rl.fixed_replay import FixedReplayCustomAgent
+from batch_rl.learning.heads import ScalarHead
+from batch_rl.learning.policies import GreedyPolicy
 
 RUN, EXAMPLES = Path("run"), ROOT / "examples"
 PREAMBLE = """
@@ -64,7 +67,7 @@ def test_the_example_penalty_trains_and_its_file_is_part_of_the_run(train, refus
     assert "code of large_margin was as in code/large_margin.py" in refusal(*flags)
 
 
-def test_the_example_head_trains_and_loads_only_once_it_is_imported(train):
+def test_the_example_head_trains_and_loads_only_once_it_is_imported(train, command):
     config = EXAMPLES / "expectile.gin"
     train(
         *tiny_flags(RUN, {"FixedReplayRunner.evaluation_steps": 2}, config=config, agent="Custom")
@@ -72,11 +75,13 @@ def test_the_example_head_trains_and_loads_only_once_it_is_imported(train):
     assert metrics_of(RUN)[-1]["eval_episode_lengths"] == [80, 80]
     assert load_policy(RUN).act(np.zeros((1, 84, 84, 4), np.uint8)).shape == (1,)
 
-    Path("expectile.py").write_text("open('imported', 'w')")
-    program = "import batch_rl; batch_rl.load_policy('run')"
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert "ExpectileHead, of the module 'expectile'. Import that module first" in result.stderr
-    assert not Path("imported").exists()
+    sys.modules.pop("expectile")
+    Head._subclasses["other.ExpectileHead"] = Head._subclasses.pop("expectile.ExpectileHead")
+    with pytest.raises(BatchRLError, match="ExpectileHead, of the module 'expectile'"):
+        load_policy(RUN)
+    scored = command("evaluate", "--base_dir=run", "--json", "--head_file=run/code/expectile.py")
+    assert json.loads(scored.out)["episode_returns"] == metrics_of(RUN)[-1]["eval_episode_returns"]
+    assert job("run/operative_config.gin").agent.head.expectile == 0.3
 
 
 @pytest.mark.each_backend
@@ -90,7 +95,7 @@ def test_a_penalty_has_the_step_noise_and_variables_of_its_own(train):
 
     def loss(self, context):
         pull = ops.sum(context.variables["point"] * self.goal)
-        value = ops.cast(context.step, "float32") + ops.mean(context.noise)
+        value = context.step + ops.mean(context.noise)
         return value + pull - ops.stop_gradient(pull)
 """
     train(*with_penalty(source, "Mine.goal = [-100, 100]"))
@@ -112,16 +117,36 @@ SOUND = "class Mine(Penalty):\n    size: int = 1\n    def loss(self, context): r
         (SOUND, "Mine.size = {}", "Mine.size must be"),
         (SOUND, "Mine.weight = 'x'", "Mine.weight must be"),
         (SOUND, "FixedReplayQuantileAgent.penalties = [@Mine]", "such as [@MyPenalty()]"),
-        (SOUND, "FixedReplayQuantileAgent.penalties = [@Mine(), @Mine()]", "named 'mine_loss'"),
+        (SOUND, "FixedReplayQuantileAgent.penalties = [@Mine(), @Mine()]", "of the class Mine"),
+        (SOUND + "0\n    weight = 4.0", "", "Mine.weight needs a type annotation"),
+        (SOUND + "0\n    name = 'mine'", "", "must end in '_loss'"),
+        (SOUND + "0\n    name = 'minq_loss'", "", "named 'minq_loss'"),
+        (SOUND + "0\n{}['margin']", "", "mine.py, line 10: KeyError: 'margin'"),
+        (SOUND.replace("loss", "los"), "", "abstract method"),
+        (SOUND + "0.0\n    def weigh(self, _, c): return c.batch.reward", "", "weighed losses has"),
     ],
 )
 def test_a_mistake_is_named(refusal, source, binding, expected):
     assert expected in refusal(*with_penalty(source, binding))
 
 
-def test_a_custom_agent_needs_a_head():
-    from batch_rl.fixed_replay import FixedReplayCustomAgent
+def test_a_penalty_that_the_agent_was_not_given_is_mentioned(capsys):
+    job(str(EXAMPLES / "large_margin.gin"), bindings=["FixedReplayQuantileAgent.penalties = []"])
+    assert "LargeMargin is configured, but this run does not use it" in capsys.readouterr().err
 
+
+def test_a_heads_values_must_have_their_shape():
+    @dataclasses.dataclass(frozen=True)
+    class Unreduced(ScalarHead):
+        def q_values(self, distribution):
+            return distribution
+
+    learner = FixedReplayCustomAgent(head=Unreduced())._learner((4, 4, 4), 3)
+    with pytest.raises(BatchRLError, match=r"Unreduced.q_values has shape \(1, 3, 1\)"):
+        GreedyPolicy(learner.network, learner.init(0)).act(np.zeros((1, 4, 4, 4), np.uint8))
+
+
+def test_a_custom_agent_needs_a_head():
     with pytest.raises(BatchRLError, match="head must be"):
         FixedReplayCustomAgent()
 

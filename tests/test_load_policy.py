@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import tarfile
 from pathlib import Path
 
 import gin
@@ -11,12 +10,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import (
-    PONG,
     RECORDED,
     ROOT,
     newest_checkpoint,
-    read_array,
     recorded_weights,
+    states_at,
     tiny_flags,
 )
 
@@ -25,19 +23,6 @@ from batch_rl import BatchRLError, load_policy
 OURS = ROOT / "tests/data/formats/run_v1"
 # As Dopamine 3.0.1 names them on TensorFlow 1.15.
 LAYERS = ["Conv", "Conv_1", "Conv_2", "fully_connected", "fully_connected_1"]
-
-
-def states_at(rows):
-    frames = read_array(PONG / "replay_logs/$store$_observation_ckpt.1.gz")
-    return np.stack([np.moveaxis(frames[row - 3 : row + 1], 0, -1) for row in rows])
-
-
-@pytest.fixture(scope="module")
-def original(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("rate=[1]")
-    with tarfile.open(RECORDED / "tf1_run.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return shutil.move(folder / "tf1_run", folder / "rate=[1]")
 
 
 def save_as_original(agent, number=0, scopes=("Online",), roles=("kernel", "bias")):
@@ -150,6 +135,10 @@ def test_a_run_starts_from_ours_and_resumes_without_it(train, refusal):
     )
     states = states_at([500, 900])
     expected = load_policy("first").q_values(states)
+    as_seed = tiny_flags("both", less_data)
+    shutil.copytree("second", "both/seed_0")
+    assert "began with --init_checkpoint_dir=" in refusal(*as_seed, "--seeds=0,1")
+    assert "is ignored" in train(*as_seed, "--seeds=0", "--init_checkpoint_dir=other").err
     shutil.rmtree("first")
     train(*tiny_flags("second", less_data | {"FixedReplayRunner.num_iterations": 2}), flag)
     np.testing.assert_allclose(load_policy("second").q_values(states), expected, rtol=1e-6)

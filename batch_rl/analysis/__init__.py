@@ -1,1 +1,27 @@
-"""Internal. Pictures and tables, made from finished runs."""
+"""From runs to a paper's table. Each function here is also a `batch-rl` subcommand."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from batch_rl.analysis.diagnosis.diagnosing import diagnose
+    from batch_rl.analysis.exporting import export
+    from batch_rl.analysis.reports.writing import report
+    from batch_rl.analysis.scoring import evaluate
+    from batch_rl.analysis.sweeps.running import sweep
+
+__all__ = ["diagnose", "evaluate", "export", "report", "sweep"]
+_MODULES = {
+    "diagnose": "diagnosis.diagnosing",
+    "evaluate": "scoring",
+    "export": "exporting",
+    "report": "reports.writing",
+    "sweep": "sweeps.running",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports late, so that a report does not wait for the tensor library."""
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -20,6 +20,7 @@ else:
 
 TITLE = _library.TITLE
 ops = _library.ops
+argmax = _library.argmax
 compile = _library.compile
 conv = _library.conv
 fuse = _library.fuse
@@ -33,6 +34,7 @@ __all__ = [
     "TITLE",
     "Device",
     "Tensor",
+    "argmax",
     "compile",
     "conv",
     "fuse",

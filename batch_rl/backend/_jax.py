@@ -26,6 +26,7 @@ jax.config.update("jax_default_matmul_precision", "float32")
 _OUT_OF_MEMORY = re.compile("resource_exhausted|out.of.memory|alloc_failed", re.IGNORECASE)
 
 TITLE = "JAX"
+argmax = ops.argmax
 compile = jax.jit
 matmul = ops.matmul
 vectorize = jax.vmap

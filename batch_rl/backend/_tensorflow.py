@@ -85,6 +85,11 @@ def select_device(gpu_index: int | None) -> Device:
     return _TensorFlowDevice(f"/gpu:{gpu_index}", description, True, has_bfloat16)
 
 
+def argmax(values: Tensor, axis: int) -> Tensor:
+    """Keras's tells 0.0 from -0.0 by their bits, which ONNX cannot express."""
+    return tf.argmax(values, axis, output_type=tf.int32)
+
+
 def conv(inputs: Tensor, kernel: Tensor, stride: int) -> Tensor:
     """In two dimensions, with channels last and SAME padding."""
     same = functools.partial(ops.conv, strides=stride, padding="same", data_format="channels_last")

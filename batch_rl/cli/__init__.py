@@ -1,6 +1,7 @@
 """Internal. The `batch-rl` command.
 
 Each subcommand is a module with `define_flags(values)`, `run(values)` and its `REQUIRED` flags.
+If it takes arguments without a flag, it names them in `ARGUMENTS`, and `run` gets them too.
 Its docstring is its help. It imports what it needs inside `run`, so that `--help` answers at once.
 """
 
@@ -20,7 +21,10 @@ import batch_rl
 from batch_rl import _console
 from batch_rl._errors import BatchRLError, did_you_mean
 
-_SUBCOMMANDS = ("train", "download", "subset", "describe", "import")
+_SUBCOMMANDS = (
+    *("train", "download", "subset", "describe", "import"),
+    *("evaluate", "diagnose", "report", "sweep", "export"),
+)
 _HELP_FLAGS = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
 _USAGE_EXIT_CODE = 2
 
@@ -61,13 +65,13 @@ def _dispatch(arguments: list[str]) -> None:
     elif arguments[0] == "--version":
         print(f"batch-rl {batch_rl.__version__}")
     elif arguments[0] in _SUBCOMMANDS:
-        _run(arguments[0], arguments[1:])
+        run(arguments[0], arguments[1:])
     else:
         hint = did_you_mean(arguments[0], _SUBCOMMANDS) or " See batch-rl --help."
         raise _UsageError(f"{arguments[0]!r} is not a command.{hint}")
 
 
-def _run(name: str, arguments: list[str]) -> None:
+def run(name: str, arguments: list[str]) -> None:
     command = _module(name)
     values = flags.FlagValues()
     command.define_flags(values)
@@ -84,7 +88,7 @@ def _run(name: str, arguments: list[str]) -> None:
     for flag, value in values.flag_values_dict().items():
         if str(value).startswith("--"):  # As in `--base_dir $UNSET --seed=1`.
             raise _UsageError(f"--{flag} has no value: {value} follows it.")
-    if strays:
+    if strays and not hasattr(command, "ARGUMENTS"):
         raise _UsageError(
             f"Unexpected argument {strays[0]!r}. Give each value its own flag, and quote "
             "values that hold spaces."
@@ -92,7 +96,9 @@ def _run(name: str, arguments: list[str]) -> None:
     for flag in command.REQUIRED:
         if (value := values[flag].value) is None or not str(value).strip():
             raise _UsageError(f"--{flag} needs a value. See batch-rl {name} --help.")
-    command.run(values)
+    if hasattr(command, "ARGUMENTS") and not strays:
+        raise _UsageError(f"Give {command.ARGUMENTS}. See batch-rl {name} --help.")
+    command.run(values, *strays)
 
 
 def _module(name: str) -> ModuleType:
@@ -121,4 +127,7 @@ def _help(name: str, values: flags.FlagValues) -> str:
         f"  --{flag}\n{textwrap.indent(_filled(str(values[flag].help)), ' ' * 6)}"
         for flag in values
     ]
-    return "\n".join([f"usage: batch-rl {name} [flags]\n", str(_module(name).__doc__), *rows])
+    usage = filter(
+        None, ["usage: batch-rl", name, getattr(_module(name), "ARGUMENTS", ""), "[flags]\n"]
+    )
+    return "\n".join([" ".join(usage), str(_module(name).__doc__), *rows])

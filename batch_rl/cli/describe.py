@@ -12,11 +12,9 @@ from typing import Any
 from absl import flags
 
 from batch_rl import _console
-from batch_rl._errors import BatchRLError
 from batch_rl.cli import _data_flags
 
 REQUIRED = ("replay_dir",)
-_PICTURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 _MOST_ACTIONS_SHOWN = 32
 _BAR_WIDTH = 30
 
@@ -60,12 +58,8 @@ def run(values: flags.FlagValues) -> None:
 def _picture_path(values: flags.FlagValues, flag: str) -> Path | None:
     from batch_rl.data import folders
 
-    if (text := values[flag].value) is None:
-        return None
-    path = folders.local_path(text, f"--{flag}")
-    if path.suffix.lower() not in _PICTURE_SUFFIXES:
-        raise BatchRLError(f"--{flag} must end in {', '.join(_PICTURE_SUFFIXES)}, not be {path}.")
-    return path
+    text = values[flag].value
+    return None if text is None else folders.file_to_write(text, f"--{flag}", folders.PICTURES)
 
 
 def _overview(facts: dict[str, Any], share: object) -> str:

@@ -1,5 +1,6 @@
 """The weights in the original's TensorFlow 1 checkpoints. Their pickles are never opened."""
 
+import dataclasses
 import re
 import tempfile
 from pathlib import Path
@@ -12,6 +13,7 @@ from batch_rl.learning import heads
 from batch_rl.learning.arrays import Arrays, nest
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.torsos import ConvTorso
+from batch_rl.settings import kinds
 
 _INDEX = re.compile(r"tf_ckpt-(\d+)\.index")
 _OURS = ("conv0", "conv1", "conv2", "dense", "head")
@@ -24,10 +26,15 @@ _OBSERVATION_SHAPE = (84, 84, 4)
 _MOST_ACTIONS = 18
 
 
-def newest(folder: Path) -> Path | None:
-    """Its `.index` file. As in Dopamine, one that a sentinel vouches for comes first."""
+def by_iteration(folder: Path) -> dict[int, Path]:
+    """Their `.index` files, oldest first."""
     matches = (_INDEX.fullmatch(path.name) for path in folder.glob("tf_ckpt-*.index"))
-    found = {int(match[1]): folder / match[0] for match in matches if match}
+    return dict(sorted((int(match[1]), folder / match[0]) for match in matches if match))
+
+
+def newest(folder: Path) -> Path | None:
+    """As in Dopamine, one that a sentinel vouches for comes first."""
+    found = by_iteration(folder)
     vouched = [n for n in found if (folder / f"sentinel_checkpoint_complete.{n}").exists()]
     return found[max(vouched or found)] if found else None
 
@@ -62,36 +69,52 @@ def _online_variables(index: Path) -> list[tuple[re.Match[str], np.ndarray]]:
             raise BatchRLError(f"The checkpoint {index} is damaged ({cause}).") from error
 
 
-def network(
-    state: Arrays,
-    agent: str,
-    num_atoms: int | None,
-    num_heads: int | None,
-    vmin: float | None,
-    vmax: float | None,
-) -> QNetwork:
-    """The original's network. What is None is as in its configs."""
-    biases = [bias for name, bias in state.items() if name.endswith("head/bias")]
-    vmax = 10.0 if vmax is None else vmax
-    vmin = -vmax if vmin is None else vmin
-    if vmin >= vmax:
-        raise BatchRLError(f"vmin must be less than vmax, but they are {vmin} and {vmax}.")
-    by_agent = {
-        "c51": heads.CategoricalHead(num_atoms or 51, vmin, vmax),
-        "dqn": heads.ScalarHead(),
-        "multi_head_dqn": heads.EnsembleHead(num_heads or 200),
-        "multi_network_dqn": heads.EnsembleHead(len(biases)),
-        "quantile": heads.QuantileHead(num_atoms or 200, kappa=1.0),
-    }
-    if agent not in by_agent:
-        raise BatchRLError(f"agent must be one of {', '.join(by_agent)}, not {agent!r}.")
-    head, outputs = by_agent[agent], sum(bias.size for bias in biases)
-    num_actions, left_over = divmod(outputs, head.width)
-    if left_over or not 1 <= num_actions <= _MOST_ACTIONS:
-        raise BatchRLError(
-            f"The checkpoint has {outputs:,} outputs. That is not {head.width} for each of up to "
-            f"{_MOST_ACTIONS} actions, as agent={agent!r} would have. Give another agent=, "
-            "num_atoms= or num_heads=."
-        )
-    torso = ConvTorso((32, 64, 64), 512)
-    return QNetwork(_OBSERVATION_SHAPE, num_actions, 255.0, torso, head, num_towers=len(biases))
+@dataclasses.dataclass(frozen=True)
+class Description:
+    """What such a checkpoint leaves out. What is None is as in the original's configs."""
+
+    agent: str | None = None
+    num_atoms: int | None = None
+    num_heads: int | None = None
+    vmin: float | None = None
+    vmax: float | None = None
+
+    def network(self, path: Path, state: Arrays, evident_agent: str | None) -> QNetwork:
+        if evident_agent and self.agent not in (None, evident_agent):
+            raise BatchRLError(
+                f"{path} has the variables of agent={evident_agent!r}, not of {self.agent!r}."
+            )
+        if not (agent := self.agent or evident_agent):
+            raise BatchRLError(
+                f"{path} does not say which agent wrote it. Pass agent='dqn', 'c51' or "
+                "'multi_head_dqn' (REM too); to a command, as --agent_name."
+            )
+        biases = [bias for name, bias in state.items() if name.endswith("head/bias")]
+        head, outputs = self._head(agent, len(biases)), sum(bias.size for bias in biases)
+        num_actions, left_over = divmod(outputs, head.width)
+        if left_over or not 1 <= num_actions <= _MOST_ACTIONS:
+            raise BatchRLError(
+                f"{path} has {outputs:,} outputs. That is not {head.width} for each of up to "
+                f"{_MOST_ACTIONS} actions, as agent={agent!r} would have. Give another agent=, "
+                "num_atoms= or num_heads=."
+            )
+        torso = ConvTorso((32, 64, 64), 512)
+        return QNetwork(_OBSERVATION_SHAPE, num_actions, 255.0, torso, head, num_towers=len(biases))
+
+    def _head(self, agent: str, num_towers: int) -> heads.Head:
+        atoms = kinds.optional(kinds.SIZE).check("num_atoms", self.num_atoms)
+        num_heads = kinds.optional(kinds.SIZE).check("num_heads", self.num_heads)
+        vmax = kinds.NUMBER.check("vmax", 10.0 if self.vmax is None else self.vmax)
+        vmin = kinds.NUMBER.check("vmin", -vmax if self.vmin is None else self.vmin)
+        if vmin >= vmax:
+            raise BatchRLError(f"vmin must be less than vmax, but they are {vmin} and {vmax}.")
+        by_agent = {
+            "c51": heads.CategoricalHead(atoms or 51, vmin, vmax),
+            "dqn": heads.ScalarHead(),
+            "multi_head_dqn": heads.EnsembleHead(num_heads or 200),
+            "multi_network_dqn": heads.EnsembleHead(num_towers),
+            "quantile": heads.QuantileHead(atoms or 200, kappa=1.0),
+        }
+        if agent not in by_agent:
+            raise BatchRLError(f"agent must be one of {', '.join(by_agent)}, not {agent!r}.")
+        return by_agent[agent]

@@ -2,12 +2,14 @@
 
 import os
 import urllib.parse
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any, Protocol, TypeAlias
 
 from batch_rl._errors import BatchRLError
 
 Location: TypeAlias = str | os.PathLike[str]
+PICTURES = (".png", ".pdf", ".svg", ".jpg")
 
 
 class Folder(Protocol):
@@ -50,6 +52,17 @@ def local_path(location: Location, what: str) -> Path:
     if "://" in text:
         raise BatchRLError(f"{what} must be a local path, not a URL: {text}")
     return Path(os.path.expanduser(text))
+
+
+def file_to_write(location: Location, what: str, suffixes: Sequence[str]) -> Path:
+    """Checked before the long work that fills it."""
+    path = local_path(location, what)
+    if path.suffix.lower() not in suffixes:
+        raise BatchRLError(f"{what} must end in {', '.join(suffixes)}, not be {path}.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(path.parent, os.W_OK):
+        raise BatchRLError(f"{path} cannot be written. Choose another {what}.")
+    return path
 
 
 def last_names(folder: Folder, count: int) -> list[str]:

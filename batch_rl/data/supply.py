@@ -96,6 +96,24 @@ def with_transitions(selection: Selection) -> list[Part]:
     return [part for part in selection.parts if part.num_transitions]
 
 
+def has_the_columns_of(selection: Selection, description: dict[str, Any]) -> bool:
+    """Whether it is the data that a supply described, as far as that shows without the frames."""
+    parts = {str(part.shard.number): part for part in with_transitions(selection)}
+    return parts.keys() == description["shards"].keys() and all(
+        _column_checksums(parts[number]).items() <= shard["crc32"].items()
+        for number, shard in description["shards"].items()
+    )
+
+
+def _column_checksums(part: Part) -> dict[str, int]:
+    return {
+        "actions": isal_zlib.crc32(part.columns.action.data),
+        "rewards": isal_zlib.crc32(part.columns.reward.data),
+        "terminals": isal_zlib.crc32(part.columns.terminal.data),
+        "transition starts": isal_zlib.crc32(part.can_start.data),
+    }
+
+
 def _crc32_of_frames(part: Part) -> int:
     checksum = 0
     for chunk in part.frames():
@@ -109,13 +127,7 @@ def _describe(selection: Selection, frames_key: str, frame_checksums: list[int])
         str(part.shard.number): {
             "rows": part.num_rows,
             "transitions": part.num_transitions,
-            "crc32": {
-                frames_key: checksum,
-                "actions": isal_zlib.crc32(part.columns.action.data),
-                "rewards": isal_zlib.crc32(part.columns.reward.data),
-                "terminals": isal_zlib.crc32(part.columns.terminal.data),
-                "transition starts": isal_zlib.crc32(part.can_start.data),
-            },
+            "crc32": {frames_key: checksum, **_column_checksums(part)},
         }
         for part, checksum in zip(with_transitions(selection), frame_checksums, strict=True)
     }

@@ -65,10 +65,14 @@ class Game:
         raise BatchRLError(f"Unknown game {name!r}.{did_you_mean(bare_name, _roms_by_game())}")
 
     @functools.cached_property
-    def num_actions(self) -> int:
+    def action_names(self) -> list[str]:
         emulator = ale_py.ALEInterface()
         emulator.loadROM(str(roms.get_rom_path(_roms_by_game()[self.name])))
-        return len(emulator.getMinimalActionSet())
+        return [action.name for action in emulator.getMinimalActionSet()]
+
+    @property
+    def num_actions(self) -> int:
+        return len(self.action_names)
 
 
 class Step(NamedTuple):

@@ -1,13 +1,14 @@
-"""Films a policy, in colour."""
+"""Films a policy: the game in colour, beside each action's Q-value."""
 
 import contextlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import imageio_ffmpeg
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 from batch_rl import _console, _files
 from batch_rl.envs import atari
@@ -15,22 +16,36 @@ from batch_rl.envs import atari
 _STEPS_PER_SECOND = 60 // atari.FRAME_SKIP  # The console's own pace.
 _LONGEST_SECONDS = 120
 _SCREEN_SIZE = (640, 420)  # Atari's pixels are about twice as wide as they are tall.
-_CAPTION_HEIGHT = 28
-_VIDEO_SIZE = (_SCREEN_SIZE[0], _SCREEN_SIZE[1] + _CAPTION_HEIGHT)
+_VIDEO_SIZE = (992, 448)  # H.264 likes multiples of 16.
+_NAMES_AT, _BARS_FROM, _BARS_TO, _VALUES_END = 656, 790, 920, 982
+_ROWS_FROM, _TALLEST_ROW = 44, 40
+_CHOSEN, _OTHER = "#f5b942", "#9aa7b8"
+
+
+class Moment(NamedTuple):
+    action: int
+    q_values: np.ndarray
+    score: float  # So far.
 
 
 def film(
     path: Path,
     game: atari.Game,
     act: atari.Act,
+    q_values: Callable[[np.ndarray], np.ndarray],
     rng: np.random.Generator,
     max_steps: int,
     caption: str,
 ) -> None:
-    """Writes an H.264 video of one episode, or of its first two minutes."""
-    max_steps = min(max_steps, _LONGEST_SECONDS * _STEPS_PER_SECOND)
-    picture = Image.new("RGB", _VIDEO_SIZE)
-    ImageDraw.Draw(picture).text((8, _SCREEN_SIZE[1] + 4), caption, font_size=16)
+    """Writes an H.264 video of one episode, or of its first two minutes.
+
+    It is played first, so that the bars can keep one scale, and then repeated in colour.
+    """
+    seeds = atari.draw_seeds(rng, 1)
+    moments = play(game, act, q_values, seeds, min(max_steps, _LONGEST_SECONDS * _STEPS_PER_SECOND))
+    every_value = np.array([moment.q_values for moment in moments])
+    scale = float(every_value.min()), float(every_value.max())
+    font = ImageFont.load_default(15)
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch, "video.mp4")
         encoder = imageio_ffmpeg.write_frames(
@@ -40,33 +55,64 @@ def film(
             ffmpeg_log_level="error",
             output_params=["-preset", "veryfast"],
         )
-        with contextlib.closing(encoder), _console.progress("Filming", max_steps, "steps") as bar:
+        with (
+            contextlib.closing(encoder),
+            _console.progress("Filming", len(moments), "steps") as bar,
+        ):
             encoder.send(None)
-            for screen in screens(game, act, rng, max_steps):
+            pictures = screens(game, [moment.action for moment in moments], seeds)
+            for screen, moment in zip(pictures, moments, strict=True):
+                picture = Image.new("RGB", _VIDEO_SIZE, "#14181f")
                 picture.paste(
                     Image.fromarray(screen).resize(_SCREEN_SIZE, Image.Resampling.NEAREST)
                 )
+                pen = ImageDraw.Draw(picture)
+                pen.font = font
+                pen.text((8, _SCREEN_SIZE[1] + 5), caption)
+                _draw_values(pen, game.action_names, moment, scale)
                 encoder.send(picture.tobytes())
                 bar(1)
         with _files.atomic_write(path) as file:
             file.write(draft.read_bytes())
 
 
-def screens(
-    game: atari.Game, act: atari.Act, rng: np.random.Generator, max_steps: int
-) -> Iterator[np.ndarray]:
-    """The colour screen after each step of one episode.
-
-    An emulator gives one kind of picture, so a twin with the same seed follows the same actions.
-    """
-    seeds = atari.draw_seeds(rng, 1)
-    played = atari.Emulators(game, seeds, max_steps)
-    filmed = atari.Emulators(game, seeds, max_steps, full_screen=True)
-    observation = played.first_observation
+def play(
+    game: atari.Game,
+    act: atari.Act,
+    q_values: Callable[[np.ndarray], np.ndarray],
+    seeds: np.ndarray,
+    max_steps: int,
+) -> list[Moment]:
+    emulator = atari.Emulators(game, seeds, max_steps)
+    observation, moments, score = emulator.first_observation, [], 0.0
     while True:
         action = act(observation)
-        step = played.step(action)
-        yield filmed.step(action).observation[0, ..., -1]
+        moments.append(Moment(int(action[0]), q_values(observation)[0], score))
+        step = emulator.step(action)
         if step.episode_over[0]:
-            return
-        observation = step.observation
+            return moments
+        observation, score = step.observation, score + float(step.reward[0])
+
+
+def screens(game: atari.Game, actions: Sequence[int], seeds: np.ndarray) -> Iterator[np.ndarray]:
+    """The colour screen on which each action was chosen. The same seed gives the same game."""
+    emulator = atari.Emulators(game, seeds, len(actions), full_screen=True)
+    observation = emulator.first_observation
+    for action in actions:
+        yield observation[0, ..., -1]
+        observation = emulator.step(np.array([action])).observation
+
+
+def _draw_values(
+    pen: ImageDraw.ImageDraw, names: Sequence[str], moment: Moment, scale: tuple[float, float]
+) -> None:
+    pen.text((_NAMES_AT, 12), "Q-values")
+    pen.text((_VALUES_END, 12), f"return {moment.score:g}", anchor="ra")
+    height = min(_TALLEST_ROW, (_VIDEO_SIZE[1] - _ROWS_FROM) // len(names))
+    for action, (name, value) in enumerate(zip(names, moment.q_values, strict=True)):
+        middle = _ROWS_FROM + height * action + height // 2
+        color = _CHOSEN if action == moment.action else _OTHER
+        end = float(np.interp(value, scale, (_BARS_FROM + 2, _BARS_TO)))
+        pen.text((_NAMES_AT, middle), name, color, anchor="lm")
+        pen.rectangle((_BARS_FROM, middle - height // 3, end, middle + height // 3), color)
+        pen.text((_VALUES_END, middle), f"{value:.2f}", color, anchor="rm")

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import re
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from batch_rl._errors import BatchRLError
 
 FORMAT_VERSION = 1
 _FILE_NAME = re.compile(r"ckpt_\d{10}\.npz")
+_BEST, _KEPT = "best", "kept"  # Folders. A run never resumes from them.
 _METADATA = "metadata.json"
 
 
@@ -59,12 +60,35 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
         np.savez(file, allow_pickle=False, **members)
 
 
-def prune(folder: Path, keep: int, spared_updates: Iterable[int]) -> None:
-    """Removes all but the newest `keep` and the spared."""
-    old = set(paths(folder)[:-keep]) - {path_at(folder, updates) for updates in spared_updates}
-    left_by_kills = folder.glob(".ckpt_*.partial")
-    for path in [*old, *left_by_kills]:
-        path.unlink()
+def updates_of(path: Path) -> int:
+    return int(path.stem.removeprefix("ckpt_"))
+
+
+def by_updates(folder: Path) -> dict[int, Path]:
+    """All of them, those that are set aside included, oldest first."""
+    found = [path for place in (_KEPT, _BEST, ".") for path in paths(folder / place)]
+    return dict(sorted({updates_of(path): path for path in found}.items()))
+
+
+def prune(
+    folder: Path, keep: int, *, spared: Container[int], best: Container[int], kept: Container[int]
+) -> None:
+    """Leaves the newest `keep` and the `spared`, which like the rest are given by their updates.
+
+    The `best` are set aside for as long as they are best, and the `kept` for good.
+    """
+    for path in [*paths(folder / _BEST), *paths(folder)[:-keep]]:
+        updates = updates_of(path)
+        if updates in spared and path.parent == folder:
+            continue
+        if updates in kept or updates in best:
+            place = folder / (_KEPT if updates in kept else _BEST)
+            place.mkdir(exist_ok=True)
+            path.replace(place / path.name)
+        else:
+            path.unlink()
+    for left_by_a_kill in folder.glob(".ckpt_*.partial"):
+        left_by_a_kill.unlink()
 
 
 def load(path: Path) -> Checkpoint:

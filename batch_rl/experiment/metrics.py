@@ -11,6 +11,7 @@ from batch_rl._errors import BatchRLError
 
 FORMAT_VERSION = 1
 Line: TypeAlias = dict[str, Any]
+PICKS = {"best": "eval_average_return", "peak": "dataset_q"}  # Checkpoints, by what is highest.
 
 
 class Mirror(Protocol):
@@ -42,6 +43,11 @@ def read(path: Path) -> list[Line]:
             )
         lines.append(line)
     return lines
+
+
+def highest(lines: Sequence[Line], key: str) -> Line | None:
+    """The earliest, in a tie."""
+    return max((line for line in lines if key in line), key=lambda line: line[key], default=None)
 
 
 class MetricsLog:

@@ -10,7 +10,7 @@ import numpy as np
 from batch_rl import _console
 from batch_rl.experiment import checkpoints
 from batch_rl.experiment.checkpoints import Checkpoint, Position
-from batch_rl.experiment.metrics import Line, MetricsLog
+from batch_rl.experiment.metrics import PICKS, Line, MetricsLog, highest
 from batch_rl.experiment.resuming import Start
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.experiment.schedule import Schedule
@@ -102,7 +102,14 @@ class Run:
         """An iteration's last checkpoint stays until its line is written."""
         unwritten = range(len(self.log.lines), self.position.iteration + 1)
         spared = {self.schedule.updates_through(iteration) for iteration in unwritten}
-        checkpoints.prune(self.folder.checkpoints, self.schedule.checkpoints_to_keep, spared)
+        lines, every = self.log.lines, self.schedule.keep_every
+        checkpoints.prune(
+            self.folder.checkpoints,
+            self.schedule.checkpoints_to_keep,
+            spared=spared,
+            best={top["updates"] for key in PICKS.values() if (top := highest(lines, key))},
+            kept={line["updates"] for line in lines[every - 1 :: every]} if every else (),
+        )
 
     def _diverged(self, symptom: str) -> None:
         saved = checkpoints.paths(self.folder.checkpoints)

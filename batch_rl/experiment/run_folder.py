@@ -15,8 +15,9 @@ from batch_rl._errors import BatchRLError
 from batch_rl.experiment import checkpoints
 
 FORMAT_VERSION = 1
-CODE = "code"
 _RECORD = "run.json"
+_RECORD_KEYS = {"agent", "game", "seed", "demo", "bindings", "data", "starts"}
+LOCK = ".lock"
 _MOST_DIFFERENCES_SHOWN = 12
 _SIGNS_OF_A_RUN = ("checkpoints/*", "logs/log_*", "metrics.jsonl")
 
@@ -37,9 +38,13 @@ class RunFolder:
     def _record_path(self) -> Path:
         return self.path / _RECORD
 
+    @property
+    def has_record(self) -> bool:
+        return self._record_path.is_file()
+
     def record_to_resume(self) -> dict[str, Any] | None:
         """`run.json`, or None if the folder has no progress that a fresh start would lose."""
-        if not self._record_path.exists():
+        if not self.has_record:
             for pattern in _SIGNS_OF_A_RUN:
                 if found := next(self.path.glob(pattern), None):
                     raise BatchRLError(
@@ -54,9 +59,14 @@ class RunFolder:
                     "Choose another --base_dir."
                 )
             return None
+        return self.record()
+
+    def record(self) -> dict[str, Any]:
         try:
             record: dict[str, Any] = json.loads(self._record_path.read_bytes())
             _files.check_format(record, FORMAT_VERSION, self._record_path)
+            if missing := _RECORD_KEYS - record.keys():
+                raise ValueError(f"it has no {min(missing)}")
         except (KeyError, TypeError, ValueError) as error:
             raise BatchRLError(f"{self._record_path} is damaged ({error}).") from error
         return record
@@ -67,11 +77,10 @@ class RunFolder:
         _files.write_text(self.path / "operative_config.gin", operative_config)
 
     def keep_code(self, sources: Mapping[str, str | None]) -> None:
-        """Copies, for the record. Nothing imports them."""
         for module, text in sources.items():
             if text:
-                (self.path / CODE).mkdir(exist_ok=True)
-                _files.write_text(self.path / CODE / f"{module}.py", text)
+                (self.path / code_path(module)).parent.mkdir(parents=True, exist_ok=True)
+                _files.write_text(self.path / code_path(module), text)
 
     def refuse_if_any(self, what: str, differences: list[str]) -> None:
         if not differences:
@@ -84,6 +93,11 @@ class RunFolder:
             + "\n  ".join(shown)
             + "\nResume it as it was, or choose another --base_dir."
         )
+
+
+def code_path(module: str) -> str:
+    """Of a run's copy of a user's module, within the run folder."""
+    return f"code/{module.replace('.', '/')}.py"
 
 
 def as_flag(base_dir: Path) -> str:
@@ -128,7 +142,7 @@ def claim(path: Path) -> Iterator[RunFolder]:
     """Makes this process the folder's only writer. The system frees a dead one's claim."""
     path.mkdir(parents=True, exist_ok=True)
     try:
-        lock = _files.lock(path / ".lock", wait=False)
+        lock = _files.lock(path / LOCK, wait=False)
     except BlockingIOError:
         raise BatchRLError(
             f"Another process is training in {path}. Stop it, or choose another --base_dir."

@@ -11,6 +11,7 @@ class Schedule:
     evaluation_interval: int
     checkpoint_seconds: float
     checkpoints_to_keep: int
+    keep_every: int | None  # Iterations.
 
     def evaluates(self, iteration: int) -> bool:
         number = iteration + 1

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import gin
+
 from batch_rl import _console
 from batch_rl._errors import BatchRLError, did_you_mean
 from batch_rl.compat.gin_names import AtariEnvironment
@@ -12,7 +14,7 @@ from batch_rl.fixed_replay.agents import _BY_NAME as _AGENTS
 from batch_rl.fixed_replay.agents._base import FixedReplayAgent
 from batch_rl.fixed_replay.replay_memory.fixed_replay_buffer import WrappedFixedReplayBuffer
 from batch_rl.fixed_replay.run_experiment import FixedReplayRunner
-from batch_rl.settings import base
+from batch_rl.settings import base, user_code
 from batch_rl.settings import gin_files as gin_reader
 
 _HOW_TO_GET_DATA = (
@@ -25,14 +27,14 @@ _HOW_TO_GET_DATA = (
 def job_from_flags(
     *,
     replay_dir: str | None,
-    base_dir: str | None,
-    cache_dir: str | None,
     gin_files: Sequence[str],
     gin_bindings: Sequence[str],
     agent_name: str | None,
-    seed: int | None,
-    seeds: Sequence[str] | None,
-    require_gpu: bool,
+    base_dir: str | None = None,
+    cache_dir: str | None = None,
+    seed: int | None = None,
+    seeds: Sequence[str] | None = None,
+    require_gpu: bool = False,
     init_checkpoint_dir: str | None = None,
 ) -> Job:
     """Binds gin, and builds and checks every setting."""
@@ -55,7 +57,10 @@ def job_from_flags(
     gin_reader.bind(statements)
     gin_reader.check_macros(statements)
 
-    agent = agent_class()
+    try:
+        agent = agent_class()
+    except TypeError as error:  # A user's class lacks a value or a method.
+        raise BatchRLError(f"The agent cannot be built: {str(error).splitlines()[0]}") from error
     environment = AtariEnvironment()
     demo = None
     if replay_dir is None:
@@ -123,3 +128,11 @@ def _mention_idle_bindings(job: Job, statements: Sequence[gin_reader.Statement])
     ours = {settings._gin_name for settings in base.REGISTERED.values()}
     if idle := sorted({s.name for s in statements if s.owner in ours} - effective):
         _console.note(f"These bindings have no effect on this run: {', '.join(idle)}.")
+    used = {name.rpartition(".")[0] for name in effective}
+    for owner in sorted({s.owner for s in statements if s.parameter} - ours):
+        bound = gin.get_configurable(owner)
+        if user_code.is_part_class(bound) and bound.__name__ not in used:
+            _console.warn(
+                f"{owner} is configured, but this run does not use it: it is neither among "
+                f"{job.agent._gin_name}.penalties nor the agent's head."
+            )

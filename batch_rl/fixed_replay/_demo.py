@@ -11,18 +11,18 @@ from typing import Annotated
 
 import numpy as np
 
+import batch_rl
 from batch_rl import _console, _files, _seeding
 from batch_rl.data import output, replay
 from batch_rl.data.manifests import Manifest
 from batch_rl.data.writer import EpisodeSink
 from batch_rl.envs import atari, recording, scripted_pong
-from batch_rl.experiment import checkpoints, metrics
+from batch_rl.experiment import metrics
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.settings import kinds
 from batch_rl.settings.base import Binding, Settings, configurable
 
 GAME = "Pong"
-_RANDOM_PLAY_RETURN = -20.7  # From dqn_zoo's table.
 _DATA_VERSION = 1  # Names the cache folder: raise it when the recording changes.
 _EMULATORS = 4
 _ROWS_PER_SHARD = 25000
@@ -110,28 +110,25 @@ class Demo:
 
     def conclude(self, folder: RunFolder, game: atari.Game, seed: int) -> None:
         """Prints the score, and leaves a learning curve and a video in the run's folder."""
-        from batch_rl.analysis import curves
+        from batch_rl.analysis import curves, reference_scores
         from batch_rl.envs import video
-        from batch_rl.learning import descriptions
-        from batch_rl.learning.policies import GreedyPolicy
 
         evaluated = [line for line in metrics.read(folder.metrics) if "eval_average_return" in line]
         if not evaluated:
             _console.report("\nDEMO: evaluation is off, so there is no score, curve or video.")
             return
-        references = {"random play": _RANDOM_PLAY_RETURN}
+        references = {"random play": reference_scores.RANDOM_AND_HUMAN[GAME][0]}
         if returns := json.loads(self._manifest.read_bytes())["returns_of_whole_games"]:
             references["the scripted player"] = statistics.fmean(returns)
 
         curve_path, video_path = folder.path / "learning_curve.png", folder.path / "agent.mp4"
         title = "DEMO: Pong from a scripted player's data, not the paper's"
         curves.draw_returns(curve_path, evaluated, references, title)
-        checkpoint = checkpoints.load(checkpoints.paths(folder.checkpoints)[-1])
-        policy = GreedyPolicy(descriptions.rebuild(checkpoint.policy), checkpoint.state)
+        policy = batch_rl.load_policy(folder.path)
         rng = _seeding.generator(seed, _seeding.Purpose.VIDEO)
         longest_episode = max(evaluated[-1]["eval_episode_lengths"])
         caption = "DEMO: the agent is on the right"
-        video.film(video_path, game, policy.act, rng, longest_episode, caption)
+        video.film(video_path, game, policy.act, policy.q_values, rng, longest_episode, caption)
 
         others = "; ".join(f"{name}: {score:.1f}" for name, score in references.items())
         _console.report(

@@ -2,9 +2,11 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from batch_rl import _stored_networks
+from batch_rl import _console, _stored_networks
 from batch_rl._errors import BatchRLError
 from batch_rl.compat import tf1_checkpoints
 from batch_rl.experiment import checkpoints
@@ -39,7 +41,29 @@ class InitialWeights:
                 )
 
 
-def load(location: str) -> InitialWeights:
+def for_new_runs(
+    location: str | None, records: Mapping[int, dict[str, Any] | None]
+) -> InitialWeights | None:
+    """`records` has None for each seed that begins now. The others have their weights already."""
+    origins = [record.get("initial_weights") for record in records.values() if record]
+    if all(records.values()):
+        recorded = Path((origins[0] or {}).get("path", ""))
+        if location and not str(recorded).startswith(str(Path(location).expanduser().resolve())):
+            _console.warn(f"--init_checkpoint_dir is ignored: this run began from {recorded}.")
+        return None
+    initial = None if location is None else _load(location)
+    digest = initial and initial.record["weights_sha256"]
+    for origin in origins:
+        if (origin and origin["weights_sha256"]) != digest:
+            began = f"--init_checkpoint_dir={origin['path']}" if origin else "random weights"
+            raise BatchRLError(
+                f"The seeds that are here began with {began}. Begin new ones likewise, or choose "
+                "another --base_dir."
+            )
+    return initial
+
+
+def _load(location: str) -> InitialWeights:
     path = _stored_networks.find(location, "--init_checkpoint_dir")
     if _stored_networks.is_original(path):
         state, description = tf1_checkpoints.read(path)[0], {}

@@ -60,7 +60,7 @@ def setting_differences(job: Job, seed: int, previous: dict[str, Any]) -> Iterat
     hashes = set(_code_hashes(job).values())
     for module, digest in previous.get("code_sha256", {}).items():
         if digest not in hashes:
-            yield f"the code of {module} was as in {run_folder.CODE}/{module}.py there"
+            yield f"the code of {module} was as in {run_folder.code_path(module)} there"
     if previous["seed"] != seed:
         yield f"--seed was {previous['seed']}, and is now {seed}"
     for binding in job.bindings:

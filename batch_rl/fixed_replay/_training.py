@@ -34,9 +34,7 @@ def train(job: Job) -> Path:
             starts[seed] = resuming.find_start(folder, job.updates_through)
         from batch_rl.fixed_replay import _initial_weights, _wiring  # They need the tensor library.
 
-        initial = None
-        if job.init_checkpoint_dir is not None and not all(records.values()):
-            initial = _initial_weights.load(job.init_checkpoint_dir)
+        initial = _initial_weights.for_new_runs(job.init_checkpoint_dir, records)
         if job.demo:
             job.demo.announce(job.bindings)
             job.demo.record_if_missing()
@@ -77,7 +75,7 @@ def _introduce(
 ) -> None:
     rows, weight, capacity = data.rows, job.agent.minq_weight, job.buffer.replay_capacity
     shards = f"{len(rows.parts)} shard(s)"
-    if is_cut := any(part.num_rows == capacity for part in rows.parts):
+    if is_cut := any(capacity == part.num_rows < part.shard.num_rows for part in rows.parts):
         shards += f", each cut at {capacity:,} rows by replay_capacity"
     if data.num_buffers:
         shards += f", {data.num_buffers} at a time"

@@ -47,6 +47,7 @@ def iterate(
         evaluation_interval=runner.evaluation_interval,
         checkpoint_seconds=runner.checkpoint_seconds,
         checkpoints_to_keep=runner.checkpoints_to_keep,
+        keep_every=runner.keep_every,
     )
     runs = [
         Run(

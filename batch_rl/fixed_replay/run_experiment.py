@@ -26,6 +26,7 @@ class FixedReplayRunner(Settings):
     num_emulators: Annotated[int, kinds.EMULATORS] = 16
     checkpoint_seconds: Annotated[float, kinds.POSITIVE, Role.MAY_CHANGE] = 600.0
     checkpoints_to_keep: Annotated[int, kinds.POSITIVE_COUNT, Role.MAY_CHANGE] = 2
+    keep_every: Annotated[int | None, kinds.optional(kinds.POSITIVE_COUNT), Role.MAY_CHANGE] = None
     overlap_evaluation: Annotated[bool | None, kinds.SWITCH, Role.MAY_CHANGE] = None
     vectorize_seeds: Annotated[bool | None, kinds.SWITCH, Role.MAY_CHANGE] = None
 

@@ -1,7 +1,9 @@
 """Named arrays: the form of every set of weights, and of a learner's whole state."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from batch_rl._errors import BatchRLError
 
 Arrays: TypeAlias = dict[str, Any]
 _Fields = TypeVar("_Fields", bound=NamedTuple)
@@ -21,3 +23,9 @@ def select(group: str, arrays: Mapping[str, Any]) -> Arrays:
 def row(fields: _Fields, index: Any) -> _Fields:
     """Indexes the first axis of each field."""
     return fields._make(field[index] for field in fields)
+
+
+def require_shape(name: str, value: Any, shape: Sequence[int | None]) -> None:
+    """For what users' code returns, which would otherwise be broadcast in silence."""
+    if (found := tuple(getattr(value, "shape", ()))) != tuple(shape):
+        raise BatchRLError(f"{name} has shape {found}, and must have {tuple(shape)}.")

@@ -24,7 +24,7 @@ class Context:
     batch: Batch
     online: Outputs  # The online network at s.
     next_target: Outputs  # The target network at s'.
-    step: Tensor  # The updates before this one, as int32.
+    step: Tensor  # The updates before this one, as float32.
     noise: Tensor  # [noise_size], uniform on (0, 1], and new for each update.
     variables: Arrays  # The penalties' own.
     _next_online: Callable[[], Outputs]

@@ -44,12 +44,14 @@ def _imported_head(kind: str) -> type:
     """Never imports it: a checkpoint must not choose code to run."""
     module, _, name = kind.rpartition(".")
     known = heads.Head._subclasses
-    namesakes = [head for head in known.values() if head.__name__ == name and head not in _KINDS]
-    if kind not in known and len(namesakes) != 1:  # The file may be imported under another name.
+    # A file in a package can also be imported from its own folder.
+    same_file = (head for key, head in known.items() if key.split(".")[-2:] == kind.split(".")[-2:])
+    if not (found := known.get(kind) or next(same_file, None)):
         raise BatchRLError(
-            f"This network's head is {name}, of the module {module!r}. Import that module first."
+            f"This network's head is {name}, of the module {module!r}. Import that module first, "
+            "or give a command its file as --head_file."
         )
-    return known.get(kind) or namesakes[0]
+    return found
 
 
 def _with_tuples(value: Any) -> Any:

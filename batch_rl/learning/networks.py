@@ -6,7 +6,7 @@ import numpy as np
 
 from batch_rl.backend import Tensor, ops
 from batch_rl.learning import layers
-from batch_rl.learning.arrays import Arrays, select
+from batch_rl.learning.arrays import Arrays, require_shape, select
 from batch_rl.learning.context import Outputs
 from batch_rl.learning.heads import Head
 from batch_rl.learning.layers import Shapes
@@ -55,7 +55,11 @@ class QNetwork:
             own_weights = (select(f"tower{i}", weights) for i in range(self.num_towers))
             parts = zip(*(self._tower(own, inputs) for own in own_weights), strict=True)
             distribution, features = (ops.concatenate(part, axis=-1) for part in parts)
-        return Outputs(self.head.q_values(distribution), distribution, features)
+        outputs = Outputs(self.head.q_values(distribution), distribution, features)
+        name = type(self.head).__name__
+        require_shape(f"{name}.q_values", outputs.q_values, distribution.shape[:2])
+        require_shape(f"{name}.best_action", self.head.best_action(outputs), distribution.shape[:1])
+        return outputs
 
     def _tower(self, weights: Arrays, inputs: Tensor) -> tuple[Tensor, Tensor]:
         features = ops.cast(self.torso(weights, inputs), "float32")

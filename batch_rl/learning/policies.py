@@ -25,13 +25,13 @@ class GreedyPolicy:
 
     def q_values(self, states: np.ndarray) -> np.ndarray:
         """uint8 [n, height, width, stack], oldest frame first, gives float32 [n, actions]."""
-        return self._compute("q_values", states)
+        return self._answers(states)["q_values"]
 
     def act(self, states: np.ndarray) -> np.ndarray:
         """The same gives [n] actions, with no exploration."""
-        return self._compute("actions", states)
+        return self._answers(states)["actions"]
 
-    def _compute(self, result: str, states: np.ndarray) -> np.ndarray:
+    def _answers(self, states: np.ndarray) -> dict[str, np.ndarray]:
         states = np.asarray(states)
         if states.dtype != np.uint8 or states.shape[1:] != self.observation_shape:
             shape = ", ".join(map(str, self.observation_shape))
@@ -40,9 +40,16 @@ class GreedyPolicy:
                 f"{states.shape}."
             )
         pieces = np.split(states, range(_MOST_STATES_AT_ONCE, len(states), _MOST_STATES_AT_ONCE))
-        return np.concatenate(
-            [np.asarray(self._program(_padded(piece))[result])[: len(piece)] for piece in pieces]
-        )
+        found = [self._program(_padded(piece)) for piece in pieces]  # Only the last is padded.
+        return {
+            k: np.concatenate([np.asarray(f[k]) for f in found])[: len(states)] for k in found[0]
+        }
+
+
+def answers(network: QNetwork, weights: Arrays, background: Tensor, states: Tensor) -> Arrays:
+    outputs = network(weights, background, states)
+    actions = ops.cast(network.head.best_action(outputs), "int32")
+    return {"q_values": outputs.q_values, "actions": actions}
 
 
 def _padded(states: np.ndarray) -> np.ndarray:
@@ -57,10 +64,4 @@ def _padded(states: np.ndarray) -> np.ndarray:
 @functools.lru_cache(maxsize=8)
 def _compiled(network: QNetwork) -> Callable[[Arrays, Tensor, Tensor], Arrays]:
     """The weights are arguments, so all the evaluations of a run share one program."""
-
-    def compute(weights: Arrays, background: Tensor, states: Tensor) -> Arrays:
-        outputs = network(weights, background, states)
-        actions = ops.cast(network.head.best_action(outputs), "int32")
-        return {"q_values": outputs.q_values, "actions": actions}
-
-    return backend.compile(compute)
+    return backend.compile(functools.partial(answers, network))

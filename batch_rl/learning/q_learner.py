@@ -12,7 +12,7 @@ from batch_rl._errors import BatchRLError
 from batch_rl.backend import Tensor, ops
 from batch_rl.data.batch import Batch
 from batch_rl.learning import losses
-from batch_rl.learning.arrays import Arrays, nest, row, select
+from batch_rl.learning.arrays import Arrays, nest, require_shape, row, select
 from batch_rl.learning.context import Context, Outputs
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.optimizers import Optimizer
@@ -76,10 +76,9 @@ class QLearner:
             metrics[penalty.name] = penalty.loss(context)
             total = total + penalty.weigh(metrics[penalty.name], context)
 
-        for name, value in metrics.items():
-            if shape := tuple(ops.shape(value)):
-                raise BatchRLError(f"{name} has shape {shape}. A loss must be a scalar: its mean.")
-        return total, metrics | nest("penalty", context.variables)
+        for name, value in (*metrics.items(), ("The sum of the weighed losses", total)):
+            require_shape(name, value, ())
+        return total, metrics | nest("penalty", select("penalty", online))
 
     def longest_block(self, step: int) -> int:
         """The updates from `step` to the next copy of the target network."""
@@ -98,7 +97,7 @@ class QLearner:
         next_targets = self._target_outputs(state, block.next_observation) if bootstraps else None
 
         def step(i: Tensor, carried: tuple[Arrays, Tensor]) -> tuple[Arrays, Tensor]:
-            next_target = next_targets and row(next_targets, i)
+            next_target = None if next_targets is None else row(next_targets, i)
             state, metrics = self._descend(carried[0], row(block, i), next_target, noise[i])
             return state, carried[1] + ops.stack([metrics[name] for name in self.metric_names])
 
@@ -118,7 +117,7 @@ class QLearner:
         at = functools.partial(self.network, online, state["background"], precision=self.precision)
         outputs = at(batch.observation)
         next_online = functools.cache(lambda: at(batch.next_observation))
-        step, variables = state["step"], select("penalty", online)
+        step, variables = ops.cast(state["step"], "float32"), select("penalty", online)
         for size in (self.network.head.noise_size, *(p.noise_size for p in self.penalties)):
             own, noise = noise[:size], noise[size:]
             yield Context(
@@ -128,8 +127,12 @@ class QLearner:
     def _target_outputs(self, state: Arrays, observations: Tensor) -> Outputs:
         """The target network stands still during a block, so one large pass serves all of it."""
         flat = ops.reshape(observations, (-1, *observations.shape[2:]))
-        outputs = self.network(select("target", state), state["background"], flat, self.precision)
+        outputs = self._target_pass(state, flat)
         return Outputs(*(ops.reshape(x, (*observations.shape[:2], *x.shape[1:])) for x in outputs))
+
+    def _target_pass(self, state: Arrays, observations: Tensor) -> Outputs:
+        weights = select("target", state)
+        return self.network(weights, state["background"], observations, self.precision)
 
     def _descend(self, state: Arrays, *inputs: Any) -> tuple[Arrays, Arrays]:
         online, step = select("online", state), state["step"] + 1

@@ -11,8 +11,6 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import gin
 
-from batch_rl._errors import BatchRLError
-
 _Class = TypeVar("_Class", bound=type["Settings"])
 REGISTERED: dict[str, type["Settings"]] = {}  # By full gin name.
 
@@ -35,11 +33,7 @@ class Settings:
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             kind, value = _annotations(field)[0], getattr(self, field.name)
-            if not kind.accepts(value):
-                raise BatchRLError(
-                    f"{self._gin_name}.{field.name} must be {kind.description}, not {value!r}."
-                )
-            setattr(self, field.name, kind.normalize(value))
+            setattr(self, field.name, kind.check(f"{self._gin_name}.{field.name}", value))
 
 
 def configurable(name: str, shown_parts: int = 0) -> Callable[[_Class], _Class]:
@@ -77,7 +71,7 @@ def bindings(*all_settings: Any) -> Iterator[Binding]:
     """Every value in force, with defaults, nested settings, and users' heads and penalties."""
     for settings in all_settings:
         nested = []
-        for field in (field for field in dataclasses.fields(settings) if field.init):
+        for field in dataclasses.fields(settings):
             value = getattr(settings, field.name)
             items = value if isinstance(value, tuple) else [value]
             if parts := list(filter(dataclasses.is_dataclass, items)):
@@ -88,6 +82,12 @@ def bindings(*all_settings: Any) -> Iterator[Binding]:
             name = f"{_name_of(settings)}.{field.name}"
             yield Binding(name, value, field.default, next(iter(roles), None))
         yield from bindings(*nested)
+
+
+def defaults(settings_class: type[Settings]) -> Iterator[Binding]:
+    for field in dataclasses.fields(settings_class):
+        name, role = f"{settings_class._gin_name}.{field.name}", [*_annotations(field), None][1]
+        yield Binding(name, field.default, field.default, role)
 
 
 def _name_of(settings: object) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import graphlib
+import importlib
 import os
 import re
 import tokenize
@@ -145,18 +146,22 @@ def _read(text: str, files: tuple[Path, ...]) -> Iterator[Statement]:
             yield from _read_file(_locate(item.filename, files[-1] if files else None), files)
         elif isinstance(item, config_parser.ImportStatement):
             if item.module not in DEAD_IMPORTS:
-                _import(item, place, [Path(), *(file.parent for file in files[-1:])])
+                _import(item, place, files[-1] if files else None)
         elif isinstance(item, config_parser.BindingStatement):
             with _explained(place):
                 yield _statement(item, place)
 
 
-def _import(item: config_parser.ImportStatement, place: str, folders: Sequence[Path]) -> None:
-    with _explained(place), user_code.importable(folders):
+def _import(item: config_parser.ImportStatement, place: str, file: Path | None) -> None:
+    # A run keeps its copies in code/, beside its operative_config.gin.
+    folders = [Path(), *([file.parent, file.parent / "code"] if file else [])]
+    with user_code.importable(folders):
         try:
-            gin.parse_config(item.format())
-        except SyntaxError as error:
-            raise ImportError(f"{error.filename}, line {error.lineno}: {error.msg}") from None
+            importlib.import_module(item.module)
+        except Exception as error:  # The user's file can raise anything.
+            raise BatchRLError(f"{place}: {user_code.explain(error)}") from error
+    with _explained(place):
+        gin.parse_config(item.format())
 
 
 def _statement(item: config_parser.BindingStatement, place: str) -> Statement:

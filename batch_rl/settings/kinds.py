@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from batch_rl._errors import BatchRLError
+
 _LARGEST_COUNT = 2**31 - 1  # Counters are int32 on the device.
 _LARGEST_NUMBER = 3.4e38  # Numbers are float32 there.
 
@@ -16,6 +18,12 @@ class Kind:
     accepts: Callable[[Any], bool]
     # Gives equal values one spelling, so that 4 and 4.0 are the same run.
     normalize: Callable[[Any], Any] = lambda value: value
+
+    def check(self, name: str, value: Any) -> Any:
+        """Gives the value in its one spelling."""
+        if not self.accepts(value):
+            raise BatchRLError(f"{name} must be {self.description}, not {value!r}.")
+        return self.normalize(value)
 
 
 def _is_number(value: Any) -> bool:

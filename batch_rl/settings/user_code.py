@@ -3,15 +3,17 @@
 import contextlib
 import dataclasses
 import importlib
+import inspect
 import math
 import sys
 import tokenize
-from collections.abc import Iterable, Iterator
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from batch_rl._errors import BatchRLError
-from batch_rl.settings.kinds import Kind
+from batch_rl.settings.kinds import NUMBER, Kind
 
 
 @contextlib.contextmanager
@@ -26,11 +28,20 @@ def importable(folders: Iterable[Path]) -> Iterator[None]:
         sys.path[:] = [path for path in sys.path if path not in added]
 
 
+def explain(error: Exception) -> str:
+    """What went wrong in importing a file, and at which of its lines."""
+    if isinstance(error, SyntaxError):
+        return f"{error.filename}, line {error.lineno}: {error.msg}"
+    frames = traceback.extract_tb(error.__traceback__)
+    tops = (f"{f.filename}, line {f.lineno}: " for f in frames if f.name == "<module>")
+    return f"{next(tops, '')}{type(error).__name__}: {error}".splitlines()[0]
+
+
 def modules(parts: Iterable[Any]) -> list[str]:
     """Those that define the parts' classes and their bases, but for ours and Python's."""
     names = {base.__module__ for part in parts for base in type(part).__mro__}
-    known = {"batch_rl", *sys.stdlib_module_names}
-    return sorted(name for name in names if name.partition(".")[0] not in known)
+    own = (name for name in names if not name.startswith("batch_rl.learning."))
+    return sorted(name for name in own if name.partition(".")[0] not in sys.stdlib_module_names)
 
 
 def source(module: str) -> str | None:
@@ -42,18 +53,28 @@ def source(module: str) -> str | None:
         return file.read()
 
 
-def _is_instance(value: Any, base: str) -> bool:
-    # Whoever has made one has imported this, and nobody else should wait for the tensor library.
-    return isinstance(value, getattr(sys.modules.get("batch_rl.extensions"), base, ()))
+def is_part_class(value: Any) -> bool:
+    return isinstance(value, type) and any(_derives(value, base) for base in ("Head", "Penalty"))
+
+
+def _derives(cls: type, base: str) -> bool:
+    """By name, so that a wrong value is refused without waiting for the tensor library."""
+    return any(c.__name__ == base and c.__module__.startswith("batch_rl.") for c in cls.__mro__)
 
 
 def _checked(part: Any) -> Any:
     """The fields are the part's identity: they are recorded, compared and hashed."""
-    name = type(part).__name__
-    if "__dataclass_fields__" not in vars(type(part)):
+    name, body = type(part).__name__, vars(type(part))
+    if "__dataclass_fields__" not in body:
         raise BatchRLError(f"{name} needs the decorator @dataclasses.dataclass(frozen=True).")
-    fields = (field.name for field in dataclasses.fields(part) if field.init)
-    return dataclasses.replace(part, **{f: _plain(getattr(part, f), f"{name}.{f}") for f in fields})
+    values = {}
+    for field in dataclasses.fields(part):
+        if field.name in body and field.name not in inspect.get_annotations(type(part)):
+            raise BatchRLError(f"{name}.{field.name} needs a type annotation, or it is ignored.")
+        if not field.init:
+            raise BatchRLError(f"{name}.{field.name} has init=False. Make it a property.")
+        values[field.name] = _plain(getattr(part, field.name), f"{name}.{field.name}")
+    return dataclasses.replace(part, **values)
 
 
 def _plain(value: Any, name: str) -> Any:
@@ -67,22 +88,26 @@ def _plain(value: Any, name: str) -> Any:
     return float(value) if is_finite else value
 
 
-def _checked_penalty(penalty: Any) -> Any:
-    if not isinstance(penalty.weight, int | float):
-        name = type(penalty).__name__
-        raise BatchRLError(f"{name}.weight must be a number, not {penalty.weight!r}.")
-    return _checked(penalty)
+def _checked_penalties(penalties: Sequence[Any]) -> tuple[Any, ...]:
+    names = [type(penalty).__name__ for penalty in penalties]
+    for name, penalty in zip(names, penalties, strict=True):
+        NUMBER.check(f"{name}.weight", penalty.weight)
+        if names.count(name) > 1:  # Their settings are recorded under that name.
+            raise BatchRLError(f"Two penalties are of the class {name}. Give one a subclass.")
+        if not str(penalty.name).endswith("_loss"):
+            raise BatchRLError(f"{name}.name must end in '_loss', not be {penalty.name!r}.")
+    return tuple(map(_checked, penalties))
 
 
 HEAD = Kind(
     "an instance of batch_rl.extensions.Head, such as @MyHead()",
-    lambda value: _is_instance(value, "Head"),
+    lambda value: _derives(type(value), "Head"),
     _checked,
 )
 PENALTIES = Kind(
     "a list of instances of batch_rl.extensions.Penalty, such as [@MyPenalty()]",
     lambda value: (
-        isinstance(value, list | tuple) and all(_is_instance(item, "Penalty") for item in value)
+        isinstance(value, list | tuple) and all(_derives(type(item), "Penalty") for item in value)
     ),
-    lambda value: tuple(map(_checked_penalty, value)),
+    _checked_penalties,
 )

@@ -1,14 +1,11 @@
 """Ensemble-DQN and REM."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from batch_rl.fixed_replay.agents._families import EnsembleAgent
 from batch_rl.settings import kinds
 from batch_rl.settings.base import configurable
-
-if TYPE_CHECKING:
-    pass
 
 
 @configurable("FixedReplayMultiHeadDQNAgent")

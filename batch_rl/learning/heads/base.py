@@ -4,6 +4,7 @@ import abc
 import dataclasses
 from typing import ClassVar
 
+from batch_rl import backend
 from batch_rl.backend import Tensor, ops
 from batch_rl.learning import losses
 from batch_rl.learning.context import Context, Outputs
@@ -35,7 +36,7 @@ class Head(abc.ABC):
 
     def best_action(self, outputs: Outputs) -> Tensor:
         """[B], for acting and for the Bellman target."""
-        return ops.argmax(outputs.q_values, axis=1)
+        return backend.argmax(outputs.q_values, axis=1)
 
     @abc.abstractmethod
     def td_loss(self, context: Context) -> Tensor:

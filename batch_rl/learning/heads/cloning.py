@@ -3,6 +3,7 @@
 import dataclasses
 from typing import ClassVar
 
+from batch_rl import backend
 from batch_rl.backend import Tensor, ops
 from batch_rl.learning import losses
 from batch_rl.learning.context import Context, Outputs
@@ -44,4 +45,4 @@ class BCQHead(ScalarHead):
         logits = self.logits(outputs)
         share_of_largest = ops.exp(logits - ops.max(logits, axis=1, keepdims=True))
         allowed = ops.where(share_of_largest > self.threshold, outputs.q_values, float("-inf"))
-        return ops.argmax(allowed, axis=1)
+        return backend.argmax(allowed, axis=1)

@@ -1,0 +1,1 @@
+"""What the data alone can tell of a run."""

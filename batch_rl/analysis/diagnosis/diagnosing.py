@@ -1,0 +1,153 @@
+"""`diagnose`: judges a run without an emulator."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from batch_rl import _console, backend
+from batch_rl._errors import BatchRLError
+from batch_rl._stored_networks import Choice, Stored
+from batch_rl.analysis import trained
+from batch_rl.analysis.diagnosis import picture, samples, values
+from batch_rl.analysis.diagnosis.samples import Sample
+from batch_rl.data import folders, frame_cache, selection
+from batch_rl.data.dataset import ReplayDataset
+from batch_rl.data.parts import Part
+from batch_rl.data.replay import Replay
+from batch_rl.experiment import checkpoints, metrics
+from batch_rl.experiment.metrics import Line
+from batch_rl.experiment.trainer import OfflineTrainer
+from batch_rl.learning import fitted_q
+from batch_rl.learning.policies import GreedyPolicy
+from batch_rl.settings import kinds
+
+_FQE_BATCH_SIZE = 32
+
+
+def diagnose(
+    base_dir: folders.Location,
+    *,
+    checkpoint: Choice = None,
+    replay_dir: folders.Location | None = None,
+    held_out_dir: folders.Location | None = None,
+    fqe_updates: int = 6000,
+    plot: folders.Location | None = None,
+    cache_dir: folders.Location | None = None,
+    **description: Any,
+) -> dict[str, Any]:
+    """Judges a run by its data alone, and gives what `batch-rl diagnose --json` prints.
+
+    Args:
+        base_dir: a run folder, ours or the original's.
+        checkpoint: as for `batch_rl.load_policy`.
+        replay_dir: the run's data, if it is not where the run found it.
+        held_out_dir: other data of the same game. By default, the episodes that the run left out
+            of its own folder.
+        fqe_updates: of fitted Q evaluation. 0 skips it.
+        plot: a picture file. By default, `diagnosis.png` in the run folder.
+        cache_dir: as for training.
+        description: `load_policy`'s keywords for the original's checkpoints.
+    """
+    fqe_updates = kinds.COUNT.check("--fqe_updates", fqe_updates)
+    run = trained.open_run(base_dir, checkpoint, description)
+    plot = run.folder.path / "diagnosis.png" if plot is None else plot
+    plot_path = folders.file_to_write(plot, "--plot", folders.PICTURES)
+    gamma, cache = run.agent_setting("gamma"), frame_cache.folder(cache_dir, "--cache_dir")
+    lines, are_returns = metrics.read(run.folder.metrics), run.stored.network.head._bootstraps
+
+    rows = samples.trained_rows(run, replay_dir)
+    unseen = Sample.of(_held_out(run, rows, held_out_dir), gamma, cache)
+    seen = Sample.of(samples.bounded(rows), gamma, cache)
+    assert seen
+    with (device := backend.select_device(0)).as_default():
+        policy = run.stored.policy()
+        on_seen = values.measure(policy, seen, "Valuing the training data")
+        on_unseen = unseen and values.measure(policy, unseen, "Valuing held-out episodes")
+        if are_returns:
+            title = (
+                "DEMO: " * run.facts["demo"]
+                + f"{run.folder.path.resolve().name}: {run.stored.path.name}"
+            )
+            picture.draw(plot_path, lines, on_seen, title)
+        fitted = _fit(run.stored, seen, gamma, fqe_updates, device) if fqe_updates else None
+
+        def value_by(estimator: GreedyPolicy) -> float | None:
+            return values.mean_at_first_steps(
+                seen, lambda s: estimator.q_values(s)[np.arange(len(s)), policy.act(s)]
+            )
+
+        observed = seen.returns[seen.first_rows]
+        observed = observed[~np.isnan(observed)]
+        first_steps = {
+            "episodes": len(seen.first_rows),
+            "fqe": fitted and value_by(fitted),
+            "own_q": value_by(policy) if are_returns else None,
+            "observed_return": float(observed.mean()) if observed.size else None,
+        }
+    return run.facts | {
+        "gamma": gamma,
+        "training": on_seen.summary(are_returns=are_returns),
+        "held_out": on_unseen and on_unseen.summary(are_returns=are_returns),
+        "first_steps": first_steps,
+        "recommended": _recommendation(run, lines) if are_returns else None,
+        "plot": str(plot_path) if are_returns else None,
+    }
+
+
+def _held_out(
+    run: trained.Trained, rows: selection.Selection, location: folders.Location | None
+) -> list[Part]:
+    replay = rows.replay if location is None else Replay(location)
+    candidates = selection.select(replay)
+    is_same = replay.folder.address == rows.replay.folder.address
+    if not is_same:
+        samples.check_fit(candidates, run)
+    return samples.held_out(candidates, rows.parts if is_same else [])
+
+
+class _Supply:
+    rotates = False
+
+    def __init__(self, sample: Sample) -> None:
+        self._sample = sample
+
+    def dataset(self, iteration: int, poll: Callable[[], None]) -> ReplayDataset:
+        return self._sample.dataset
+
+
+def _fit(
+    stored: Stored, sample: Sample, gamma: float, num_updates: int, device: backend.Device
+) -> GreedyPolicy:
+    learner = fitted_q.FittedQLearner.of(stored.network, stored.state, gamma, num_updates)
+    if (backups := num_updates // learner.target_update_period) < fitted_q.backups_needed(gamma):
+        _console.warn(
+            f"with {num_updates:,} updates, fitted Q evaluation sees only the rewards of the next "
+            f"{backups} steps. Raise --fqe_updates."
+        )
+    trainer = OfflineTrainer(
+        learner, _Supply(sample), device, batch_size=_FQE_BATCH_SIZE, frames_on_device=device.is_gpu
+    )
+    trainer.start(0)
+    trainer.begin_iteration(0, poll=lambda: None)
+    with _console.progress("Fitted Q evaluation", num_updates, "updates") as advance:
+        for (blocks,) in trainer.advance([0], 0, num_updates):
+            if not math.isfinite(blocks[-1].metric_sums["td_loss"]):
+                raise BatchRLError("Fitted Q evaluation diverged. --fqe_updates=0 gives the rest.")
+            advance(sum(block.num_updates for block in blocks))
+    return GreedyPolicy(learner.network, trainer.snapshot(0))
+
+
+def _recommendation(run: trained.Trained, lines: Sequence[Line]) -> dict[str, Any] | None:
+    """Kumar et al. 2021, "A Workflow for Offline Model-Free Robotic Reinforcement Learning"."""
+    if not (peak := metrics.highest(lines, "dataset_q")):
+        return None
+    path = checkpoints.by_updates(run.folder.checkpoints).get(peak["updates"])
+    return {
+        "updates": peak["updates"],
+        "iteration": peak["iteration"],
+        "dataset_q": peak["dataset_q"],
+        "has_fallen_since": peak is not lines[-1],
+        "checkpoint": path and str(path),
+    }

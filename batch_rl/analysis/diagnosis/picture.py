@@ -1,0 +1,45 @@
+"""`dataset_q` over training, and a checkpoint's values against the returns that followed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from batch_rl import _files
+from batch_rl.analysis.diagnosis.values import Values
+from batch_rl.experiment import metrics
+from batch_rl.experiment.metrics import Line
+
+
+def draw(path: Path, lines: Sequence[Line], values: Values, title: str) -> None:
+    count = 2 if lines else 1
+    figure = Figure(figsize=(4.6 * count, 3.6), dpi=150, layout="constrained")
+    panels = figure.subplots(1, count, squeeze=False)[0]
+    if lines:
+        _over_training(panels[0], lines)
+    _against_returns(panels[-1], values)
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.legend(frameon=False)
+    figure.suptitle(title, parse_math=False)
+    with _files.atomic_write(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower())
+
+
+def _over_training(axes: Axes, lines: Sequence[Line]) -> None:
+    axes.plot([line["updates"] for line in lines], [line["dataset_q"] for line in lines], ".-")
+    if peak := metrics.highest(lines, "dataset_q"):
+        axes.plot(peak["updates"], peak["dataset_q"], "*", markersize=13, label="peak")
+    axes.set(xlabel="updates", ylabel="dataset_q, by iteration", xlim=(0, None))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def _against_returns(axes: Axes, values: Values) -> None:
+    known = ~np.isnan(values.returns)
+    axes.plot(values.returns[known], values.of_data[known], ".", markersize=3, alpha=0.25)
+    start = float(values.of_data.mean())
+    axes.axline((start, start), slope=1, color="gray", linewidth=1, label="equal")
+    axes.set(xlabel="the discounted return that followed", ylabel="Q of the data's action")

@@ -1,0 +1,142 @@
+"""The rows that a run trained on, and episodes that it never saw. Both are of bounded size."""
+
+import collections
+import dataclasses
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from scipy import signal
+
+from batch_rl._errors import BatchRLError
+from batch_rl.analysis.trained import Trained
+from batch_rl.data import episodes, folders, frame_cache, selection, shards, supply
+from batch_rl.data.columns import PADDING, STACK_SIZE
+from batch_rl.data.dataset import ReplayDataset
+from batch_rl.data.parts import Part
+from batch_rl.data.replay import Replay
+from batch_rl.data.selection import Selection
+from batch_rl.fixed_replay import WrappedFixedReplayBuffer
+
+_MOST_TRAINING_ROWS = 1_000_000
+_HELD_OUT_ROWS = 50_000
+_NEGLIGIBLE_DISCOUNT = 0.01
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """One-step transitions, whatever the run's `update_horizon`."""
+
+    dataset: ReplayDataset
+    returns: np.ndarray  # By row: the discounted return that followed, or NaN if it is not known.
+    first_rows: np.ndarray  # Those of episodes' first steps.
+
+    @classmethod
+    def of(cls, parts: Iterable[Part], gamma: float, cache_dir: Path) -> "Sample | None":
+        single_steps = (dataclasses.replace(part, horizon=1) for part in parts)
+        if not (kept := [part for part in single_steps if part.num_transitions]):
+            return None
+        return cls(
+            ReplayDataset(kept, frame_cache.load(kept, cache_dir), gamma),
+            np.concatenate([_returns(part, gamma) for part in kept]),
+            np.flatnonzero(np.concatenate([_is_first_step(part) for part in kept])),
+        )
+
+
+def trained_rows(run: Trained, replay_dir: folders.Location | None) -> Selection:
+    recorded = run.record.get("data")
+    if replay_dir is None:
+        if not recorded:
+            raise BatchRLError(
+                f"{run.folder.path} does not say where its data is. Pass --replay_dir."
+            )
+        replay_dir = str(recorded["folder"])
+        if "://" not in replay_dir and not Path(replay_dir).exists():
+            raise BatchRLError(f"The run's data is no longer at {replay_dir}. Pass --replay_dir.")
+    replay = Replay(replay_dir)
+    fraction, rule, seed, capacity = (
+        run.setting(WrappedFixedReplayBuffer, name)
+        for name in ("data_fraction", "data_rule", "data_seed", "replay_capacity")
+    )
+    rows = selection.select(
+        replay,
+        selection.resolve(replay, fraction, rule, seed),
+        horizon=run.agent_setting("update_horizon"),
+        max_rows_per_shard=capacity,
+        only_shard=run.agent_setting("replay_suffix"),
+    )
+    if recorded and not supply.has_the_columns_of(rows, recorded):
+        raise BatchRLError(
+            f"{replay.folder} is not the data that {run.folder.path} was trained on. Other data "
+            "goes in --held_out_dir."
+        )
+    check_fit(rows, run)
+    return rows
+
+
+def check_fit(rows: Selection, run: Trained) -> None:
+    network = run.stored.network
+    shape = (*rows.frame_shape, STACK_SIZE)
+    if shape != network.observation_shape or rows.largest_action >= network.num_actions:
+        raise BatchRLError(
+            f"{rows.replay.folder} has states of shape {shape} and actions up to "
+            f"{rows.largest_action}, but the network takes {network.observation_shape} and has "
+            f"{network.num_actions} actions."
+        )
+
+
+def bounded(rows: Selection) -> list[Part]:
+    """The start of each shard's rows, if there are too many."""
+    if rows.num_rows <= _MOST_TRAINING_ROWS:
+        return rows.parts
+    return [part.first(_MOST_TRAINING_ROWS // len(rows.parts)) for part in rows.parts]
+
+
+def held_out(candidates: Selection, trained: Iterable[Part]) -> list[Part]:
+    """Episodes with no row among the trained: each shard's earliest, in turn, until enough."""
+    seen = {part.shard.number: part.spans for part in trained}
+    by_shard = collections.defaultdict(list)
+    for stretch in episodes.stretches(episodes.with_seams(candidates.parts)):
+        pieces = [piece for piece in stretch.pieces if piece.part.spans != shards.SEAM]
+        if pieces and not any(
+            start < seen_stop and seen_start < stop
+            for part, start, stop in pieces
+            for seen_start, seen_stop in seen.get(part.shard.number, ())
+        ):
+            by_shard[pieces[0].part.shard.number].append(pieces)
+
+    spans, total = collections.defaultdict(list), 0
+    for pieces in _in_turn(list(by_shard.values())):
+        for part, start, stop in pieces:
+            spans[part].append((start, stop))
+            total += stop - start
+        if total >= _HELD_OUT_ROWS:
+            break
+    return [Part(part.shard, sorted(spans[part])) for part in candidates.parts if part in spans]
+
+
+def _in_turn(lists: list[list[list[episodes.Piece]]]) -> Iterator[list[episodes.Piece]]:
+    """The shards are shuffled, because the recording policy improves from one to the next."""
+    order = np.random.default_rng(0).permutation(len(lists))
+    for rank in range(max(map(len, lists), default=0)):
+        yield from (lists[i][rank] for i in order if rank < len(lists[i]))
+
+
+def _returns(part: Part, gamma: float) -> np.ndarray:
+    columns, returns = part.columns, np.full(part.num_rows, np.nan)
+    ends = (columns.last_rows_of_episodes() + 1).tolist()
+    for start, stop in zip([0, *ends], [*ends, part.num_rows], strict=True):
+        if start < stop:
+            backwards = signal.lfilter([1], [1, -gamma], columns.reward[start:stop][::-1])
+            # Where the episode was cut, the return is known only long before that.
+            is_known = gamma ** np.arange(1, stop - start + 1) <= _NEGLIGIBLE_DISCOUNT
+            returns[start:stop] = np.where(
+                is_known | columns.terminal[stop - 1], backwards, np.nan
+            )[::-1]
+    return returns
+
+
+def _is_first_step(part: Part) -> np.ndarray:
+    padded_start = part.spans[0][0] > 0 or part.shard.starts_with_padding()
+    starts = np.array([*[0] * padded_start, *(part.columns.last_rows_of_episodes() + 1)], int)
+    return np.asarray(np.isin(np.arange(part.num_rows), starts + PADDING) & part.can_start)

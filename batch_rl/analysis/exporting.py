@@ -1,0 +1,128 @@
+"""`export`: a policy that runs without batch_rl."""
+
+import importlib.util
+import json
+import logging
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from batch_rl import _console, _quiet, backend
+from batch_rl._errors import BatchRLError
+from batch_rl._stored_networks import Choice, Stored
+from batch_rl.analysis import trained
+from batch_rl.data import folders
+from batch_rl.learning import policies
+from batch_rl.learning.arrays import Arrays, select
+
+FORMAT_VERSION = 1
+_NAMES = {"saved_model": "saved_model", "onnx": "policy.onnx"}
+_ONNX_OPSET = 17
+_NEEDS_EXTRA = "ONNX needs the onnx extra: pip install '.[onnx]'."
+
+
+def export(
+    base_dir: folders.Location,
+    output_dir: folders.Location,
+    *,
+    checkpoint: Choice = None,
+    formats: Sequence[str] | None = None,
+    **description: Any,
+) -> dict[str, Path]:
+    """Writes a policy, with its scaling of the pixels, and gives the path of each format.
+
+    Args:
+        base_dir: a run folder, ours or the original's.
+        output_dir: a new or empty folder.
+        checkpoint: as for `batch_rl.load_policy`.
+        formats: 'saved_model', 'onnx' or both. By default, both, or the first if the `onnx` extra
+            is not installed.
+        description: `load_policy`'s keywords for the original's checkpoints.
+    """
+    formats, output = _formats(formats), folders.local_path(output_dir, "--output_dir")
+    if backend.NAME != "tensorflow":
+        raise BatchRLError(
+            "export needs KERAS_BACKEND=tensorflow. It takes runs of either back end."
+        )
+    if output.exists() and (output.is_file() or any(output.iterdir())):
+        raise BatchRLError(f"{output} is not an empty folder. Choose another --output_dir.")
+    run = trained.open_run(base_dir, checkpoint, description)
+    network = run.stored.network
+    facts = {
+        "format_version": FORMAT_VERSION,
+        **run.facts,
+        "game": run.record.get("game"),
+        "observation_shape": network.observation_shape,
+        "num_actions": network.num_actions,
+    }
+
+    output.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(dir=output) as scratch,
+        backend.select_device(None).as_default(),
+    ):
+        for name in formats:
+            (_write_onnx if name == "onnx" else _write_saved_model)(
+                run.stored, Path(scratch, _NAMES[name]).absolute()
+            )
+        Path(scratch, "policy.json").write_text(json.dumps(facts, indent=2) + "\n")
+        for path in Path(scratch).iterdir():
+            path.rename(output / path.name)
+    return {name: output / _NAMES[name] for name in formats}
+
+
+def _formats(asked: Sequence[str] | None) -> list[str]:
+    has_onnx = importlib.util.find_spec("tf2onnx") is not None
+    if asked is None:
+        if not has_onnx:
+            _console.warn(f"writing only a SavedModel. {_NEEDS_EXTRA}")
+        return ["saved_model", *["onnx"] * has_onnx]
+    asked = [asked] if isinstance(asked, str) else asked
+    if not asked or set(asked) - set(_NAMES):
+        raise BatchRLError(f"--formats takes saved_model, onnx or both, not {','.join(asked)!r}.")
+    if "onnx" in asked and not has_onnx:
+        raise BatchRLError(_NEEDS_EXTRA)
+    return list(dict.fromkeys(asked))
+
+
+def _function(stored: Stored, hold: Callable[[np.ndarray], Any]) -> tuple[Any, Arrays]:
+    import tensorflow as tf
+
+    held = {name: hold(weight) for name, weight in select("online", stored.state).items()}
+
+    def policy(states: Any) -> Arrays:
+        weights = {name: tf.convert_to_tensor(weight) for name, weight in held.items()}
+        return policies.answers(stored.network, weights, stored.state["background"], states)
+
+    states = tf.TensorSpec((None, *stored.network.observation_shape), tf.uint8, "states")
+    return tf.function(policy, input_signature=[states], autograph=False), held
+
+
+def _write_saved_model(stored: Stored, path: Path) -> None:
+    import tensorflow as tf
+
+    module = tf.Module()
+    module.__call__, module.weights = _function(stored, tf.Variable)
+    tf.saved_model.save(module, str(path), signatures=module.__call__)
+
+
+def _write_onnx(stored: Stored, path: Path) -> None:
+    with _quiet.start_up():
+        import onnx
+        import tf2onnx
+
+    logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
+    function, _ = _function(stored, np.asarray)  # Tensors would become inputs.
+    tf2onnx.convert.from_function(
+        function, function.input_signature, _ONNX_OPSET, output_path=str(path)
+    )
+    try:
+        onnx.checker.check_model(str(path))  # The converter leaves what it does not know as it is.
+    except onnx.checker.ValidationError as error:
+        raise BatchRLError(
+            f"The network uses an operation that ONNX lacks ({str(error).splitlines()[0]}). "
+            "--formats=saved_model works."
+        ) from error

@@ -1,0 +1,4 @@
+"""From run folders to a page, tables and figures.
+
+runs -> groups -> comparison -> scores, aggregates -> tables, figures -> page
+"""

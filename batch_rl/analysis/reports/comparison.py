@@ -1,0 +1,143 @@
+"""Puts the runs of each game on an equal footing, and says what that left out."""
+
+import collections
+import dataclasses
+import statistics
+from collections.abc import Sequence
+
+from batch_rl.analysis import reference_scores
+from batch_rl.analysis.reports import groups, runs
+from batch_rl.analysis.reports.groups import Group
+from batch_rl.analysis.reports.runs import Run
+
+_LAST_FEW = 5
+_MOST_NAMED = 4
+MEASURES = {
+    "last5": "mean of the last five evaluations",
+    "last": "last evaluation",
+    "best": "best evaluation",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    groups: list[Group]
+    limits: dict[str, int]  # By game: the updates at which its runs are compared.
+    counted: dict[str, set[int]]  # By game: the updates whose evaluations count.
+
+    @property
+    def games(self) -> list[str]:
+        return sorted(self.limits)
+
+    def scores(self, group: Group, game: str, measure: str) -> list[float]:
+        """One for each replicate."""
+        return [self.score(run, measure) for run in group.runs if run.game == game]
+
+    def score(self, run: Run, measure: str) -> float:
+        returns = [r for n, r in sorted(run.returns.items()) if n in self.counted[run.game]]
+        if measure == "best":
+            return max(returns)
+        return returns[-1] if measure == "last" else statistics.fmean(returns[-_LAST_FEW:])
+
+    @property
+    def games_of_aggregates(self) -> list[str]:
+        return [
+            game
+            for game in self.games
+            if game in reference_scores.RANDOM_AND_HUMAN
+            and all(self.scores(group, game, "last") for group in self.groups)
+        ]
+
+
+def compare(found: Sequence[Run], updates: int | None, notes: list[str]) -> Comparison:
+    """At `updates`, or else where each game's shortest run ends."""
+    if short := [run for run in found if max(run.returns) < (updates or 0)]:
+        notes.append(f"Left out, with no evaluation from {updates:,} updates on: {_paths(short)}.")
+    by_game = collections.defaultdict(list)
+    for run in (run for run in found if run not in short):
+        by_game[run.game].append(run)
+
+    kept, counted = [], {}
+    for game, own in sorted(by_game.items()):
+        own, points = _equal_points(game, own, updates, notes)
+        if own:
+            kept += own
+            counted[game] = points
+    limits = {game: max(points) for game, points in counted.items()}
+    comparison = Comparison(groups.of(kept), limits, counted)
+    notes += _about_runs(kept) + _about_replicates(comparison)
+    return comparison
+
+
+def _equal_points(
+    game: str, own: list[Run], updates: int | None, notes: list[str]
+) -> tuple[list[Run], set[int]]:
+    limit = updates or min(max(run.returns) for run in own)
+    if not updates and (longest := max(max(run.returns) for run in own)) > limit:
+        shortest = [run for run in own if max(run.returns) == limit]
+        notes.append(
+            f"{game}: the runs are of unequal length, from {limit:,} to {longest:,} updates, and "
+            f"are compared no further than the shortest: {_paths(shortest)}. To leave short runs "
+            "out, pass --updates."
+        )
+    if late := [run for run in own if min(run.returns) > limit]:
+        notes.append(f"Left out, with no evaluation by {limit:,} updates: {_paths(late)}.")
+    if not (own := [run for run in own if run not in late]):
+        return [], set()
+
+    points = [{n for n in run.returns if n <= limit} for run in own]
+    common, every = set.intersection(*points), set.union(*points)
+    if not common:
+        notes.append(
+            f"{game}: the runs were never evaluated at the same updates, so the comparison is not "
+            f"exact. Each counts its own evaluations up to {limit:,}."
+        )
+    elif common != every:
+        notes.append(f"{game}: only the {len(common)} evaluation(s) that all its runs have count.")
+    if (fewest := len(common) or min(map(len, points))) < _LAST_FEW:
+        notes.append(f"{game}: the mean of the last five evaluations has only {fewest} to average.")
+    return own, common or every
+
+
+def _about_runs(kept: Sequence[Run]) -> list[str]:
+    notes = []
+    if any(run.record and run.record["demo"] for run in kept):
+        notes.append("Groups marked (demo) have neither the paper's data nor its settings.")
+    if unfinished := [run for run in kept if run.iterations < (run.planned_iterations or 0)]:
+        notes.append(f"{len(unfinished)} run(s) are unfinished: {_paths(unfinished)}.")
+    if any(not run.record for run in kept):
+        notes.append(
+            "The original's runs keep no settings. They are grouped by their paths, and taken to "
+            f"make {runs.ORIGINAL_UPDATES_PER_ITERATION:,} updates in an iteration."
+        )
+    return notes
+
+
+def _about_replicates(comparison: Comparison) -> list[str]:
+    notes = []
+    for group in comparison.groups:
+        counts = {game: len(comparison.scores(group, game, "last")) for game in comparison.games}
+        if absent := [game for game, count in counts.items() if count == 0]:
+            notes.append(f"{group.label}: no run of {', '.join(absent)}.")
+        if single := [game for game, count in counts.items() if count == 1]:
+            notes.append(f"{group.label}: one run of {', '.join(single)}, which shows no spread.")
+        twins = collections.defaultdict(list)
+        for run in group.runs:
+            if run.record:
+                data = str(run.record["data"]["shards"]), run.record.get("initial_weights")
+                twins[run.game, run.record["seed"], str(data)].append(run)
+        for same in (same for same in twins.values() if len(same) > 1):
+            notes.append(f"The same seed and data, so not independent replicates: {_paths(same)}.")
+    if left_out := sorted(set(comparison.games) - set(comparison.games_of_aggregates)):
+        notes.append(
+            f"The aggregates leave out {', '.join(left_out)}: they need a run of every group, and "
+            "a human score."
+        )
+    if len(comparison.games_of_aggregates) == 1:
+        notes.append("The aggregates cover one game, so they say nothing of others.")
+    return notes
+
+
+def _paths(some: Sequence[Run]) -> str:
+    named = ", ".join(str(run.path) for run in some[:_MOST_NAMED])
+    return named + f" and {len(some) - _MOST_NAMED} more" * (len(some) > _MOST_NAMED)

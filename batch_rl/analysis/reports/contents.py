@@ -1,0 +1,168 @@
+"""What a report's tables hold."""
+
+import statistics
+from collections.abc import Sequence
+
+from batch_rl.analysis import reference_scores
+from batch_rl.analysis.reference_scores import PUBLISHED, PUBLISHED_NAME, RANDOM_AND_HUMAN
+from batch_rl.analysis.reports import aggregates, groups
+from batch_rl.analysis.reports.aggregates import Estimate
+from batch_rl.analysis.reports.comparison import MEASURES, Comparison
+from batch_rl.analysis.reports.summary import STATISTICS, Summary
+from batch_rl.analysis.reports.tables import Record, Table
+
+_ABSENT = "n/a"
+_INTERVALS = (
+    f"In brackets are 95% intervals from {aggregates.SAMPLES:,} stratified bootstrap samples. They "
+    "need two runs of every game, and are too narrow with fewer than about ten."
+)
+
+
+def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
+    checkpoint = "best" if measure == "best" else "last"
+    others = {f"{PUBLISHED_NAME}, {checkpoint}": PUBLISHED[checkpoint]}
+    if not normalized:
+        others["Random"] = {game: pair[0] for game, pair in RANDOM_AND_HUMAN.items()}
+        others["Human"] = {game: pair[1] for game, pair in RANDOM_AND_HUMAN.items()}
+    others = {
+        name: by_game for name, by_game in others.items() if by_game.keys() & comparison.games
+    }
+
+    rows, records, digits = [], [], 3 if normalized else 1
+    for game in comparison.games:
+        row = [game, f"{comparison.limits[game]:,}"]
+        ours = [(g.label, comparison.scores(g, game, measure), True) for g in comparison.groups]
+        theirs = [(n, [s[game]] if game in s else [], False) for n, s in others.items()]
+        for name, values, is_ours in ours + theirs:
+            values = _normalized(game, values) if normalized else values
+            if not values:
+                row.append(_ABSENT)
+                continue
+            mean = statistics.fmean(values)
+            deviation = statistics.stdev(values) if len(values) > 1 else None
+            spread = "" if deviation is None else f" ± {deviation:,.{digits}f}"
+            row.append(f"{mean:z,.{digits}f}{spread}" + f" ({len(values)})" * is_ours)
+            record: Record = {"game": game, "group": name, "mean": mean, "sd": deviation}
+            of_runs = {"runs": len(values), "updates": comparison.limits[game]}
+            of_runs_or_none = of_runs if is_ours else dict.fromkeys(of_runs)
+            records.append({**record, **of_runs_or_none, "measure": measure if is_ours else None})
+        rows.append(row)
+
+    caption = "Mean ± standard deviation (runs)." + " 0 is random play, and 1 human." * normalized
+    if measure == "best":
+        caption += " The best is chosen by the very games that score it, so it flatters."
+    if PUBLISHED[checkpoint].keys() & comparison.games:
+        caption += (
+            f" d3rlpy's is the {checkpoint} checkpoint's score in d3rlpy-benchmarks, whose 1% is "
+            "random whole episodes; the CQL paper's is the start of each shard."
+        )
+    return Table(
+        name=f"{'normalized' if normalized else 'raw'}_{measure}",
+        title=f"{'Human-normalised' if normalized else 'Raw'} score: {MEASURES[measure]}",
+        caption=caption,
+        header=["Game", "Updates", *(group.label for group in comparison.groups), *others],
+        rows=rows,
+        records=records,
+    )
+
+
+def _normalized(game: str, raw: Sequence[float]) -> list[float]:
+    values = (reference_scores.human_normalized(game, score) for score in raw)
+    return [value for value in values if value is not None]
+
+
+def aggregate_scores(summary: Summary) -> Table:
+    estimates = summary.estimates.items()
+    return Table(
+        name="aggregates",
+        title=f"Aggregates of the human-normalised score: {MEASURES['last5']}",
+        caption=f"Over {len(summary.games)} game(s). A lower gap is better. {_INTERVALS}",
+        header=["Group", *STATISTICS],
+        rows=[[group.label, *map(_with_interval, own.values())] for group, own in estimates],
+        records=[
+            {"group": group.label, "statistic": name, **_as_record(estimate)}
+            for group, own in estimates
+            for name, estimate in own.items()
+        ],
+    )
+
+
+def improvements(summary: Summary) -> Table:
+    pairs = summary.improvements.items()
+    return Table(
+        name="improvement",
+        title=f"Probability of improvement: {MEASURES['last5']}",
+        caption=f"The chance that a run of X beats a run of Y in a random game. {_INTERVALS}",
+        header=["X", "Y", "P(X > Y)"],
+        rows=[[x.label, y.label, _with_interval(estimate)] for (x, y), estimate in pairs],
+        records=[{"x": x.label, "y": y.label, **_as_record(e)} for (x, y), e in pairs],
+        text_columns=2,
+    )
+
+
+def _with_interval(estimate: Estimate) -> str:
+    interval = "" if estimate.low is None else f" [{estimate.low:z.3f}, {estimate.high:z.3f}]"
+    return f"{estimate.value:z.3f}{interval}"
+
+
+def _as_record(estimate: Estimate) -> Record:
+    return {name: None if x is None else float(x) for name, x in estimate._asdict().items()}
+
+
+def settings(comparison: Comparison) -> Table:
+    of_groups = [group.settings for group in comparison.groups]
+    data = ["WrappedFixedReplayBuffer.data_fraction", "WrappedFixedReplayBuffer.data_rule"]
+    names = list(dict.fromkeys([*data, "minq_weight", *groups.varying(of_groups, or_absent=True)]))
+    header = ["Setting", *(group.label for group in comparison.groups)]
+    rows = [[name, *(own.get(name, _ABSENT) for own in of_groups)] for name in names]
+    return Table(
+        name="settings",
+        title="Settings",
+        caption="The data, the penalty's weight, and all else in which the groups differ.",
+        header=header,
+        rows=rows,
+        records=[dict(zip(header, row, strict=True)) for row in rows],
+        text_columns=len(header),
+    )
+
+
+def runs(comparison: Comparison) -> Table:
+    rows, records = [], []
+    for group in comparison.groups:
+        for run in sorted(group.runs, key=lambda run: run.game):
+            names: Record = {
+                "group": group.label,
+                "game": run.game,
+                "folder": str(run.path),
+                "data": run.record["data"]["folder"] if run.record else None,
+                "seed": run.record["seed"] if run.record else None,
+            }
+            own = {measure: comparison.score(run, measure) for measure in MEASURES}
+            progress = {"iterations": run.iterations, "planned": run.planned_iterations}
+            records.append({**names, **progress, **own})
+            rows.append(
+                [
+                    *(_ABSENT if value is None else str(value) for value in names.values()),
+                    " of ".join(f"{count:,}" for count in progress.values() if count),
+                    *(f"{score:z,.1f}" for score in own.values()),
+                ]
+            )
+    return Table(
+        name="runs",
+        title="Runs",
+        caption="Each run's raw scores, at the updates of its game's comparison.",
+        header=[
+            "Group",
+            "Game",
+            "Folder",
+            "Data",
+            "Seed",
+            "Iterations",
+            "Last five",
+            "Last",
+            "Best",
+        ],
+        rows=rows,
+        records=records,
+        text_columns=4,
+    )

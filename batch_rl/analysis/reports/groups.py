@@ -1,0 +1,91 @@
+"""Groups runs by their settings, and names each group by what sets it apart."""
+
+import collections
+import dataclasses
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import batch_rl.fixed_replay  # noqa: F401  It registers the settings.
+from batch_rl.analysis.reports.runs import Run
+from batch_rl.settings import base
+
+# Neither says how a method learns.
+_OF_REPLICATES = {
+    "atari_lib.create_atari_environment.game_name",
+    "WrappedFixedReplayBuffer.data_seed",
+}
+_OF_ANY_METHOD = ("WrappedFixedReplayBuffer.", "FixedReplayRunner.", "atari_lib.")
+_METHODS = {"Quantile": "QR-DQN", "Rainbow": "C51", "HLGauss": "HL-Gauss"}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Group:
+    label: str
+    settings: dict[str, str]  # As gin would spell their values. The agent's own have no prefix.
+    runs: list[Run]
+
+
+def of(runs: Sequence[Run]) -> list[Group]:
+    members = collections.defaultdict(list)
+    for run in runs:
+        members[_method(run), tuple(sorted(_settings(run).items()))].append(run)
+    keys = [(method, dict(settings)) for method, settings in members]
+    shared = [name for name in varying([s for _, s in keys]) if name.startswith(_OF_ANY_METHOD)]
+    groups = []
+    for (method, settings), own_runs in zip(keys, members.values(), strict=True):
+        among_its_kind = varying([s for m, s in keys if m == method])
+        shown = [name for name in settings if name in among_its_kind or name in shared]
+        last_parts = [name.rpartition(".")[2] for name in shown]
+        details = (
+            f"{name if last_parts.count(short) > 1 else short}={settings[name]}"
+            for name, short in zip(shown, last_parts, strict=True)
+        )
+        groups.append(Group(", ".join([method, *details]), settings, own_runs))
+    return sorted(groups, key=lambda group: (not group.settings, group.label))
+
+
+def varying(all_settings: Sequence[dict[str, str]], *, or_absent: bool = False) -> list[str]:
+    """The names that have two values, or else that some lack."""
+    known = [settings for settings in all_settings if settings]
+    names = sorted({name for settings in known for name in settings})
+    return [n for n in names if len({s.get(n) for s in known if or_absent or n in s}) > 1]
+
+
+def _method(run: Run) -> str:
+    if not run.record:
+        return f"{run.name} (original)".lstrip()
+    agent, bindings = run.record["agent"], run.record["bindings"]
+    name = agent.removeprefix("FixedReplay").removesuffix("Agent")
+    name = _METHODS.get(name, name)
+    if bindings.get(f"{agent}.transform_strategy") == "STOCHASTIC":
+        name = "REM" if name == "MultiHeadDQN" else "Multi-network REM"
+    if bindings.get(f"{agent}.minq_weight"):
+        name = "CQL" if name == "QR-DQN" else f"{name} with CQL"
+    return f"{name} (demo)" if run.record["demo"] else str(name)
+
+
+def _settings(run: Run) -> dict[str, str]:
+    """What makes a method. A setting that is newer than the run had its default there."""
+    if not run.record:
+        return {}
+    values: dict[str, Any] = dict(run.record["bindings"])
+    owners = {name.rpartition(".")[0] for name in values}
+    for settings in (s for s in base.REGISTERED.values() if s._gin_name in owners):
+        for binding in base.defaults(settings):
+            values.setdefault(binding.name, binding.default)
+            if binding.role or binding.name in _OF_REPLICATES:
+                del values[binding.name]
+    prefix = f"{run.record['agent']}."
+    settings_by_name = {name.removeprefix(prefix): _spelled(v) for name, v in values.items()}
+    hashes = sorted(str(digest)[:8] for digest in run.record.get("code_sha256", {}).values())
+    return settings_by_name | {
+        "code": "+".join(hashes) or "None",
+        "borrowed_weights": str(bool(run.record.get("initial_weights"))),
+    }
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return json.dumps(value, default=str) if isinstance(value, list | tuple) else str(value)

@@ -1,0 +1,123 @@
+"""Finds runs, ours and the original's, and reads what a report needs of each."""
+
+import dataclasses
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from batch_rl._errors import BatchRLError
+from batch_rl.compat import dopamine_pickles
+from batch_rl.envs import atari
+from batch_rl.experiment import metrics
+from batch_rl.experiment.run_folder import RunFolder
+
+ORIGINAL_UPDATES_PER_ITERATION = 62_500
+_REPLICATE = re.compile(r"(?<![a-z])(seed|run)[-_= ]?\d+", re.IGNORECASE)
+_PLANNED = "FixedReplayRunner.num_iterations"
+_SEPARATORS = "-_,= "
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    path: Path
+    game: str
+    returns: dict[int, float]  # The mean of each evaluation, by updates.
+    record: dict[str, Any] | None = None  # None for the original's, which keep no settings.
+    iterations: int = 0  # Those that it has finished.
+    name: str = ""  # For the original's: its path, less what tells replicates apart.
+
+    @property
+    def planned_iterations(self) -> int | None:
+        return self.record["bindings"].get(_PLANNED) if self.record else None
+
+
+def find(folders: Sequence[Path], game: str | None, notes: list[str]) -> list[Run]:
+    """Runs that cannot be used are named in `notes`. `game` is for those that do not say theirs."""
+    found, seen = [], set[Path]()
+    for root in folders:
+        if not root.is_dir():
+            raise BatchRLError(f"{root} is not a folder.")
+        for path in _run_folders(root, seen):
+            try:
+                is_ours = RunFolder(path).has_record
+                found.append(_ours(path) if is_ours else _original(path, root, game, notes))
+            except (BatchRLError, OSError) as error:
+                notes.append(f"Left out: {error}")
+    return found
+
+
+def _run_folders(root: Path, seen: set[Path]) -> Iterator[Path]:
+    for folder, children, _ in os.walk(root, followlinks=True):
+        path = Path(folder)
+        children.sort()
+        if path.resolve() in seen:  # Named twice, or reached by a link.
+            children.clear()
+            continue
+        seen.add(path.resolve())
+        if RunFolder(path).has_record or dopamine_pickles.paths(path):
+            yield path
+
+
+def _ours(path: Path) -> Run:
+    record, lines = RunFolder(path).record(), metrics.read(RunFolder(path).metrics)
+    try:
+        evaluated = (line for line in lines if "eval_average_return" in line)
+        returns = {int(line["updates"]): float(line["eval_average_return"]) for line in evaluated}
+    except (KeyError, TypeError, ValueError) as error:
+        raise BatchRLError(f"{RunFolder(path).metrics} is damaged ({error}).") from error
+    return Run(path, record["game"], _checked(returns, path), record, len(lines))
+
+
+def _original(path: Path, root: Path, game: str | None, notes: list[str]) -> Run:
+    *newer, oldest = dopamine_pickles.paths(path)
+    for log in newer:
+        try:
+            by_iteration = dopamine_pickles.returns(log)
+            break
+        except BatchRLError as error:  # The original does not write them atomically.
+            notes.append(f"{error} The one before it is used.")
+    else:
+        by_iteration = dopamine_pickles.returns(oldest)
+    returns = {(i + 1) * ORIGINAL_UPDATES_PER_ITERATION: r for i, r in by_iteration.items()}
+
+    absolute = Path(os.path.abspath(path))
+    games = [found[0] for part in reversed(absolute.parts) if (found := _game_in(part))]
+    if not (game := game or next(iter(games), None)):
+        raise BatchRLError(f"the path {path} names no game, and nor do its logs. Pass --game.")
+    parts = absolute.relative_to(Path(os.path.abspath(root)).parent).parts
+    name = _without_replicates(parts)
+    return Run(path, game, _checked(returns, path), None, max(by_iteration) + 1, name)
+
+
+def _checked(returns: dict[int, float], path: Path) -> dict[int, float]:
+    if not returns:
+        raise BatchRLError(f"{path} has no evaluation yet.")
+    if not all(map(math.isfinite, returns.values())):
+        raise BatchRLError(f"{path} has a return that is not finite.")
+    return returns
+
+
+def _game_in(text: str) -> tuple[str, str] | None:
+    """A game that whole words name, and the text without them."""
+    words = list(re.finditer(r"[A-Za-z]+", text))
+    for count in (3, 2, 1):  # As in kung_fu_master.
+        for first, last in zip(words, words[count - 1 :], strict=False):
+            if game := atari.find_game(text[first.start() : last.end()]):
+                return game, text[: first.start()] + text[last.end() :]
+    return None
+
+
+def _without_replicates(parts: Sequence[str]) -> str:
+    """A bare number is a replicate's at the end or after the game; elsewhere it may be a weight."""
+    kept, follows_game = [], False
+    for i, part in enumerate(parts):
+        if part.isdecimal() and (follows_game or i == len(parts) - 1):
+            continue
+        found = _game_in(part)
+        follows_game = bool(found)
+        rest = _REPLICATE.sub("", found[1] if found else part)
+        kept.append(part if rest == part else rest.strip(_SEPARATORS))
+    return "/".join(filter(None, kept))

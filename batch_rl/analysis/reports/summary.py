@@ -1,0 +1,67 @@
+"""A comparison's statistics over all its games."""
+
+import dataclasses
+import functools
+import itertools
+
+import numpy as np
+
+from batch_rl.analysis import reference_scores
+from batch_rl.analysis.reports import aggregates
+from batch_rl.analysis.reports.aggregates import Estimate
+from batch_rl.analysis.reports.comparison import Comparison
+from batch_rl.analysis.reports.groups import Group
+
+STATISTICS = {
+    "IQM": aggregates.interquartile_mean,
+    "Median": aggregates.median,
+    "Mean": aggregates.mean,
+    "Optimality gap": aggregates.optimality_gap,
+}
+_MOST_GROUPS_FOR_ALL_PAIRS = 6
+_THRESHOLDS = 101
+
+
+@dataclasses.dataclass(frozen=True)
+class Summary:
+    """Of human-normalised means of the last five evaluations."""
+
+    games: list[str]
+    estimates: dict[Group, dict[str, Estimate]]
+    thresholds: np.ndarray
+    profiles: dict[Group, Estimate]
+    improvements: dict[tuple[Group, Group], Estimate]  # The one with the higher IQM is first.
+
+
+def summarize(comparison: Comparison) -> Summary | None:
+    if not (games := comparison.games_of_aggregates):
+        return None
+    scores = {group: [_scores(comparison, group, g) for g in games] for group in comparison.groups}
+    estimates = {
+        group: {name: aggregates.estimate(statistic, own) for name, statistic in STATISTICS.items()}
+        for group, own in scores.items()
+    }
+    pooled = np.concatenate([game for own in scores.values() for game in own])
+    margin = 0.05 * (np.ptp(pooled) or 1)
+    thresholds = np.linspace(pooled.min() - margin, pooled.max() + margin, _THRESHOLDS)
+    profile = functools.partial(aggregates.profile, thresholds=thresholds)
+
+    ranked = sorted(scores, key=lambda group: -float(estimates[group]["IQM"].value))
+    pairs = list(itertools.combinations(ranked, 2))
+    if len(ranked) > _MOST_GROUPS_FOR_ALL_PAIRS:
+        pairs = pairs[: len(ranked) - 1]  # The leader against each.
+    return Summary(
+        games,
+        estimates,
+        thresholds,
+        {group: aggregates.estimate(profile, own) for group, own in scores.items()},
+        {
+            (x, y): aggregates.estimate(aggregates.probability_of_improvement, scores[x], scores[y])
+            for x, y in pairs
+        },
+    )
+
+
+def _scores(comparison: Comparison, group: Group, game: str) -> np.ndarray:
+    raw = comparison.scores(group, game, "last5")
+    return np.array([reference_scores.human_normalized(game, score) for score in raw])

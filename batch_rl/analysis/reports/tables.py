@@ -1,0 +1,87 @@
+"""A table in Markdown, CSV and LaTeX. Its text stays text in each."""
+
+import csv
+import dataclasses
+import io
+import re
+from collections.abc import Iterable
+from typing import TypeAlias
+
+Record: TypeAlias = dict[str, str | float | None]
+
+_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # After a row's end, these two would be taken for its options.
+    "*": "{*}",
+    "±": r"$\pm$",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    name: str  # Of its files.
+    title: str
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+    records: list[Record]  # For CSV: a number in each cell, at full precision.
+    text_columns: int = 1  # The others hold numbers.
+
+
+def as_markdown(table: Table) -> str:
+    def line(cells: list[str]) -> str:
+        return f"| {' | '.join(map(markdown_text, cells))} |\n"
+
+    rule = "".join("---|" if i < table.text_columns else "--:|" for i in range(len(table.header)))
+    heading = f"## {markdown_text(table.title)}\n\n{markdown_text(table.caption)}\n\n"
+    return f"{heading}{line(table.header)}|{rule}\n{''.join(map(line, table.rows))}"
+
+
+def markdown_text(text: str) -> str:
+    # An underscore inside a word is never emphasis.
+    return re.sub(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+
+
+def as_csv(table: Table) -> str:
+    def inert(cell: str | float | None) -> str | float | None:
+        is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if is_formula else cell  # A spreadsheet would compute it.
+
+    text = io.StringIO()
+    rows: list[Iterable[str | float | None]] = [table.records[0].keys()]
+    rows += [record.values() for record in table.records]
+    csv.writer(text).writerows(map(inert, row) for row in rows)
+    return text.getvalue()
+
+
+def as_latex(table: Table) -> str:
+    def escaped(text: str) -> str:
+        plain = " ".join(text.split()).translate(str.maketrans(_LATEX))
+        return re.sub(r"(?<![\w-])-(?=\d)", "$-$", plain).replace("--", "-{}-")
+
+    def line(cells: list[str]) -> str:
+        return " & ".join(map(escaped, cells)) + r" \\"
+
+    columns = "".join("l" if i < table.text_columns else "r" for i in range(len(table.header)))
+    lines = [
+        r"% Needs \usepackage{booktabs,adjustbox}.",
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{escaped(f'{table.title}. {table.caption}')}}}",
+        r"\begin{adjustbox}{max width=\linewidth}",
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        line(table.header),
+        r"\midrule",
+        *map(line, table.rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{adjustbox}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,120 @@
+"""`report`: gathers the parts, and writes their files."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import batch_rl
+from batch_rl import _files
+from batch_rl._errors import BatchRLError
+from batch_rl.analysis.reports import comparison, contents, figures, page, runs, summary, tables
+from batch_rl.analysis.reports.figures import Chart
+from batch_rl.analysis.reports.tables import Table
+from batch_rl.data import folders
+from batch_rl.envs import atari
+from batch_rl.settings import kinds
+
+_OPTIONAL = ("aggregates", "improvement", "profiles")  # A rerun must not leave stale ones.
+_TABLE_FORMATS = {"md": tables.as_markdown, "csv": tables.as_csv, "tex": tables.as_latex}
+_FIGURE_FORMATS = ("png", "pdf")
+_MOST_REASONS_SHOWN = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    page: Path
+    notes: list[str]  # What is missing or unequal.
+    headline: str  # The first table, in Markdown.
+
+    def __str__(self) -> str:
+        notes = "".join(f"Note: {note}\n" for note in self.notes)
+        return f"{self.headline}\n{notes}Report: {self.page}"
+
+
+def report(
+    run_folders: folders.Location | Iterable[folders.Location],
+    output_dir: folders.Location,
+    *,
+    updates: int | None = None,
+    game: str | None = None,
+    title: str = "Offline RL on Atari",
+) -> Report:
+    """Writes `report.html`, `tables/` and `figures/` for all the runs under some folders.
+
+    Args:
+        run_folders: one folder, or several.
+        output_dir: where the files go. An earlier report there is replaced.
+        updates: where to compare, leaving out shorter runs. By default, each game's runs are
+            compared where the shortest ends.
+        game: of the original's runs, if their paths do not name it.
+        title: of the page.
+    """
+    locations = [run_folders] if isinstance(run_folders, str | os.PathLike) else list(run_folders)
+    roots = [folders.local_path(location, "A folder of runs") for location in locations]
+    output = folders.local_path(output_dir, "--output_dir")
+    updates = kinds.optional(kinds.POSITIVE_COUNT).check("--updates", updates)
+    notes: list[str] = []
+    found = runs.find(roots, game and atari.Game.named(game).name, notes)
+    compared = comparison.compare(found, updates, notes)
+    if not compared.groups:
+        reasons = notes[:_MOST_REASONS_SHOWN] or ["No folder has a run.json or a logs/log_N."]
+        raise BatchRLError(
+            "\n".join([f"There is no run to report under {', '.join(map(str, roots))}.", *reasons])
+        )
+
+    sections = _sections(compared)
+    count = sum(len(group.runs) for group in compared.groups)
+    lead = (
+        f"{count} run(s) in {len(compared.groups)} group(s), on {len(compared.games)} game(s). "
+        f"Seeds and data runs are replicates. Made by batch_rl {batch_rl.__version__}."
+    )
+    items = [item for section in sections.values() for item in section]
+    files = dict(file for item in items for file in _files_of(item))
+    files["notes.md"] = "".join(f"- {tables.markdown_text(note)}\n" for note in notes)
+    files["report.html"] = page.render(title, lead, notes, sections)
+    _write(output, files)
+    first = next(item for item in items if isinstance(item, Table))
+    return Report(output / "report.html", notes, tables.as_markdown(first))
+
+
+def _sections(compared: comparison.Comparison) -> dict[str, list[Table | Chart]]:
+    def scores(*measures: str) -> list[Table | Chart]:
+        both = (contents.scores(compared, m, normalized=n) for m in measures for n in (False, True))
+        return [table for table in both if table.records]
+
+    over_games: list[Table | Chart] = []
+    if overall := summary.summarize(compared):
+        over_games += [contents.aggregate_scores(overall), figures.aggregate_scores(overall)]
+        over_games.append(figures.profiles(overall))
+        if overall.improvements:
+            over_games += [contents.improvements(overall), figures.improvements(overall)]
+    sections: dict[str, list[Table | Chart]] = {
+        "Scores": scores("last5"),
+        "Learning curves": [figures.learning_curves(compared)],
+        "Over all games": over_games,
+        "Last and best": scores("last", "best"),
+        "Settings": [contents.settings(compared)],
+        "Runs": [contents.runs(compared)],
+    }
+    return {name: items for name, items in sections.items() if items}
+
+
+def _files_of(item: Table | Chart) -> Iterator[tuple[str, str | bytes]]:
+    if isinstance(item, Table):
+        for suffix, render in _TABLE_FORMATS.items():
+            yield f"tables/{item.name}.{suffix}", render(item)
+    else:
+        for suffix in _FIGURE_FORMATS:
+            yield f"figures/{item.name}.{suffix}", item.whole(suffix)
+
+
+def _write(output: Path, files: dict[str, str | bytes]) -> None:
+    for name in (*_OPTIONAL, *(f"normalized_{measure}" for measure in comparison.MEASURES)):
+        for folder, suffixes in (("tables", _TABLE_FORMATS), ("figures", _FIGURE_FORMATS)):
+            for suffix in suffixes:
+                (output / folder / f"{name}.{suffix}").unlink(missing_ok=True)
+    for name, content in files.items():
+        (output / name).parent.mkdir(parents=True, exist_ok=True)
+        with _files.atomic_write(output / name) as file:
+            file.write(content.encode(errors="replace") if isinstance(content, str) else content)

@@ -1,0 +1,4 @@
+"""Runs a grid of trainings.
+
+grid -> planning -> running, which starts jobs in a pool and shows their status -> report
+"""

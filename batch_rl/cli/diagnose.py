@@ -1,0 +1,89 @@
+"""Judge a run by its data alone, and recommend a checkpoint.
+
+  batch-rl diagnose --base_dir=runs/pong
+
+It needs no emulator.
+"""
+
+import json
+from typing import Any
+
+from absl import flags
+
+from batch_rl import _console, analysis
+from batch_rl.cli import _data_flags, _run_flags
+
+REQUIRED = ("base_dir",)
+_ROWS = {
+    "transitions": ("Transitions looked at", ",d"),
+    "agreement": ("The policy takes the data's action", ".1%"),
+    "policy_action_q": ("Q of the policy's action", ".3f"),
+    "data_action_q": ("Q of the data's action", ".3f"),
+    "observed_return": ("The discounted return that followed", ".3f"),
+    "q_minus_return": ("That Q, less that return", "+.3f"),
+    "rms_td_error": ("TD error, root mean square", ".3f"),
+}
+_FIRST_STEPS = {
+    "fqe": "The policy's, by fitted Q evaluation",
+    "own_q": "The policy's, by its own Q",
+    "observed_return": "What the data's player got",
+}
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    _run_flags.define(values)
+    flags.DEFINE_string("replay_dir", None, "The run's data. Default: where it found it.", values)
+    flags.DEFINE_string(
+        "held_out_dir",
+        None,
+        "Other data of the same game. Default: the episodes that the run left out of its own.",
+        values,
+    )
+    flags.DEFINE_integer(
+        "fqe_updates",
+        None,
+        "Updates of fitted Q evaluation; 0 skips it. Default: 6000.",
+        flag_values=values,
+    )
+    flags.DEFINE_string("plot", None, "A picture file. Default: <base_dir>/diagnosis.png.", values)
+    flags.DEFINE_string("cache_dir", None, "As for train.", values)
+    _data_flags.define_json(values)
+    _run_flags.define_network(values)
+
+
+def run(values: flags.FlagValues) -> None:
+    facts = analysis.diagnose(**_run_flags.arguments(values))
+    _console.report(json.dumps(facts) if values.json else "\n".join(_lines(facts)))
+
+
+def _lines(facts: dict[str, Any]) -> list[str]:
+    def row(label: str, form: str, *numbers: float | None) -> str:
+        cells = ("n/a" if number is None else format(number, form) for number in numbers)
+        return f"{label:<38}" + "".join(f"{cell:>10}" for cell in cells)
+
+    training, held_out, first = facts["training"], facts["held_out"] or {}, facts["first_steps"]
+    lines = [f"Checkpoint: {_run_flags.checkpoint_line(facts)}", "", f"{'training':>48}  held out"]
+    lines += [row(*how, training[key], held_out.get(key)) for key, how in _ROWS.items()]
+    if not held_out:
+        lines.append(
+            "No episode is held out. Pass --held_out_dir, or train on a share of the folder."
+        )
+    lines += ["", f"The discounted return from the start of {first['episodes']:,} episode(s)"]
+    lines += [row(label, ".3f", first[key]) for key, label in _FIRST_STEPS.items()]
+    lines += ["", _advice(facts)]
+    return lines + [f"Plot: {facts['plot']}"] * bool(facts["plot"])
+
+
+def _advice(facts: dict[str, Any]) -> str:
+    if facts["training"]["data_action_q"] is None:
+        return "Behaviour cloning has no Q-values, so no checkpoint can be recommended by them."
+    if not (peak := facts["recommended"]):
+        return "The run has logged no dataset_q, so no checkpoint can be recommended by it."
+    course = "and is lower since, which suggests overfitting"
+    if not peak["has_fallen_since"]:
+        course = "the last that is logged, so it shows no overfitting yet"
+    place = peak["checkpoint"] and f"{peak['checkpoint']} (--checkpoint=peak)"
+    return (
+        f"dataset_q peaks at {peak['dataset_q']:.3f} after {peak['updates']:,} updates, {course}.\n"
+        f"Recommended: {place or 'that checkpoint, but it was not kept'}"
+    )

@@ -1,0 +1,60 @@
+"""Score a checkpoint in the emulator, by its run's own protocol.
+
+  batch-rl evaluate --base_dir=runs/pong --checkpoint=best --video=pong.mp4
+
+It needs no dataset.
+"""
+
+import json
+from typing import Any
+
+from absl import flags
+
+from batch_rl import _console, analysis
+from batch_rl.cli import _data_flags, _run_flags
+
+REQUIRED = ("base_dir",)
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    _run_flags.define(values)
+    flags.DEFINE_integer(
+        "episodes",
+        None,
+        "Play exactly this many. Default: as many as the run's evaluation_steps take.",
+        flag_values=values,
+    )
+    flags.DEFINE_string("video", None, "Film one more episode in this .mp4 file.", values)
+    flags.DEFINE_integer(
+        "seed",
+        None,
+        "Decides the games. Default: the run's, which repeats the games of its own evaluation.",
+        flag_values=values,
+    )
+    flags.DEFINE_string("game", None, "For a run that did not record its game.", values)
+    _data_flags.define_json(values)
+    _run_flags.define_network(values)
+
+
+def run(values: flags.FlagValues) -> None:
+    facts = analysis.evaluate(**_run_flags.arguments(values))
+    if values.checkpoint == "best" and values.seed is None:
+        _console.note("These are the games that chose this checkpoint. Another --seed is fairer.")
+    _console.report(json.dumps(facts) if values.json else _as_text(facts))
+
+
+def _as_text(facts: dict[str, Any]) -> str:
+    episodes = enumerate(zip(facts["episode_returns"], facts["episode_lengths"], strict=True), 1)
+    rows = [f"{number:>7} {score:>10g} {length:>8,}" for number, (score, length) in episodes]
+    interval, normalized = facts["confidence_interval"], facts["human_normalized_score"]
+    summary = {
+        "Checkpoint": _run_flags.checkpoint_line(facts),
+        "Game": f"{facts['game']}, seed {facts['seed']}, {len(rows)} episode(s)",
+        "mean_return": f"{facts['mean_return']:.2f}",
+        "95% interval": "{:.2f} to {:.2f}".format(*interval) if interval else "needs two episodes",
+        "Human-normalised": "no human score" if normalized is None else f"{normalized:.3f}",
+        "Discounted": f"{facts['mean_discounted_return']:.3f}, of clipped rewards",
+    }
+    if facts["video"]:
+        summary["Video"] = facts["video"]
+    return "\n".join(["episode     return    steps", *rows, "", _console.aligned(summary)])

@@ -1,0 +1,108 @@
+"""`diagnose`. Its fitted Q evaluation is tested in test_known_values.py."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import PONG, metrics_of, tiny_flags, write_episodes
+from PIL import Image
+
+from batch_rl import load_policy
+from batch_rl.data import Episode
+
+RUN, GAMMA = Path("run"), 0.5
+DIAGNOSE = ["diagnose", "--base_dir=run", "--fqe_updates=0"]
+OWN_DATA = {
+    "FixedReplayQuantileAgent.gamma": GAMMA,
+    "FixedReplayQuantileAgent.update_horizon": 2,
+    "tf.train.AdamOptimizer.learning_rate": 0.01,
+    "ConvTorso.filters": (8, 8, 8),
+    "ConvTorso.num_features": 16,
+}
+
+
+def random_episodes(seed, endings):
+    rng = np.random.default_rng(seed)
+    return [
+        Episode(
+            rng.integers(256, size=(12, 8, 8), dtype=np.uint8),
+            rng.integers(3, size=12),
+            rng.uniform(-1, 1, 12),
+            ended,
+        )
+        for ended in endings
+    ]
+
+
+def expected_of(episodes):
+    """Step by step. A shard's last row starts no transition, and nor does a cut episode's."""
+    policy, rows = load_policy(RUN), []
+    for episode in episodes:
+        padded = np.concatenate([np.zeros((3, 8, 8), np.uint8), episode.frames])
+        q = policy.q_values(np.lib.stride_tricks.sliding_window_view(padded, 4, axis=0))
+        for t in range(12 if episode.game_over else 11):
+            action, rewards = episode.actions[t], episode.rewards[t:]
+            followed = sum(GAMMA**k * reward for k, reward in enumerate(rewards))
+            is_known = episode.game_over or GAMMA ** len(rewards) <= 0.01
+            error = rewards[0] + (GAMMA * q[t + 1].max() if t < 11 else 0) - q[t, action]
+            rows.append(
+                (
+                    q[t, action],
+                    q[t].max(),
+                    q[t].argmax() == action,
+                    followed if is_known else np.nan,
+                    error,
+                )
+            )
+    of_data, of_policy, agrees, returns, errors = np.array(rows).T
+    return {
+        "transitions": len(rows),
+        "agreement": agrees.mean(),
+        "data_action_q": of_data.mean(),
+        "policy_action_q": of_policy.mean(),
+        "observed_return": np.nanmean(returns),
+        "q_minus_return": np.nanmean(of_data - returns),
+        "rms_td_error": np.sqrt(np.mean(errors**2)),
+    }
+
+
+def train_on(train, episodes, **share):
+    bindings = OWN_DATA | {f"WrappedFixedReplayBuffer.{name}": v for name, v in share.items()}
+    data = write_episodes("data", episodes)
+    train(*tiny_flags(RUN, bindings, data, config="configs/quantile_own_data.gin"))
+
+
+def test_every_figure_equals_a_count_by_hand(train, as_json, command, failure):
+    ours, others = random_episodes(0, [True, False, True, False]), random_episodes(1, [True, False])
+    train_on(train, ours)
+    assert "No episode is held out" in command(*DIAGNOSE).out
+    facts = as_json(*DIAGNOSE, f"--held_out_dir={write_episodes('others', others)}")
+    assert facts["training"] == pytest.approx(expected_of(ours), abs=1e-5)
+    assert facts["held_out"] == pytest.approx(expected_of(others), abs=1e-5)
+    assert facts["first_steps"]["episodes"] == 4
+    assert Image.open(facts["plot"]).width > 1000
+
+    Path("data").rename("moved")
+    assert "Pass --replay_dir" in failure(*DIAGNOSE)
+    assert "not the data that run was trained on" in failure(*DIAGNOSE, "--replay_dir=others")
+    assert "states of shape (84, 84, 4)" in failure(
+        *DIAGNOSE, "--replay_dir=moved", f"--held_out_dir={PONG}"
+    )
+
+
+def test_an_episode_that_was_partly_trained_on_is_not_held_out(train, as_json):
+    episodes = random_episodes(0, [True, True, True, False])
+    train_on(train, episodes, data_fraction=0.35)  # 21 of 60 rows: into the second episode.
+    assert as_json(*DIAGNOSE)["held_out"] == pytest.approx(expected_of(episodes[2:]), abs=1e-5)
+
+
+def test_the_peak_is_recommended(train, as_json, command):
+    train(*tiny_flags(RUN, {"WrappedFixedReplayBuffer.data_fraction": 0.01}))
+    lines = [line | {"dataset_q": q} for line, q in zip(metrics_of(RUN), (2.0, 1.0), strict=True)]
+    (RUN / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    result = command(*DIAGNOSE, "--fqe_updates=10", "--plot=a.pdf")
+    assert "peaks at 2.000 after 5 updates, and is lower since" in result.out
+    assert "Recommended: run/checkpoints/ckpt_0000000005.npz" in result.out
+    assert "Raise --fqe_updates" in result.err
+    assert Path("a.pdf").read_bytes().startswith(b"%PDF")
