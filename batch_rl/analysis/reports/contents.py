@@ -28,11 +28,13 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
         name: by_game for name, by_game in others.items() if by_game.keys() & comparison.games
     }
 
-    rows, records, digits = [], [], 3 if normalized else 1
+    rows, records = [], []
     for game in comparison.games:
         row = [game, f"{comparison.limits[game]:,}"]
         ours = [(g.label, comparison.scores(g, game, measure), True) for g in comparison.groups]
         theirs = [(n, [s[game]] if game in s else [], False) for n, s in others.items()]
+        is_large = any(abs(value) >= 1000 for _, values, _ in ours + theirs for value in values)
+        digits = 3 if normalized else 0 if is_large else 1
         for name, values, is_ours in ours + theirs:
             values = _normalized(game, values) if normalized else values
             if not values:

@@ -137,14 +137,14 @@ def improvements(summary: Summary) -> Chart:
 
 
 def _intervals(labels: list[str], estimates: list[Estimate], colors: list[str], axes: Axes) -> None:
+    axes.use_sticky_edges = False
     for i, ((value, low, high), color) in enumerate(zip(estimates, colors, strict=True)):
         if low is not None and high is not None:
             axes.barh(i, high - low, 0.55, low, color=color, alpha=0.4)
         axes.plot([value, value], [i - 0.275, i + 0.275], color=color, linewidth=2)
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.5, -0.5)
-    axes.use_sticky_edges = False
-    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.grid(False, axis="y")
 
 

@@ -26,6 +26,8 @@ th, td { padding: .3rem .7rem; border-bottom: 1px solid #e4e7ec; text-align: lef
 th { vertical-align: bottom; border-bottom: 2px solid #1c2430; }
 .number { text-align: right; }
 td.number { white-space: nowrap; }
+th.number { max-width: 12rem; }
+@media (max-width: 40rem) { table { font-size: .75rem; } th, td { padding: .25rem .4rem; } }
 tr > :first-child { position: sticky; left: 0; background: #fff; max-width: 40vw; }
 .panels { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(21rem, 100%), 1fr));
   gap: .5rem; }
