@@ -158,3 +158,12 @@ def test_a_run_starts_from_the_originals(train, original):
     np.testing.assert_allclose(q_values, expected["q_values"], rtol=2e-5)
     with np.load(newest_checkpoint(Path("run"))) as state:
         np.testing.assert_array_equal(state["target/head/kernel"], state["online/head/kernel"])
+
+
+def test_stored_checkpoints_of_every_kind_of_network_open():
+    folder = OURS.with_name("checkpoints_v1")
+    expected = json.loads((folder / "q_values_of_white.json").read_text())
+    assert len(expected) == 6
+    for name, q_values in expected.items():
+        found = load_policy(folder / f"{name}.npz").q_values(np.full((1, 4, 4, 4), 255, np.uint8))
+        assert found[0] == pytest.approx(q_values, rel=1e-4, abs=1e-6)

@@ -75,12 +75,12 @@ class OfflineTrainer:
         device: Device,
         *,
         batch_size: int,
-        frames_on_device: bool = False,
+        frames_on_device: bool | None = None,
         vectorize_seeds: bool = False,
     ) -> None:
         self._learner, self._supply, self._device = learner, supply, device
-        self._batch_size, self._frames_on_device = batch_size, frames_on_device
-        self._vectorize_seeds = vectorize_seeds
+        self._batch_size, self._vectorize_seeds = batch_size, vectorize_seeds
+        self._frames_on_device = device.is_gpu if frames_on_device is None else frames_on_device
         self._block_length = min(_MOST_UPDATES_IN_BLOCK, max(1, _MOST_ROWS_IN_BLOCK // batch_size))
         self._blocks_per_call = 1
         self._states: dict[int, Arrays] = {}

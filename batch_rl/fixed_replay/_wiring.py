@@ -66,7 +66,7 @@ def iterate(
         supply,
         device,
         batch_size=job.buffer.batch_size,
-        frames_on_device=_unless_bound(job.buffer.frames_on_device, device.is_gpu),
+        frames_on_device=job.buffer.frames_on_device,
         vectorize_seeds=bool(backend.vectorize)
         and _unless_bound(runner.vectorize_seeds, device.is_gpu),
     )

@@ -37,7 +37,6 @@ def prepare(
     replay = Replay(replay_dir)
     rows = selection.select(replay, selection.resolve(replay))
     data = supply.AllRows(rows, agent.gamma, frame_cache.folder(None, "the cache"))
-    path = {"frames_on_device": device.is_gpu} | path
     trainer = OfflineTrainer(learner, data, device, batch_size=32, **path)
     for seed in range(seeds):
         trainer.start(seed)

@@ -126,9 +126,7 @@ def _fit(
             f"with {num_updates:,} updates, fitted Q evaluation sees only the rewards of the next "
             f"{backups} steps. Raise --fqe_updates."
         )
-    trainer = OfflineTrainer(
-        learner, _Supply(sample), device, batch_size=_FQE_BATCH_SIZE, frames_on_device=device.is_gpu
-    )
+    trainer = OfflineTrainer(learner, _Supply(sample), device, batch_size=_FQE_BATCH_SIZE)
     trainer.start(0)
     trainer.begin_iteration(0, poll=lambda: None)
     with _console.progress("Fitted Q evaluation", num_updates, "updates") as advance:

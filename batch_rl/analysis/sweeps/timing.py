@@ -99,10 +99,7 @@ def _measure(training: Training, scratch: Path) -> dict[str, float]:
     rows = supply.AllRows(selection.select(Replay(scratch / "data")), 0.9, scratch)
     learner = training.agent._learner(atari.OBSERVATION_SHAPE, training.game.num_actions)
     with (device := _device.select(training)).as_default():
-        size = training.buffer.batch_size
-        trainer = OfflineTrainer(
-            learner, rows, device, batch_size=size, frames_on_device=device.is_gpu
-        )
+        trainer = OfflineTrainer(learner, rows, device, batch_size=training.buffer.batch_size)
         trainer.start(0)
         trainer.begin_iteration(0, poll=lambda: None)
         list(trainer.advance([0], 0, 20))  # It compiles.
