@@ -66,6 +66,7 @@ def _choose(choice: Choice, last: Path, by_number: dict[int, Path], run: Path) -
             )
         wanted = str(line["updates"])
         text += f" ({wanted})"
+    wanted = wanted.removeprefix("ckpt_").removeprefix("tf_ckpt-").removesuffix(".npz")
     if wanted.isdecimal() and int(wanted) in by_number:
         return by_number[int(wanted)]
     numbers = [

@@ -97,12 +97,20 @@ def test_an_episode_that_was_partly_trained_on_is_not_held_out(train, as_json):
     assert as_json(*DIAGNOSE)["held_out"] == pytest.approx(expected_of(episodes[2:]), abs=1e-5)
 
 
+def test_a_subsets_source_is_held_out_only_beyond_the_subset(train, as_json):
+    episodes = random_episodes(0, [True, True, True, False])
+    source = write_episodes("source", episodes)
+    train_on(train, episodes[:2])
+    facts = as_json(*DIAGNOSE, f"--held_out_dir={source}")
+    assert facts["held_out"] == pytest.approx(expected_of(episodes[2:]), abs=1e-5)
+
+
 def test_the_peak_is_recommended(train, as_json, command):
     train(*tiny_flags(RUN, {"WrappedFixedReplayBuffer.data_fraction": 0.01}))
     lines = [line | {"dataset_q": q} for line, q in zip(metrics_of(RUN), (2.0, 1.0), strict=True)]
     (RUN / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     result = command(*DIAGNOSE, "--fqe_updates=10", "--plot=a.pdf")
-    assert "peaks at 2.000 after 5 updates, and is lower since" in result.out
+    assert "peaks at 2.000 after 5 updates, and ends at 1.000" in result.out
     assert "Recommended: run/checkpoints/ckpt_0000000005.npz" in result.out
     assert "Raise --fqe_updates" in result.err
     assert Path("a.pdf").read_bytes().startswith(b"%PDF")

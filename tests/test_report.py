@@ -122,6 +122,10 @@ def test_unequal_runs_are_compared_at_equal_updates():
         "aggregates leave out Carnival",
     ]:
         assert expected in said
+    assert "fewer than five evaluations to average: 1 in Carnival, 2 in Pong" in (
+        Path("out/tables/raw_last5.tex").read_text()
+    )
+    assert "Over Pong at 400 updates" in Path("out/tables/aggregates.tex").read_text()
     assert "from 500 updates on: runs/other_game, runs/short" in notes(updates=500)
     assert means("raw_best") == {("Pong", "CQL"): 50}
     with pytest.raises(BatchRLError, match="no run to report"):
@@ -140,7 +144,8 @@ def test_the_originals_logs():
     originals("runs/alpha/4/Pong/2", [1, 4], protocol=2)
     originals("runs/alpha/4/Pong/2", [1, 4, 9]).write_bytes(b"\x80\x04cut")
     originals("runs/alpha/1/Pong/1", [1, 7])
-    originals("runs/rem_ms_pacman_seed3", [5])
+    originals("runs/rem_ms_pacman_seed3", [4])
+    originals("runs/rem_MsPacmanNoFrameskip-v4_2", [6])
     originals("runs/nameless", [5])
     said = notes()
     assert means("raw_last") == {
@@ -150,8 +155,14 @@ def test_the_originals_logs():
     }
     assert records("raw_last")[0]["updates"] == "62500"
     assert "The one before it is used" in said and "runs/nameless names no game" in said
-    analysis.report("runs/nameless", "out", game="qbert")
-    assert means("raw_last") == {("Qbert", "nameless (original)"): 5}
+    analysis.report(
+        ["runs/alpha/4/Pong", "runs/alpha/1/Pong", "runs/nameless"], "out", game="qbert"
+    )
+    assert means("raw_last") == {
+        ("Pong", "alpha/4 (original)"): 3,
+        ("Pong", "alpha/1 (original)"): 7,
+        ("Qbert", "nameless (original)"): 5,
+    }
 
 
 class MakesAFolder:

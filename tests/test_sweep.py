@@ -65,7 +65,7 @@ zip = [["seeds", "data_runs"]]
         f"--replay_dir={Path('data/Pong/2').absolute()}",
         f"--gin_bindings={WEIGHT} = 4.0",
     } < set(last)
-    assert "2 data folder(s) are missing" in result.err
+    assert "2 data folder(s) cannot be used" in result.err
     assert not Path("runs").exists()
 
 
@@ -83,6 +83,8 @@ zip = [["seeds", "data_runs"]]
         ("[bindings]\nFixedReplayQuantileAgent.gama = [1]", "Did you mean gamma"),
         (f"seeds = {list(range(200))}\ndata_runs = {list(range(200))}", "more than 10,000"),
         ("data_runs = [3]", "data/Pong/3"),
+        ("report_at_updates = [2]", "an iteration has 5"),
+        (f"bindings.{WEIGHT} = [1]\n[variants.a]\ngin_bindings = ['{WEIGHT}=0']", "would override"),
     ],
 )
 def test_a_mistake_stops_it_before_any_job(failure, text, expected):
@@ -102,7 +104,9 @@ def test_a_local_sweep_retries_reports_and_continues(command, failure, data):
 
     shutil.copytree(PONG, "data/Pong/2", dirs_exist_ok=True)
     assert command(*SWEEP, "--index=1").code == 0
-    shutil.rmtree("data")
+    for path in Path("data").rename("other").glob("Pong/2/replay_logs/*.3.gz"):
+        path.unlink()
+    assert "data_2_seed_0 was trained with other data" in failure(*SWEEP, "--data_dir=other")
     result = command(*SWEEP)
     assert result.code == 0 and "2 finished" in result.out and "(2) |" in result.out
     assert "from 0 to 1" in failure(*SWEEP, "--index=2")

@@ -79,11 +79,12 @@ def _advice(facts: dict[str, Any]) -> str:
         return "Behaviour cloning has no Q-values, so no checkpoint can be recommended by them."
     if not (peak := facts["recommended"]):
         return "The run has logged no dataset_q, so no checkpoint can be recommended by it."
-    course = "and is lower since, which suggests overfitting"
-    if not peak["has_fallen_since"]:
-        course = "the last that is logged, so it shows no overfitting yet"
     place = peak["checkpoint"] and f"{peak['checkpoint']} (--checkpoint=peak)"
+    reading = "A clear rise and then a fall suggests overfitting."
+    if not peak["has_penalty"]:
+        reading = "Without a penalty, overestimation raises it too, so the peak says little."
     return (
-        f"dataset_q peaks at {peak['dataset_q']:.3f} after {peak['updates']:,} updates, {course}.\n"
+        f"dataset_q peaks at {peak['dataset_q']:.3f} after {peak['updates']:,} updates, and ends "
+        f"at {peak['last_dataset_q']:.3f}.\n{reading}\n"
         f"Recommended: {place or 'that checkpoint, but it was not kept'}"
     )

@@ -23,9 +23,7 @@ def define_flags(values: flags.FlagValues) -> None:
         "are 12500000. Default: where each game's shortest run ends.",
         flag_values=values,
     )
-    flags.DEFINE_string(
-        "game", None, "Of the original's runs. Default: as their paths say.", values
-    )
+    flags.DEFINE_string("game", None, "Of the original's runs whose paths name none.", values)
     flags.DEFINE_string("title", None, "Of the page.", values)
 
 

@@ -99,12 +99,9 @@ def diagnose(
 def _held_out(
     run: trained.Trained, rows: selection.Selection, location: folders.Location | None
 ) -> list[Part]:
-    replay = rows.replay if location is None else Replay(location)
-    candidates = selection.select(replay)
-    is_same = replay.folder.address == rows.replay.folder.address
-    if not is_same:
-        samples.check_fit(candidates, run)
-    return samples.held_out(candidates, rows.parts if is_same else [])
+    candidates = selection.select(rows.replay if location is None else Replay(location))
+    samples.check_fit(candidates, run)
+    return samples.held_out(candidates, rows)
 
 
 class _Supply:
@@ -146,6 +143,7 @@ def _recommendation(run: trained.Trained, lines: Sequence[Line]) -> dict[str, An
         "updates": peak["updates"],
         "iteration": peak["iteration"],
         "dataset_q": peak["dataset_q"],
-        "has_fallen_since": peak is not lines[-1],
+        "last_dataset_q": lines[-1]["dataset_q"],
+        "has_penalty": bool(run.agent_setting("minq_weight")),
         "checkpoint": path and str(path),
     }

@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ from batch_rl.fixed_replay import WrappedFixedReplayBuffer
 
 _MOST_TRAINING_ROWS = 1_000_000
 _HELD_OUT_ROWS = 50_000
+_ROWS_COMPARED, _FEWEST_ROWS_COMPARED = 256, 32
 _NEGLIGIBLE_DISCOUNT = 0.01
 
 
@@ -92,17 +93,16 @@ def bounded(rows: Selection) -> list[Part]:
     return [part.first(_MOST_TRAINING_ROWS // len(rows.parts)) for part in rows.parts]
 
 
-def held_out(candidates: Selection, trained: Iterable[Part]) -> list[Part]:
+def held_out(candidates: Selection, trained: Selection) -> list[Part]:
     """Episodes with no row among the trained: each shard's earliest, in turn, until enough."""
-    seen = {part.shard.number: part.spans for part in trained}
+    if candidates.replay.folder.address == trained.replay.folder.address:
+        is_seen = _by_place(trained.parts)
+    else:
+        is_seen = _by_content(trained.parts)
     by_shard = collections.defaultdict(list)
     for stretch in episodes.stretches(episodes.with_seams(candidates.parts)):
         pieces = [piece for piece in stretch.pieces if piece.part.spans != shards.SEAM]
-        if pieces and not any(
-            start < seen_stop and seen_start < stop
-            for part, start, stop in pieces
-            for seen_start, seen_stop in seen.get(part.shard.number, ())
-        ):
+        if pieces and not any(map(is_seen, pieces)):
             by_shard[pieces[0].part.shard.number].append(pieces)
 
     spans, total = collections.defaultdict(list), 0
@@ -113,6 +113,29 @@ def held_out(candidates: Selection, trained: Iterable[Part]) -> list[Part]:
         if total >= _HELD_OUT_ROWS:
             break
     return [Part(part.shard, sorted(spans[part])) for part in candidates.parts if part in spans]
+
+
+def _by_place(trained: list[Part]) -> Callable[[episodes.Piece], bool]:
+    spans = {part.shard.number: part.spans for part in trained}
+    return lambda piece: any(
+        piece.start < stop and start < piece.stop
+        for start, stop in spans.get(piece.part.shard.number, ())
+    )
+
+
+def _by_content(trained: list[Part]) -> Callable[[episodes.Piece], bool]:
+    """A subset's source, or a copy, holds the same episodes. Their first steps tell them."""
+
+    def opening(piece: episodes.Piece, rows: int) -> bytes:
+        columns = piece.part.columns.rows(piece.start, min(piece.stop, piece.start + rows))
+        return columns.action.tobytes() + columns.reward.tobytes()
+
+    pieces = [piece for stretch in episodes.stretches(trained) for piece in stretch.pieces]
+    seen = {opening(piece, _ROWS_COMPARED) for piece in pieces}
+    # A share can end early in an episode. A very short opening would match any other.
+    cut = {p.stop - p.start for p in pieces if p.stop == p.part.num_rows}
+    lengths = {_ROWS_COMPARED, *(n for n in cut if _FEWEST_ROWS_COMPARED <= n < _ROWS_COMPARED)}
+    return lambda piece: any(opening(piece, rows) in seen for rows in lengths)
 
 
 def _in_turn(lists: list[list[list[episodes.Piece]]]) -> Iterator[list[episodes.Piece]]:

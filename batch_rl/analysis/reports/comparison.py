@@ -39,6 +39,18 @@ class Comparison:
             return max(returns)
         return returns[-1] if measure == "last" else statistics.fmean(returns[-_LAST_FEW:])
 
+    def too_few(self, games: Sequence[str]) -> str:
+        """For a caption, which travels without the notes."""
+        counts = {
+            game: min(len(self.counted[game] & run.returns.keys()) for run in self._runs_of(game))
+            for game in games
+        }
+        few = ", ".join(f"{count} in {game}" for game, count in counts.items() if count < _LAST_FEW)
+        return f" There are fewer than five evaluations to average: {few}." * bool(few)
+
+    def _runs_of(self, game: str) -> list[Run]:
+        return [run for group in self.groups for run in group.runs if run.game == game]
+
     @property
     def games_of_aggregates(self) -> list[str]:
         return [
@@ -65,6 +77,7 @@ def compare(found: Sequence[Run], updates: int | None, notes: list[str]) -> Comp
             counted[game] = points
     limits = {game: max(points) for game, points in counted.items()}
     comparison = Comparison(groups.of(kept), limits, counted)
+    notes += filter(None, [comparison.too_few(comparison.games).strip()])
     notes += _about_runs(kept) + _about_replicates(comparison)
     return comparison
 
@@ -78,7 +91,7 @@ def _equal_points(
         notes.append(
             f"{game}: the runs are of unequal length, from {limit:,} to {longest:,} updates, and "
             f"are compared no further than the shortest: {_paths(shortest)}. To leave short runs "
-            "out, pass --updates."
+            "out, give `batch-rl report` --updates."
         )
     if late := [run for run in own if min(run.returns) > limit]:
         notes.append(f"Left out, with no evaluation by {limit:,} updates: {_paths(late)}.")
@@ -94,8 +107,6 @@ def _equal_points(
         )
     elif common != every:
         notes.append(f"{game}: only the {len(common)} evaluation(s) that all its runs have count.")
-    if (fewest := len(common) or min(map(len, points))) < _LAST_FEW:
-        notes.append(f"{game}: the mean of the last five evaluations has only {fewest} to average.")
     return own, common or every
 
 
@@ -121,6 +132,12 @@ def _about_replicates(comparison: Comparison) -> list[str]:
             notes.append(f"{group.label}: no run of {', '.join(absent)}.")
         if single := [game for game, count in counts.items() if count == 1]:
             notes.append(f"{group.label}: one run of {', '.join(single)}, which shows no spread.")
+        origins = (run.record and run.record.get("initial_weights") for run in group.runs)
+        if len(sources := sorted({origin["path"] for origin in origins if origin})) > 1:
+            notes.append(
+                f"{group.label}: its runs began from {len(sources)} different checkpoints, such as "
+                f"{sources[0]} and {sources[1]}, and count as replicates."
+            )
         twins = collections.defaultdict(list)
         for run in group.runs:
             if run.record:

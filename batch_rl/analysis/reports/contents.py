@@ -51,6 +51,7 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
         rows.append(row)
 
     caption = "Mean ± standard deviation (runs)." + " 0 is random play, and 1 human." * normalized
+    caption += comparison.too_few(comparison.games) * (measure == "last5")
     if measure == "best":
         caption += " The best is chosen by the very games that score it, so it flatters."
     if PUBLISHED[checkpoint].keys() & comparison.games:
@@ -78,7 +79,7 @@ def aggregate_scores(summary: Summary) -> Table:
     return Table(
         name="aggregates",
         title=f"Aggregates of the human-normalised score: {MEASURES['last5']}",
-        caption=f"Over {len(summary.games)} game(s). A lower gap is better. {_INTERVALS}",
+        caption=f"{summary.scope} A lower gap is better. {_INTERVALS}",
         header=["Group", *STATISTICS],
         rows=[[group.label, *map(_with_interval, own.values())] for group, own in estimates],
         records=[
@@ -94,7 +95,8 @@ def improvements(summary: Summary) -> Table:
     return Table(
         name="improvement",
         title=f"Probability of improvement: {MEASURES['last5']}",
-        caption=f"The chance that a run of X beats a run of Y in a random game. {_INTERVALS}",
+        caption=f"The chance that a run of X beats a run of Y in a random game. {summary.scope} "
+        + _INTERVALS,
         header=["X", "Y", "P(X > Y)"],
         rows=[[x.label, y.label, _with_interval(estimate)] for (x, y), estimate in pairs],
         records=[{"x": x.label, "y": y.label, **_as_record(e)} for (x, y), e in pairs],

@@ -32,7 +32,7 @@ def of(runs: Sequence[Run]) -> list[Group]:
         members[_method(run), tuple(sorted(_settings(run).items()))].append(run)
     keys = [(method, dict(settings)) for method, settings in members]
     shared = [name for name in varying([s for _, s in keys]) if name.startswith(_OF_ANY_METHOD)]
-    groups = []
+    groups: list[Group] = []
     for (method, settings), own_runs in zip(keys, members.values(), strict=True):
         among_its_kind = varying([s for m, s in keys if m == method])
         shown = [name for name in settings if name in among_its_kind or name in shared]
@@ -41,7 +41,9 @@ def of(runs: Sequence[Run]) -> list[Group]:
             f"{name if last_parts.count(short) > 1 else short}={settings[name]}"
             for name, short in zip(shown, last_parts, strict=True)
         )
-        groups.append(Group(", ".join([method, *details]), settings, own_runs))
+        label = ", ".join([method, *details])
+        label += f" #{len(groups) + 1}" * any(group.label == label for group in groups)
+        groups.append(Group(label, settings, own_runs))
     return sorted(groups, key=lambda group: (not group.settings, group.label))
 
 

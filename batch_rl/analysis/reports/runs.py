@@ -37,13 +37,16 @@ class Run:
 def find(folders: Sequence[Path], game: str | None, notes: list[str]) -> list[Run]:
     """Runs that cannot be used are named in `notes`. `game` is for those that do not say theirs."""
     found, seen = [], set[Path]()
+    absolute = [Path(os.path.abspath(folder)) for folder in folders]
+    common = Path(os.path.commonpath(absolute or [Path()]))
+    above = common.parent if common in absolute else common  # What lies below it tells runs apart.
     for root in folders:
         if not root.is_dir():
             raise BatchRLError(f"{root} is not a folder.")
         for path in _run_folders(root, seen):
             try:
                 is_ours = RunFolder(path).has_record
-                found.append(_ours(path) if is_ours else _original(path, root, game, notes))
+                found.append(_ours(path) if is_ours else _original(path, above, game, notes))
             except (BatchRLError, OSError) as error:
                 notes.append(f"Left out: {error}")
     return found
@@ -71,7 +74,7 @@ def _ours(path: Path) -> Run:
     return Run(path, record["game"], _checked(returns, path), record, len(lines))
 
 
-def _original(path: Path, root: Path, game: str | None, notes: list[str]) -> Run:
+def _original(path: Path, above: Path, game: str | None, notes: list[str]) -> Run:
     *newer, oldest = dopamine_pickles.paths(path)
     for log in newer:
         try:
@@ -85,10 +88,9 @@ def _original(path: Path, root: Path, game: str | None, notes: list[str]) -> Run
 
     absolute = Path(os.path.abspath(path))
     games = [found[0] for part in reversed(absolute.parts) if (found := _game_in(part))]
-    if not (game := game or next(iter(games), None)):
+    if not (game := next(iter(games), game)):
         raise BatchRLError(f"the path {path} names no game, and nor do its logs. Pass --game.")
-    parts = absolute.relative_to(Path(os.path.abspath(root)).parent).parts
-    name = _without_replicates(parts)
+    name = _without_replicates(absolute.relative_to(above).parts)
     return Run(path, game, _checked(returns, path), None, max(by_iteration) + 1, name)
 
 
@@ -101,12 +103,14 @@ def _checked(returns: dict[int, float], path: Path) -> dict[int, float]:
 
 
 def _game_in(text: str) -> tuple[str, str] | None:
-    """A game that whole words name, and the text without them."""
+    """A game that whole words name, and the text without them or a replicate's number."""
+    text = re.sub(r"NoFrameskip-v\d", "", text)
     words = list(re.finditer(r"[A-Za-z]+", text))
     for count in (3, 2, 1):  # As in kung_fu_master.
         for first, last in zip(words, words[count - 1 :], strict=False):
             if game := atari.find_game(text[first.start() : last.end()]):
-                return game, text[: first.start()] + text[last.end() :]
+                after = re.sub(r"^[-_]?\d+$", "", text[last.end() :])  # As in cql_pong_1.
+                return game, text[: first.start()] + after
     return None
 
 

@@ -26,7 +26,7 @@ _THRESHOLDS = 101
 class Summary:
     """Of human-normalised means of the last five evaluations."""
 
-    games: list[str]
+    scope: str  # The games and updates, as a sentence.
     estimates: dict[Group, dict[str, Estimate]]
     thresholds: np.ndarray
     profiles: dict[Group, Estimate]
@@ -51,7 +51,7 @@ def summarize(comparison: Comparison) -> Summary | None:
     if len(ranked) > _MOST_GROUPS_FOR_ALL_PAIRS:
         pairs = pairs[: len(ranked) - 1]  # The leader against each.
     return Summary(
-        games,
+        _scope(comparison, games),
         estimates,
         thresholds,
         {group: aggregates.estimate(profile, own) for group, own in scores.items()},
@@ -60,6 +60,14 @@ def summarize(comparison: Comparison) -> Summary | None:
             for x, y in pairs
         },
     )
+
+
+def _scope(comparison: Comparison, games: list[str]) -> str:
+    by_limit = itertools.groupby(
+        sorted(games, key=comparison.limits.__getitem__), comparison.limits.get
+    )
+    parts = (f"{', '.join(own)} at {limit:,} updates" for limit, own in by_limit)
+    return f"Over {'; '.join(parts)}.{comparison.too_few(games)}"
 
 
 def _scores(comparison: Comparison, group: Group, game: str) -> np.ndarray:

@@ -82,6 +82,9 @@ def _cells(file: dict[str, Any], folder: Path) -> list[Cell]:
         axes = _binding_axes(file.get("bindings", {})) | _binding_axes(variant.get("bindings", {}))
         axes |= {axis: _list(file, axis, kind) for axis, kind in _AXES.items() if axis in file}
         every_axis |= axes.keys()
+        for binding in _list(variant, "gin_bindings", kinds.TEXT):
+            if (bound := binding.partition("=")[0].strip()) in axes:
+                raise BatchRLError(f"variants.{name} binds {bound}, which an axis would override.")
         # A variant's file chooses the agent, and the shared ones are laid over it.
         files = [*_list(variant, "gin_files", kinds.TEXT), *_list(file, "gin_files", kinds.TEXT)]
         config = Config(

@@ -5,17 +5,19 @@ import dataclasses
 import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import gin
 
 from batch_rl import _console
 from batch_rl._errors import BatchRLError
 from batch_rl.analysis.sweeps.grid import Cell, Config
+from batch_rl.data import supply
 from batch_rl.data.replay import Replay
 from batch_rl.data.rules import Share
 from batch_rl.experiment import metrics
 from batch_rl.experiment.run_folder import RunFolder
-from batch_rl.fixed_replay import _configure, _record
+from batch_rl.fixed_replay import _configure, _data, _record
 from batch_rl.fixed_replay._job import Job as Training
 
 
@@ -68,9 +70,15 @@ def configure(config: Config, replay_dir: str | None, name: str) -> Training:
         raise BatchRLError(f"{name}: {error.message}") from None
 
 
-def missing_data(jobs: Sequence[Job]) -> list[str]:
-    local = {job.replay_dir for job in jobs if job.replay_dir and "://" not in job.replay_dir}
-    return sorted(folder for folder in local if not Path(folder).is_dir())
+def data_problems(jobs: Sequence[Job]) -> Iterator[str]:
+    """Of local folders, whose listing costs nothing."""
+    for folder in sorted(
+        {j.replay_dir for j in jobs if j.replay_dir and "://" not in j.replay_dir}
+    ):
+        try:
+            Replay(folder)
+        except BatchRLError as error:
+            yield error.message
 
 
 def _check_against_earlier_run(job: Job) -> None:
@@ -90,6 +98,18 @@ def _check_against_earlier_run(job: Job) -> None:
             job.training.with_share(share), job.cell.seed, previous
         )
         folder.refuse_if_any("settings", list(differences))
+        if job.replay_dir and _is_other_data(job.training.with_share(share), job.replay_dir, data):
+            folder.refuse_if_any("data", [f"it was {data['folder']}, and is now {job.replay_dir}"])
+
+
+def _is_other_data(training: Training, replay_dir: str, recorded: dict[str, Any]) -> bool:
+    try:
+        if Replay(replay_dir).folder.address == recorded["folder"]:
+            return False
+    except BatchRLError:  # Finished runs need no data.
+        return False
+    rows = _data.select(dataclasses.replace(training, replay_dir=replay_dir)).rows
+    return not supply.has_the_columns_of(rows, recorded)
 
 
 def _fraction_held(replay_dir: str | None, if_gone: float) -> float:

@@ -55,6 +55,9 @@ def sweep(
     )
     plan = grid.read(path := folders.local_path(file, "The sweep file"))
     jobs = _jobs(plan.cells, base_dir, data_dir)
+    first = min(job.training.updates_through(0) for job in jobs)
+    if min(plan.report_at_updates, default=first) < first:
+        raise BatchRLError(f"report_at_updates counts updates, and an iteration has {first:,}.")
     statuses = list(map(Status.of, jobs))
     unfinished = [each for each in statuses if each.state != "finished"]
     _check_data([each.job for each in unfinished], only_warn=dry_run)
@@ -107,11 +110,8 @@ def _jobs(
 
 
 def _check_data(jobs: Sequence[Job], only_warn: bool) -> None:
-    if missing := planning.missing_data(jobs):
-        problem = (
-            f"{len(missing)} data folder(s) are missing, such as {missing[0]}. "
-            "`batch-rl download` fetches a game's run."
-        )
+    if found := list(planning.data_problems(jobs)):
+        problem = f"{len(found)} data folder(s) cannot be used. {found[0]}"
         if not only_warn:
             raise BatchRLError(problem)
         _console.warn(problem)

@@ -83,6 +83,8 @@ class Display:
         columns, height = shutil.get_terminal_size()
         first = sorted(self._statuses, key=lambda status: _STATES.index(status.state))
         lines = [*table(first[: max(1, height - 4)]), counts(self._statuses)]
+        excess = max(0, max(map(len, lines[:-1])) - columns + 1)  # The names' starts give way.
+        lines[:-1] = ["job" + lines[0][3 + excess :], *(line[excess:] for line in lines[1:-1])]
         self.erase()
-        _console.note("\n".join(line[-(columns - 1) :] for line in lines))
+        _console.note("\n".join(line[: columns - 1] for line in lines))
         self._height = len(lines)
