@@ -43,8 +43,8 @@ def film(
     """
     seeds = atari.draw_seeds(rng, 1)
     moments = play(game, act, q_values, seeds, min(max_steps, _LONGEST_SECONDS * _STEPS_PER_SECOND))
-    every_value = np.array([moment.q_values for moment in moments])
-    scale = float(every_value.min()), float(every_value.max())
+    # A few extreme values would make all the bars look alike.
+    scale = np.percentile([moment.q_values for moment in moments], [10, 99.5])
     font = ImageFont.load_default(15)
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch, "video.mp4")
@@ -104,7 +104,7 @@ def screens(game: atari.Game, actions: Sequence[int], seeds: np.ndarray) -> Iter
 
 
 def _draw_values(
-    pen: ImageDraw.ImageDraw, names: Sequence[str], moment: Moment, scale: tuple[float, float]
+    pen: ImageDraw.ImageDraw, names: Sequence[str], moment: Moment, scale: np.ndarray
 ) -> None:
     pen.text((_NAMES_AT, 12), "Q-values")
     pen.text((_VALUES_END, 12), f"return {moment.score:g}", anchor="ra")

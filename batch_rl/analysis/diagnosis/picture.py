@@ -23,7 +23,6 @@ def draw(path: Path, lines: Sequence[Line], values: Values, title: str) -> None:
     _against_returns(panels[-1], values)
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
-        axes.legend(frameon=False)
     figure.suptitle(title, parse_math=False)
     with _files.atomic_write(path) as file:
         figure.savefig(file, format=path.suffix[1:].lower())
@@ -32,7 +31,10 @@ def draw(path: Path, lines: Sequence[Line], values: Values, title: str) -> None:
 def _over_training(axes: Axes, lines: Sequence[Line]) -> None:
     axes.plot([line["updates"] for line in lines], [line["dataset_q"] for line in lines], ".-")
     if peak := metrics.highest(lines, "dataset_q"):
-        axes.plot(peak["updates"], peak["dataset_q"], "*", markersize=13, label="peak")
+        point = peak["updates"], peak["dataset_q"]
+        axes.plot(*point, "*", markersize=13)
+        axes.annotate("peak", point, (0, 9), textcoords="offset points", ha="center")
+        axes.margins(y=0.12)
     axes.set(xlabel="updates", ylabel="dataset_q, by iteration", xlim=(0, None))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
@@ -42,4 +44,5 @@ def _against_returns(axes: Axes, values: Values) -> None:
     axes.plot(values.returns[known], values.of_data[known], ".", markersize=3, alpha=0.25)
     start = float(values.of_data.mean())
     axes.axline((start, start), slope=1, color="gray", linewidth=1, label="equal")
+    axes.legend(frameon=False)
     axes.set(xlabel="the discounted return that followed", ylabel="Q of the data's action")

@@ -64,11 +64,13 @@ def report(
         )
 
     sections = _sections(compared)
-    count = sum(len(group.runs) for group in compared.groups)
-    lead = (
-        f"{count} run(s) in {len(compared.groups)} group(s), on {len(compared.games)} game(s). "
-        f"Seeds and data runs are replicates. Made by batch_rl {batch_rl.__version__}."
-    )
+    counts = {
+        "run": sum(len(group.runs) for group in compared.groups),
+        "group": len(compared.groups),
+        "game": len(compared.games),
+    }
+    lead = "{} in {}, on {}. ".format(*(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items()))
+    lead += f"Seeds and data runs are replicates. Made by batch_rl {batch_rl.__version__}."
     items = [item for section in sections.values() for item in section]
     files = dict(file for item in items for file in _files_of(item))
     files["notes.md"] = "".join(f"- {tables.markdown_text(note)}\n" for note in notes)
