@@ -42,7 +42,7 @@ def test_a_run_keeps_its_best_its_peak_and_every_nth(train, as_json, failure, mo
     assert kept == {15, 20, 40, peak}
     assert len(checkpoints.paths(RUN / "checkpoints")) == 1
 
-    path = RUN / "checkpoints/kept/ckpt_0000000015.npz"
+    path = RUN / "kept_checkpoints/ckpt_0000000015.npz"
     for choice, updates in [("best", 20), ("peak", peak), ("last", 40), (15, 15), (path, 15)]:
         flags = [f"--base_dir={RUN}", f"--checkpoint={choice}", "--episodes=1"]
         facts = as_json("evaluate", *flags)

@@ -57,7 +57,7 @@ def test_a_wheel_trains_from_another_folder(tmp_path):
 
 
 def test_the_code_beside_the_equations_is_the_code_that_runs():
-    source = "".join(path.read_text() for path in (ROOT / "batch_rl/learning").glob("*.py"))
+    source = "".join(path.read_text() for path in (ROOT / "batch_rl/learning").rglob("*.py"))
     excerpts = re.findall(r"```python\n(.*?)```", (ROOT / "docs/cql.md").read_text(), re.DOTALL)
     assert excerpts
     for excerpt in excerpts:

@@ -1,7 +1,6 @@
 """A checkpoint, with what its run recorded."""
 
 import dataclasses
-from pathlib import Path
 from typing import Any
 
 from batch_rl import _stored_networks
@@ -43,10 +42,7 @@ def open_run(
 ) -> Trained:
     path = _stored_networks.find(base_dir, "--base_dir", checkpoint)
     stored = _stored_networks.load(path, Description(**description))
-    given = folders.local_path(base_dir, "--base_dir")
-    # The checkpoint's own run comes first: a file may have been named.
-    above = [p.parent for p in Path.absolute(path).parents[:2] if p.name == "checkpoints"]
-    folder = RunFolder(above[0] if above else given if given.is_dir() else given.parent)
-    if given.is_dir() and folder.path.samefile(given):
-        folder = RunFolder(given)
+    # From the checkpoint, since a file of any run may have been named.
+    holder = path.parent if path.parent.name else path.absolute().parent
+    folder = RunFolder(holder.parent if holder.name.endswith("checkpoints") else holder)
     return Trained(stored, folder, folder.record() if folder.has_record else {})

@@ -15,7 +15,7 @@ from batch_rl._errors import BatchRLError
 
 FORMAT_VERSION = 1
 _FILE_NAME = re.compile(r"ckpt_\d{10}\.npz")
-_BEST, _KEPT = "best", "kept"  # Folders. A run never resumes from them.
+_BEST, _KEPT = "best_checkpoints", "kept_checkpoints"  # Beside those that a run resumes from.
 _METADATA = "metadata.json"
 
 
@@ -66,7 +66,8 @@ def updates_of(path: Path) -> int:
 
 def by_updates(folder: Path) -> dict[int, Path]:
     """All of them, those that are set aside included, oldest first."""
-    found = [path for place in (_KEPT, _BEST, ".") for path in paths(folder / place)]
+    places = (folder.parent / _KEPT, folder.parent / _BEST, folder)
+    found = [path for place in places for path in paths(place)]
     return dict(sorted({updates_of(path): path for path in found}.items()))
 
 
@@ -77,12 +78,12 @@ def prune(
 
     The `best` are set aside for as long as they are best, and the `kept` for good.
     """
-    for path in [*paths(folder / _BEST), *paths(folder)[:-keep]]:
+    for path in [*paths(folder.parent / _BEST), *paths(folder)[:-keep]]:
         updates = updates_of(path)
         if updates in spared and path.parent == folder:
             continue
         if updates in kept or updates in best:
-            place = folder / (_KEPT if updates in kept else _BEST)
+            place = folder.parent / (_KEPT if updates in kept else _BEST)
             place.mkdir(exist_ok=True)
             path.replace(place / path.name)
         else:

@@ -19,7 +19,7 @@ _RECORD = "run.json"
 _RECORD_KEYS = {"agent", "game", "seed", "demo", "bindings", "data", "starts"}
 LOCK = ".lock"
 _MOST_DIFFERENCES_SHOWN = 12
-_SIGNS_OF_A_RUN = ("checkpoints/*", "logs/log_*", "metrics.jsonl")
+_SIGNS_OF_A_RUN = ("checkpoints/*", "kept_checkpoints/*", "logs/log_*", "metrics.jsonl")
 
 
 @dataclasses.dataclass(frozen=True)
