@@ -70,7 +70,7 @@ def test_an_episode_is_all_lives_with_raw_rewards():
     total, steps = play_on_the_bare_emulator("asterix", 0)
     assert total >= 100
     scores = evaluate(atari.Game("Asterix", sticky_actions=False), always(0), steps=2)
-    assert scores == ([total] * 2, [steps] * 2)
+    assert (scores.returns, scores.lengths) == ([total] * 2, [steps] * 2)
 
 
 @pytest.mark.parametrize("game", ["Pong", "Qbert"])  # Qbert's reset presses buttons of its own.

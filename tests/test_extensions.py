@@ -94,7 +94,7 @@ def test_a_penalty_has_the_step_noise_and_variables_of_its_own(train):
         return {"point": [0, 0]}
 
     def loss(self, context):
-        pull = ops.sum(context.variables["point"] * self.goal)
+        pull = ops.sum(context.variables["point"] * ops.array(self.goal, "float32"))
         value = context.step + ops.mean(context.noise)
         return value + pull - ops.stop_gradient(pull)
 """
