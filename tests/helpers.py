@@ -111,13 +111,6 @@ def dataset_of(rows, gamma=GAMMA):
     return ReplayDataset(parts, FrameStore.build(parts, lambda *_: None), gamma)
 
 
-class FixedSupply:
-    rotates = False
-
-    def __init__(self, dataset):
-        self.dataset = lambda _iteration, _poll: dataset
-
-
 def small_learner(
     minq_weight=1.0,
     pixel_scale=255.0,

@@ -4,9 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from helpers import PONG, RECORDED, FixedSupply, dataset_of, recorded_weights, rows_of
+from helpers import PONG, RECORDED, dataset_of, recorded_weights, rows_of
 
 from batch_rl import backend
+from batch_rl.data.supply import Fixed
 from batch_rl.experiment import trainer as trainers
 from batch_rl.fixed_replay import agents
 from batch_rl.learning.arrays import nest, select
@@ -43,7 +44,7 @@ class Recording:
             self.state |= nest(network, recorded_weights(recorded[f"{network}_seed"], ours, shapes))
 
     def trainer(self, device, seeds=(0,), **path):
-        supply = FixedSupply(self.dataset)
+        supply = Fixed(self.dataset)
         trainer = trainers.OfflineTrainer(self.learner, supply, device, batch_size=32, **path)
         for seed in seeds:
             trainer.start(seed, self.state)

@@ -5,12 +5,13 @@ import dataclasses
 
 import numpy as np
 import pytest
-from helpers import NO_NOISE, PONG, FixedSupply, dataset_of, rows_of, small_learner
+from helpers import NO_NOISE, PONG, dataset_of, rows_of, small_learner
 
 from batch_rl import BatchRLError, backend
 from batch_rl.backend import ops
 from batch_rl.data.batch import Batch
 from batch_rl.data.frames import FrameStore
+from batch_rl.data.supply import Fixed
 from batch_rl.data.tiles import Grid, TileDictionary
 from batch_rl.experiment import feed
 from batch_rl.experiment.trainer import OfflineTrainer
@@ -28,7 +29,7 @@ def dataset():
 
 
 def started(dataset, device, seeds=(1,), **path):
-    trainer = OfflineTrainer(LEARNER, FixedSupply(dataset), device, batch_size=BATCH_SIZE, **path)
+    trainer = OfflineTrainer(LEARNER, Fixed(dataset), device, batch_size=BATCH_SIZE, **path)
     for seed in seeds:
         trainer.start(seed)
     trainer.begin_iteration(0, poll=None)
@@ -126,7 +127,7 @@ def test_the_device_gathers_frames_of_any_size_exactly(device, shape):
 
 def test_rotating_data_keeps_one_shape_on_the_device_and_the_hosts_numbers(device):
     sizes = (400, 300, 420)
-    supply = FixedSupply(None)
+    supply = Fixed(None)
     supply.rotates = True
     supply.dataset = lambda i, _poll: dataset_of(rows_of(PONG, max_rows_per_shard=sizes[i]))
     host, held = (

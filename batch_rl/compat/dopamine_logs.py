@@ -6,6 +6,7 @@ from pathlib import Path
 from dopamine.discrete_domains.iteration_statistics import IterationStatistics
 from dopamine.discrete_domains.logger import Logger
 
+from batch_rl.compat import dopamine_pickles
 from batch_rl.experiment.metrics import Line
 
 _LOGS_KEPT = 4
@@ -18,9 +19,8 @@ class DopamineLogs:
         self._logger = Logger(str(self._folder), _LOGS_KEPT)
 
     def rewrite(self, lines: Sequence[Line]) -> None:
-        for path in self._folder.glob("log_*"):
-            if path.name.removeprefix("log_").isdecimal():
-                path.unlink()
+        for path in dopamine_pickles.paths(self._folder.parent):
+            path.unlink()
         self._logger.data.clear()
         for line in lines[:-_LOGS_KEPT]:
             self._remember(line)

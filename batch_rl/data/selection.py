@@ -28,6 +28,10 @@ class Selection:
         return self.parts[0].shard.frame_shape
 
     @property
+    def observation_shape(self) -> tuple[int, ...]:
+        return (*self.frame_shape, STACK_SIZE)
+
+    @property
     def num_rows(self) -> int:
         return sum(part.num_rows for part in self.parts)
 

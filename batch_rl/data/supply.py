@@ -16,17 +16,24 @@ from batch_rl.data.selection import Selection
 _FIRST_FRAMES = 256
 
 
-class AllRows:
+class Fixed:
+    """One dataset for every iteration."""
+
     rotates = False
 
-    def __init__(self, selection: Selection, gamma: float, cache_dir: Path) -> None:
-        parts = with_transitions(selection)
-        store = frame_cache.load(parts, cache_dir)
-        self._dataset = ReplayDataset(parts, store, gamma)
-        self.description = _describe(selection, "frames", store.checksums)
+    def __init__(self, dataset: ReplayDataset) -> None:
+        self._dataset = dataset
 
     def dataset(self, iteration: int, poll: Callable[[], None]) -> ReplayDataset:
         return self._dataset
+
+
+class AllRows(Fixed):
+    def __init__(self, selection: Selection, gamma: float, cache_dir: Path) -> None:
+        parts = with_transitions(selection)
+        store = frame_cache.load(parts, cache_dir)
+        super().__init__(ReplayDataset(parts, store, gamma))
+        self.description = _describe(selection, "frames", store.checksums)
 
 
 class RotatingShards:

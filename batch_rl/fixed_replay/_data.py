@@ -5,7 +5,6 @@ import dataclasses
 from batch_rl import _console
 from batch_rl._errors import BatchRLError
 from batch_rl.data import folders, selection, supply
-from batch_rl.data.columns import STACK_SIZE
 from batch_rl.data.replay import Replay
 from batch_rl.data.selection import Selection
 from batch_rl.envs import atari
@@ -20,10 +19,6 @@ class Data:
     num_actions: int
     game: atari.Game | None  # None if it is of no Atari game.
     num_buffers: int | None  # None if all shards are held at once.
-
-    @property
-    def observation_shape(self) -> tuple[int, ...]:
-        return (*self.rows.frame_shape, STACK_SIZE)
 
     def load(self, job: Job) -> supply.AllRows | supply.RotatingShards:
         gamma, iterations = job.agent.gamma, job.runner.num_iterations

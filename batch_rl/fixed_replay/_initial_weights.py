@@ -1,6 +1,7 @@
 """--init_checkpoint_dir: a new run takes its first weights from another."""
 
 import dataclasses
+import functools
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,7 +22,7 @@ class InitialWeights:
     state: Arrays
     inputs: dict[str, object]  # The agent's settings without which the weights mean nothing.
 
-    @property
+    @functools.cached_property
     def record(self) -> dict[str, str]:
         digest = hashlib.sha256(b"".join(self.state[name].tobytes() for name in sorted(self.state)))
         return {"path": str(self.path.resolve()), "weights_sha256": digest.hexdigest()}

@@ -39,7 +39,7 @@ def train(job: Job) -> Path:
             job.demo.announce(job.bindings)
             job.demo.record_if_missing()
         data = data or _data.select(job)
-        learner = job.agent._learner(data.observation_shape, data.num_actions)
+        learner = job.agent._learner(data.rows.observation_shape, data.num_actions)
         if initial:
             initial.check(job.agent, learner.network)
             learner = dataclasses.replace(learner, given=initial.state)

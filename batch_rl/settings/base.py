@@ -78,16 +78,19 @@ def bindings(*all_settings: Any) -> Iterator[Binding]:
                 nested += parts
                 text = ", ".join(f"@{_name_of(part)}()" for part in parts)
                 value = _Reference(f"[{text}]" if items is value else text)
-            roles = _annotations(field)[1:] if isinstance(settings, Settings) else ()
-            name = f"{_name_of(settings)}.{field.name}"
-            yield Binding(name, value, field.default, next(iter(roles), None))
+            role = _role(field) if isinstance(settings, Settings) else None
+            yield Binding(f"{_name_of(settings)}.{field.name}", value, field.default, role)
         yield from bindings(*nested)
 
 
 def defaults(settings_class: type[Settings]) -> Iterator[Binding]:
     for field in dataclasses.fields(settings_class):
-        name, role = f"{settings_class._gin_name}.{field.name}", [*_annotations(field), None][1]
-        yield Binding(name, field.default, field.default, role)
+        name = f"{settings_class._gin_name}.{field.name}"
+        yield Binding(name, field.default, field.default, _role(field))
+
+
+def _role(field: dataclasses.Field[Any]) -> Role | None:
+    return next(iter(_annotations(field)[1:]), None)
 
 
 def _name_of(settings: object) -> str:

@@ -1,7 +1,7 @@
 """`diagnose`: judges a run without an emulator."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,7 @@ from batch_rl._stored_networks import Choice, Stored
 from batch_rl.analysis import trained
 from batch_rl.analysis.diagnosis import picture, samples, values
 from batch_rl.analysis.diagnosis.samples import Sample
-from batch_rl.data import folders, frame_cache, selection
-from batch_rl.data.dataset import ReplayDataset
+from batch_rl.data import folders, frame_cache, selection, supply
 from batch_rl.data.parts import Part
 from batch_rl.data.replay import Replay
 from batch_rl.experiment import checkpoints, metrics
@@ -104,16 +103,6 @@ def _held_out(
     return samples.held_out(candidates, rows)
 
 
-class _Supply:
-    rotates = False
-
-    def __init__(self, sample: Sample) -> None:
-        self._sample = sample
-
-    def dataset(self, iteration: int, poll: Callable[[], None]) -> ReplayDataset:
-        return self._sample.dataset
-
-
 def _fit(
     stored: Stored, sample: Sample, gamma: float, num_updates: int, device: backend.Device
 ) -> GreedyPolicy:
@@ -123,7 +112,9 @@ def _fit(
             f"with {num_updates:,} updates, fitted Q evaluation sees only the rewards of the next "
             f"{backups} steps. Raise --fqe_updates."
         )
-    trainer = OfflineTrainer(learner, _Supply(sample), device, batch_size=_FQE_BATCH_SIZE)
+    trainer = OfflineTrainer(
+        learner, supply.Fixed(sample.dataset), device, batch_size=_FQE_BATCH_SIZE
+    )
     trainer.start(0)
     trainer.begin_iteration(0, poll=lambda: None)
     with _console.progress("Fitted Q evaluation", num_updates, "updates") as advance:

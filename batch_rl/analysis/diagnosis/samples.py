@@ -11,7 +11,7 @@ from scipy import signal
 from batch_rl._errors import BatchRLError
 from batch_rl.analysis.trained import Trained
 from batch_rl.data import episodes, folders, frame_cache, selection, shards, supply
-from batch_rl.data.columns import PADDING, STACK_SIZE
+from batch_rl.data.columns import PADDING
 from batch_rl.data.dataset import ReplayDataset
 from batch_rl.data.parts import Part
 from batch_rl.data.replay import Replay
@@ -76,8 +76,7 @@ def trained_rows(run: Trained, replay_dir: folders.Location | None) -> Selection
 
 
 def check_fit(rows: Selection, run: Trained) -> None:
-    network = run.stored.network
-    shape = (*rows.frame_shape, STACK_SIZE)
+    network, shape = run.stored.network, rows.observation_shape
     if shape != network.observation_shape or rows.largest_action >= network.num_actions:
         raise BatchRLError(
             f"{rows.replay.folder} has states of shape {shape} and actions up to "

@@ -23,11 +23,14 @@ from batch_rl.fixed_replay._job import Job as Training
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Job:
-    name: str
     folder: Path
     replay_dir: str | None  # None for the demo.
     cell: Cell
     training: Training  # Its settings.
+
+    @property
+    def name(self) -> str:
+        return self.cell.name
 
     @property
     def flags(self) -> list[str]:
@@ -56,7 +59,7 @@ def plan(cells: Sequence[Cell], base_dir: Path, data_dir: str | None) -> list[Jo
             replay_dir = data_dir and "/".join([data_dir.rstrip("/"), *cell.data])
             if cell.config not in trainings:
                 trainings[cell.config] = configure(cell.config, replay_dir, cell.name)
-            job = Job(cell.name, base_dir / cell.name, replay_dir, cell, trainings[cell.config])
+            job = Job(base_dir / cell.name, replay_dir, cell, trainings[cell.config])
             _check_against_earlier_run(job)
             jobs.append(job)
     return jobs
@@ -94,11 +97,10 @@ def _check_against_earlier_run(job: Job) -> None:
             if asked.data_seed is None or data["rule"] != "episodes"
             else asked.data_seed,
         )
-        differences = _record.setting_differences(
-            job.training.with_share(share), job.cell.seed, previous
-        )
+        training = job.training.with_share(share)
+        differences = _record.setting_differences(training, job.cell.seed, previous)
         folder.refuse_if_any("settings", list(differences))
-        if job.replay_dir and _is_other_data(job.training.with_share(share), job.replay_dir, data):
+        if job.replay_dir and _is_other_data(training, job.replay_dir, data):
             folder.refuse_if_any("data", [f"it was {data['folder']}, and is now {job.replay_dir}"])
 
 
