@@ -1,7 +1,7 @@
 """Conservative Q-Learning for Atari.
 
-The Python interface is what this module, `fixed_replay`, `data`, `extensions` and `analysis` list
-in `__all__`. Everything else is internal; docs/architecture.md is its map.
+The Python interface is what this module, `fixed_replay`, `baselines`, `data`, `extensions` and
+`analysis` list in `__all__`. Everything else is internal; docs/architecture.md is its map.
 """
 
 import os

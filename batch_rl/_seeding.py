@@ -20,6 +20,7 @@ class Purpose(enum.IntEnum):
     EPISODES = 5
     SHARDS = 6
     NOISE = 7
+    COLLECTING = 8
 
 
 def generator(seed: int, purpose: Purpose, position: int = 0) -> np.random.Generator:

@@ -64,7 +64,7 @@ def _choose(choice: Choice, last: Path, by_number: dict[int, Path], run: Path) -
             raise BatchRLError(
                 f"{run} has no {key} in a metrics.jsonl, and so no {text} checkpoint."
             )
-        wanted = str(line["updates"])
+        wanted = str(metrics.clock(line))
         text += f" ({wanted})"
     wanted = wanted.removeprefix("ckpt_").removeprefix("tf_ckpt-").removesuffix(".npz")
     if wanted.isdecimal() and int(wanted) in by_number:
@@ -75,7 +75,7 @@ def _choose(choice: Choice, last: Path, by_number: dict[int, Path], run: Path) -
     ]
     raise BatchRLError(
         f"{run} has no checkpoint {text}. Give last, best, peak, a file, or one of the numbers "
-        f"{', '.join(numbers)}. FixedReplayRunner.keep_every keeps more."
+        f"{', '.join(numbers)}. The runner's keep_every keeps more."
     )
 
 
@@ -99,6 +99,8 @@ def load(path: Path, description: tf1_checkpoints.Description) -> Stored:
         stored = Stored(path, description.network(path, state, evident_agent), state, None)
     else:
         checkpoint = checkpoints.load(path)
+        if not checkpoint.state:
+            raise BatchRLError(f"{path} is the random agent's, which has no network.")
         try:
             network = descriptions.rebuild(checkpoint.policy)
         except (KeyError, TypeError) as error:

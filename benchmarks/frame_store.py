@@ -64,7 +64,7 @@ def start(folder: Path, fraction: float, cache_dir: Path) -> Start:
         frames=rows.num_rows,
         raw_bytes=rows.num_rows * int(np.prod(rows.frame_shape)),
         store_bytes=store.num_bytes,
-        forecast_bytes=memory.Forecast(rows.parts).estimate_tile_bytes() + store.indices.nbytes,
+        forecast_bytes=memory.Forecast(rows.parts).estimate_tile_bytes() + store.arrays[1].nbytes,
         batch_seconds=statistics.fmean(np.diff(clock)),
     )
 

@@ -78,6 +78,16 @@ def train(command):
 
 
 @pytest.fixture
+def record(command):
+    def run(*flags):
+        result = command("record", *flags)
+        assert result.code == 0, result.err
+        return result
+
+    return run
+
+
+@pytest.fixture
 def as_json(command):
     """Gives what a data command prints with --json."""
 

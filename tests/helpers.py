@@ -13,6 +13,7 @@ from batch_rl.data import ReplayWriter, selection, supply
 from batch_rl.data.dataset import ReplayDataset
 from batch_rl.data.frames import FrameStore
 from batch_rl.data.replay import Replay
+from batch_rl.data.vectors import VectorStore
 from batch_rl.fixed_replay import _configure
 
 ROOT = Path(__file__).parents[1]
@@ -51,6 +52,35 @@ def tiny_flags(
         *(f"--{flag}={path}" for flag, path in folders.items() if path is not None),
         *(f"--gin_bindings={name}={value!r}" for name, value in (tiny | (bindings or {})).items()),
     ]
+
+
+def online_flags(base_dir, agent="PQNAgent", game="small_games:Counter-v0", bindings=None, **own):
+    """For `record`, as small as TINY. `own` are the agent's settings."""
+    is_atari = "-v" not in game
+    name = "atari_lib.create_atari_environment.game_name"
+    values = {
+        name if is_atari else "gym_lib.create_gym_environment.environment_name": game,
+        "LoggedRunner.num_iterations": 2,
+        "LoggedRunner.training_steps": 64,
+        "LoggedRunner.evaluation_steps": 0,
+        "LoggedRunner.max_steps_per_episode": 20,
+        "LoggedRunner.num_emulators": 2,
+    }
+    small = {"num_envs": 4}
+    if agent.startswith("PQN"):
+        small |= {"num_steps": 8, "num_minibatches": 2, "update_epochs": 1}
+    elif agent.startswith("Logged"):
+        small |= {"min_replay_history": 32, "epsilon_decay_period": 64}
+        values["WrappedLoggedReplayBuffer.batch_size"] = 4
+    if is_atari and agent != "RandomAgent":
+        torso = "NormalizedConvTorso" if agent.startswith("PQN") else "ConvTorso"
+        values |= {f"{torso}.filters": (2, 2, 2), f"{torso}.num_features": 4}
+    values |= {f"{agent}.{key}": value for key, value in (small | own).items()} | (bindings or {})
+    return [f"--base_dir={base_dir}", *(f"--gin_bindings={k}={v!r}" for k, v in values.items())]
+
+
+def manifest_of(folder):
+    return json.loads(Path(folder, "replay_logs/manifest.json").read_text())
 
 
 def job(*files, bindings=(), replay_dir=str(PONG), agent_name=None):
@@ -108,6 +138,8 @@ def rows_of(folder, fraction=None, rule=None, seed=None, **limits):
 
 def dataset_of(rows, gamma=GAMMA):
     parts = supply.with_transitions(rows)
+    if rows.holds_vectors:
+        return ReplayDataset(parts, VectorStore.build(parts), gamma)
     return ReplayDataset(parts, FrameStore.build(parts, lambda *_: None), gamma)
 
 

@@ -26,7 +26,10 @@ def random_episodes(lengths_and_endings, frame_shape=FRAME):
 
 
 def empty_buffer(frame_shape, capacity, horizon):
-    return dopamine.OutOfGraphReplayBuffer(frame_shape, 4, capacity, 1, horizon, GAMMA)
+    stack, dtype = (4, np.uint8) if frame_shape[1:] else (1, np.float32)
+    return dopamine.OutOfGraphReplayBuffer(
+        frame_shape, stack, capacity, 1, horizon, GAMMA, observation_dtype=dtype
+    )
 
 
 def fill(buffer, episodes):
@@ -43,7 +46,9 @@ def loaded(folder, number, frame_shape, horizon=1):
     buffer._replay_capacity = capacity
     buffer.load(str(folder), str(number))
     # The stored range is that of the writer's horizon.
-    buffer.invalid_range = dopamine.invalid_range(buffer.cursor(), capacity, 4, horizon)
+    buffer.invalid_range = dopamine.invalid_range(
+        buffer.cursor(), capacity, buffer._stack_size, horizon
+    )
     return buffer
 
 
@@ -67,8 +72,8 @@ def without_padding(buffer, rows):
 def assert_same_transitions(ours, buffer, rows, horizon):
     theirs = buffer.sample_transition_batch(len(rows), rows)
     state, action, reward, next_state, _, _, terminal, _ = theirs
-    np.testing.assert_array_equal(ours.observation, state)
+    np.testing.assert_array_equal(ours.observation, state.reshape(ours.observation.shape))
     np.testing.assert_array_equal(ours.action, action)
     np.testing.assert_allclose(ours.reward, reward, atol=1e-6)
     np.testing.assert_allclose(ours.discount, GAMMA**horizon * (1 - terminal), rtol=1e-6)
-    np.testing.assert_array_equal(ours.next_observation, next_state)
+    np.testing.assert_array_equal(ours.next_observation, next_state.reshape(ours.observation.shape))

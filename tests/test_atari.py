@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from helpers import RECORDED
 
-from batch_rl.envs import atari, recording, scripted_pong, video
+from batch_rl.envs import atari, players, scripted_pong, video
 from batch_rl.envs.evaluation import Evaluation
 
 FIRE = 1
@@ -22,7 +22,7 @@ def ignore(_count):
 
 def evaluate(game, act, *, steps, cap=27000, emulators=2, epsilon=0.0, seed=0):
     evaluation = Evaluation(game, steps, cap, epsilon, emulators)
-    return evaluation.run(act, np.random.default_rng(seed), ignore)
+    return evaluation.run(players.memoryless(act), np.random.default_rng(seed), ignore)
 
 
 def play_on_the_bare_emulator(rom, action):
@@ -101,38 +101,6 @@ def test_an_evaluation_depends_on_its_generator_alone():
     assert scores(1) == scores(1) != scores(2)
 
 
-def test_epsilon_is_drawn_for_each_emulator():
-    act = atari.epsilon_greedy(always(0), 0.3, 6, np.random.default_rng(0))
-    shares = np.bincount(act(np.zeros(20000))) / 20000
-    assert shares == pytest.approx([0.75] + [0.05] * 5, abs=0.01)
-
-
-def test_a_recording_pairs_each_frame_with_the_action_and_reward_that_followed():
-    with np.load(RECORDED / "frames_2019.npz") as recorded:
-        actions, frames, rewards = (
-            recorded[f"Qbert_{x}"] for x in ("actions", "frames", "rewards")
-        )
-    script = iter(actions)
-    emulators = atari.Emulators(atari.Game("Qbert", sticky_actions=False), np.array([0]), 27000)
-    (episode,) = recording.record(emulators, lambda _: np.array([next(script)]), 300, ignore)
-    np.testing.assert_array_equal(episode.frames, frames[:-1])
-    np.testing.assert_array_equal(episode.actions, actions)
-    np.testing.assert_array_equal(episode.rewards, rewards)
-
-
-def test_a_recording_tells_a_cut_from_a_game_over():
-    _, length = play_on_the_bare_emulator("breakout", FIRE)
-    game = atari.Game("Breakout", sticky_actions=False)
-
-    def endings(cap, steps):
-        emulators = atari.Emulators(game, np.array([0, 1]), cap)
-        episodes = recording.record(emulators, always(FIRE), steps, ignore)
-        return [(len(episode.actions), episode.game_over) for episode in episodes]
-
-    assert endings(27000, 2 * length + 5) == [(length, True)] * 2 + [(3, False), (2, False)]
-    assert endings(10, 20) == [(10, False)] * 2
-
-
 def test_the_scripted_player_beats_the_computer():
     assert np.mean(evaluate(PONG, scripted_pong.act, steps=6, cap=2500, emulators=6).returns) > 0
 
@@ -144,8 +112,10 @@ def test_the_video_shows_the_game_that_the_policy_saw():
         seen.append(observations[0, 15:77, 74, -1] > 120)
         return rng.integers(6, size=1)
 
-    moments = video.play(PONG, act, lambda _: np.zeros((1, 6)), np.array([7]), max_steps=200)
-    screens = list(video.screens(PONG, [moment.action for moment in moments], np.array([7])))
+    moments = video.play(
+        PONG, players.memoryless(act), lambda: np.zeros((1, 6)), np.array([7]), 200
+    )
+    screens = list(PONG.screens([moment.action for moment in moments], np.array([7])))
     assert len(screens) == 200
     for screen, paddle in zip(screens[20:], seen[20:], strict=True):
         is_green = screen[38:192, 141, 1] > 150

@@ -82,7 +82,7 @@ def test_the_discounted_return_is_of_clipped_rewards():
     emulator = atari.Emulators(game, np.array([0]), 300)
     rewards = [emulator.step(fire).reward[0] for _ in range(300)]
     scores = Evaluation(game, 1, 300, 0, 1, gamma=0.99).run(
-        lambda _: fire, np.random.default_rng(0), lambda _: None
+        lambda *_: fire, np.random.default_rng(0), lambda _: None
     )
     assert scores.returns == [sum(rewards)] and max(rewards) == 50
     expected = sum(0.99**t for t, reward in enumerate(rewards) if reward)

@@ -8,7 +8,9 @@ import pytest
 from helpers import ROOT, job
 
 from batch_rl import BatchRLError
-from batch_rl.fixed_replay import _record, agents
+from batch_rl.baselines import agents as online_agents
+from batch_rl.fixed_replay import agents
+from batch_rl.launch import records
 from batch_rl.settings import base
 
 AGENT = "FixedReplayQuantileAgent"
@@ -101,7 +103,7 @@ def test_the_last_spelling_of_the_weight_wins(names):
 def test_the_operative_config_gives_the_same_settings():
     bindings = [f"{AGENT}.replay_suffix = '0'", "ConvTorso.filters = [1, 2, 3]"]
     original = job(CONFIG, "configs/short.gin", bindings=bindings)
-    assert job(written("again.gin", _record.operative_config(original, seed=0))) == original
+    assert job(written("again.gin", records.operative_config(original, seed=0))) == original
 
 
 def test_a_file_saved_on_windows_reads_the_same():
@@ -162,7 +164,9 @@ def test_the_gin_reference_lists_exactly_the_settings():
     for section in (ROOT / "docs/gin.md").read_text().split("\n### ")[1:]:
         heading, _, body = section.partition("\n## ")[0].partition("\n")
         every_agent = [agent._gin_name for agent in agents._BY_NAME.values()]
-        owners = every_agent if heading == "Every agent" else heading.split(", ")
+        every_online_agent = [agent._gin_name for agent in online_agents._BY_NAME.values()]
+        groups = {"Every offline agent": every_agent, "Online agents": every_online_agent}
+        owners = groups.get(heading) or heading.split(", ")
         names = re.findall(r"^\| `(\w+)`", body, re.MULTILINE)
         documented |= {f"{owner}.{name}" for owner in owners for name in names}
     assert documented == {

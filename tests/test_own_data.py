@@ -93,10 +93,10 @@ def test_an_array_that_is_not_used_is_named(command):
 def test_ctrl_c_within_a_write_loses_no_episode(monkeypatch):
     add_rows = ShardWriter.add_rows
 
-    def interrupted(writer, frames, columns):
+    def interrupted(writer, frames, columns, *rest):
         if len(columns) == 3 + 9:
             os.kill(os.getpid(), signal.SIGINT)
-        add_rows(writer, frames, columns)
+        add_rows(writer, frames, columns, *rest)
 
     monkeypatch.setattr(ShardWriter, "add_rows", interrupted)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -68,7 +68,7 @@ def test_the_shipped_config_updates_as_the_original_did(device, file, frames_on_
         batch = recording.dataset.sample(32, 0, number)
         policy = GreedyPolicy(recording.learner.network, trainer.snapshot(0))
         q_values = policy.q_values(batch.observation)
-        [[[(_, metrics)]]] = trainer.advance([0], number, number + 1)
+        [[[(_, metrics, _)]]] = trainer.advance([0], number, number + 1)
 
         assert metrics["td_loss"] == pytest.approx(expected["td_loss"], rel=TOLERANCE)
         assert metrics["minq_loss"] == pytest.approx(expected["minq_loss"], rel=TOLERANCE)

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from batch_rl import _files
+from batch_rl._errors import BatchRLError
 from batch_rl.data import supply
 from batch_rl.data.selection import Selection
 
@@ -18,6 +19,8 @@ _FIRST_ROWS = 4000  # Of a shard: reaching its end would unpack 7 GB.
 
 
 def draw_contact_sheet(path: Path, rows: Selection) -> None:
+    if rows.holds_vectors:
+        raise BatchRLError(f"{rows.replay.folder} holds vectors, so it has no frames to draw.")
     pictures = list(_spread_frames(rows))
     num_rows = math.ceil(len(pictures) / _COLUMNS)
     figure = Figure(figsize=(1.25 * _COLUMNS, 1.42 * num_rows), dpi=150, layout="constrained")

@@ -57,6 +57,7 @@ def export(
         "game": run.record.get("game"),
         "observation_shape": network.observation_shape,
         "num_actions": network.num_actions,
+        "memory_size": network.memory_size,
     }
 
     output.mkdir(parents=True, exist_ok=True)
@@ -93,12 +94,21 @@ def _function(stored: Stored, hold: Callable[[np.ndarray], Any]) -> tuple[Any, A
 
     held = {name: hold(weight) for name, weight in select("online", stored.state).items()}
 
-    def policy(states: Any) -> Arrays:
-        weights = {name: tf.convert_to_tensor(weight) for name, weight in held.items()}
-        return policies.answers(stored.network, weights, stored.state["background"], states)
+    network = stored.network
 
-    states = tf.TensorSpec((None, *stored.network.observation_shape), tf.uint8, "states")
-    return tf.function(policy, input_signature=[states], autograph=False), held
+    def policy(*inputs: Any) -> Arrays:
+        weights = {name: tf.convert_to_tensor(weight) for name, weight in held.items()}
+        found = policies.answers(network, weights, stored.state["background"], *inputs)
+        # ONNX wants inputs and outputs of different names.
+        return {name.replace("memory", "next_memory"): value for name, value in found.items()}
+
+    inputs = [
+        tf.TensorSpec((None, *network.observation_shape), network.observation_dtype, "states")
+    ]
+    inputs += [tf.TensorSpec((None, network.memory_size), name="memory")] * bool(
+        network.memory_size
+    )
+    return tf.function(policy, input_signature=inputs, autograph=False), held
 
 
 def _write_saved_model(stored: Stored, path: Path) -> None:

@@ -7,14 +7,14 @@ from typing import Any
 from scipy import stats
 
 from batch_rl import _console, _seeding, backend
-from batch_rl._errors import BatchRLError
 from batch_rl._stored_networks import Choice
 from batch_rl.analysis import reference_scores, trained
 from batch_rl.data import folders
-from batch_rl.envs import atari
+from batch_rl.envs import players
 from batch_rl.envs import video as videos
 from batch_rl.envs.evaluation import Evaluation
-from batch_rl.fixed_replay import AtariEnvironment, FixedReplayRunner
+from batch_rl.envs.games import Game
+from batch_rl.fixed_replay import FixedReplayRunner
 from batch_rl.settings import kinds
 
 
@@ -35,7 +35,7 @@ def evaluate(
         checkpoint: as for `batch_rl.load_policy`.
         episodes: exactly so many, in place of the run's `evaluation_steps`.
         video: an .mp4 file, for one more episode.
-        game: for a run that did not record one.
+        game: for a run that did not record one, or 'module:ID' for an environment of your own.
         seed: decides the games. By default, they are those of the run's own evaluation.
         description: `load_policy`'s keywords for the original's checkpoints.
     """
@@ -43,18 +43,17 @@ def evaluate(
     seed = kinds.optional(kinds.COUNT).check("--seed", seed)
     video_path = None if video is None else folders.file_to_write(video, "--video", [".mp4"])
     run = trained.open_run(base_dir, checkpoint, description)
-    evaluation = _protocol(run, _game(run, game), episodes)
+    evaluation = _protocol(run, run.game(game), episodes)
     seed = run.record.get("seed", 0) if seed is None else seed
     iteration = run.stored.position.iteration if run.stored.position else 0
 
     with backend.select_device(0).as_default():
-        policy = run.stored.policy()
         rng = _seeding.generator(seed, _seeding.Purpose.EVALUATION, iteration)
         total, unit = (episodes, "episodes") if episodes else (evaluation.min_steps, "steps")
         with _console.progress("Evaluating", total, unit) as advance:
-            scores = evaluation.run(policy.act, rng, advance)
+            scores = evaluation.run(run.stored.policy()._player(), rng, advance)
         if video_path:
-            _film(video_path, run, evaluation, policy, seed)
+            _film(video_path, run, evaluation, seed)
 
     mean = statistics.fmean(scores.returns)
     return run.facts | {
@@ -64,55 +63,32 @@ def evaluate(
         "confidence_interval": _interval(scores.returns),
         "human_normalized_score": reference_scores.human_normalized(evaluation.game.name, mean),
         "mean_discounted_return": statistics.fmean(scores.discounted_returns),
+        "rewards_are_clipped": evaluation.game.clips_rewards,
         "episode_returns": scores.returns,
         "episode_lengths": scores.lengths,
         "video": video_path and str(video_path),
     }
 
 
-def _game(run: trained.Trained, name: str | None) -> atari.Game:
-    own, network = run.record.get("game"), run.stored.network
-    if not (chosen := name or own):
-        raise BatchRLError(f"{run.folder.path} does not say which game it is for. Pass --game.")
-    game = atari.Game.named(chosen, run.setting(AtariEnvironment, "sticky_actions"))
-    if own and game.name != own:
-        raise BatchRLError(f"{run.folder.path} was trained on {own}, not {game.name}.")
-    if (network.observation_shape, network.num_actions) != (
-        atari.OBSERVATION_SHAPE,
-        game.num_actions,
-    ):
-        raise BatchRLError(
-            f"{run.stored.path} has {network.num_actions} actions and takes states of shape "
-            f"{network.observation_shape}, but {game.name} has {game.num_actions} and "
-            f"{atari.OBSERVATION_SHAPE}."
-            + " Check --game, --num_atoms and --num_heads."
-            * (not own)
-        )
-    if not run.stored.position and game.name in atari.RECORDED_WITH_ANOTHER_ROM:
-        _console.warn(atari.another_rom_warning(game.name))
-    return game
-
-
-def _protocol(run: trained.Trained, game: atari.Game, episodes: int | None) -> Evaluation:
-    steps = run.setting(FixedReplayRunner, "evaluation_steps")
+def _protocol(run: trained.Trained, game: Game, episodes: int | None) -> Evaluation:
+    steps = run.runner_setting("evaluation_steps")
     return Evaluation(
         game=game,
         min_steps=steps or FixedReplayRunner.evaluation_steps,  # 0 turned it off in training.
-        max_episode_steps=run.setting(FixedReplayRunner, "max_steps_per_episode"),
+        max_episode_steps=run.runner_setting("max_steps_per_episode"),
         epsilon=run.agent_setting("epsilon_eval"),
-        num_emulators=run.setting(FixedReplayRunner, "num_emulators"),
+        num_emulators=run.runner_setting("num_emulators"),
         num_episodes=episodes,
         gamma=run.agent_setting("gamma"),
     )
 
 
-def _film(path: Path, run: trained.Trained, evaluation: Evaluation, policy: Any, seed: int) -> None:
+def _film(path: Path, run: trained.Trained, evaluation: Evaluation, seed: int) -> None:
     game, rng = evaluation.game, _seeding.generator(seed, _seeding.Purpose.VIDEO)
-    act = atari.epsilon_greedy(policy.act, evaluation.epsilon, game.num_actions, rng)
-    caption = "DEMO: " * run.facts["demo"] + game.name
-    if run.stored.position:
-        caption += f", after {run.stored.position.updates:,} updates"
-    videos.film(path, game, act, policy.q_values, rng, evaluation.max_episode_steps, caption)
+    player = run.stored.policy()._player()
+    act = players.epsilon_greedy(player, evaluation.epsilon or 0, game.num_actions, rng)
+    caption = "DEMO: " * run.facts["demo"] + ", after ".join(filter(None, [game.name, run.age]))
+    videos.film(path, game, act, player.q_values, rng, evaluation.max_episode_steps, caption)
 
 
 def _interval(returns: list[float]) -> list[float] | None:

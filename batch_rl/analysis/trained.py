@@ -3,12 +3,16 @@
 import dataclasses
 from typing import Any
 
-from batch_rl import _stored_networks
+from batch_rl import _console, _stored_networks
+from batch_rl._errors import BatchRLError
 from batch_rl._stored_networks import Choice, Stored
 from batch_rl.compat.tf1_checkpoints import Description
 from batch_rl.data import folders
+from batch_rl.envs import atari, catalog
+from batch_rl.envs.games import Game
 from batch_rl.experiment.run_folder import RunFolder
-from batch_rl.fixed_replay import FixedReplayQuantileAgent
+from batch_rl.fixed_replay import AtariEnvironment, FixedReplayQuantileAgent, FixedReplayRunner
+from batch_rl.settings import user_code
 from batch_rl.settings.base import Settings
 
 
@@ -27,14 +31,50 @@ class Trained:
         bindings, default = self.record.get("bindings", {}), getattr(FixedReplayQuantileAgent, name)
         return bindings.get(f"{self.record.get('agent')}.{name}", default)
 
+    def runner_setting(self, name: str) -> Any:
+        bindings = self.record.get("bindings", {})
+        own = (value for key, value in bindings.items() if key.endswith(f"Runner.{name}"))
+        return next(own, getattr(FixedReplayRunner, name))
+
     @property
     def facts(self) -> dict[str, Any]:
-        position = self.stored.position
+        position, is_online = self.stored.position, self.record and not self.record["data"]
         return {
             "checkpoint": str(self.stored.path),
-            "updates": position.updates if position else None,
+            "updates": int(self.stored.state["step"]) if position else None,
+            **({"steps": position.updates} if position and is_online else {}),
             "demo": self.record.get("demo", False),
         }
+
+    @property
+    def age(self) -> str:
+        unit = "steps" if "steps" in self.facts else "updates"
+        return f"{self.facts[unit]:,} {unit}" if self.stored.position else ""
+
+    def game(self, name: str | None) -> Game:
+        """The run's own, or the one named if the network fits it."""
+        own, network = self.record.get("game"), self.stored.network
+        if not (chosen := user_code.register_environment(name) if name else own):
+            raise BatchRLError(
+                f"{self.folder.path} does not say which game it is for. Pass --game."
+            )
+        game = catalog.find(chosen, self.setting(AtariEnvironment, "sticky_actions"))
+        if own and game.name != own:
+            raise BatchRLError(f"{self.folder.path} was trained on {own}, not {game.name}.")
+        if (network.observation_shape, network.num_actions) != (
+            game.observation_shape,
+            game.num_actions,
+        ):
+            raise BatchRLError(
+                f"{self.stored.path} has {network.num_actions} actions and takes states of shape "
+                f"{network.observation_shape}, but {game.name} has {game.num_actions} and "
+                f"{game.observation_shape}."
+                + " Check --game, --num_atoms and --num_heads."
+                * (not own)
+            )
+        if not self.stored.position and game.name in atari.RECORDED_WITH_ANOTHER_ROM:
+            _console.warn(atari.another_rom_warning(game.name))
+        return game
 
 
 def open_run(

@@ -69,10 +69,10 @@ def select_device(gpu_index: int | None) -> Device:
     )
 
 
-def conv(inputs: Tensor, kernel: Tensor, stride: int) -> Tensor:
+def conv(inputs: Tensor, kernel: Tensor, stride: int, padding: str = "same") -> Tensor:
     if (jax.config.jax_default_device or jax.devices()[0]).platform == "cpu":
-        return _jax_cpu.conv(inputs, kernel, stride)
-    return ops.conv(inputs, kernel, stride, padding="same", data_format="channels_last")
+        return _jax_cpu.conv(inputs, kernel, stride, padding.upper())
+    return ops.conv(inputs, kernel, stride, padding=padding, data_format="channels_last")
 
 
 def value_and_grad(function: Callable[[Any], Any], parameters: Any) -> tuple[Any, Any]:

@@ -14,19 +14,19 @@ from batch_rl.backend._devices import Tensor
 _conv = functools.partial(jax.lax.conv_general_dilated, dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def conv(inputs: Tensor, kernel: Tensor, stride: int) -> Tensor:
-    return _conv(inputs, kernel, (stride, stride), "SAME")
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def conv(inputs: Tensor, kernel: Tensor, stride: int, kind: str) -> Tensor:
+    return _conv(inputs, kernel, (stride, stride), kind)
 
 
-def _forward(inputs: Tensor, kernel: Tensor, stride: int) -> tuple[Tensor, Any]:
-    return conv(inputs, kernel, stride), (inputs, kernel)
+def _forward(inputs: Tensor, kernel: Tensor, stride: int, kind: str) -> tuple[Tensor, Any]:
+    return conv(inputs, kernel, stride, kind), (inputs, kernel)
 
 
-def _backward(stride: int, saved: Any, upstream: Tensor) -> tuple[Tensor, Tensor]:
+def _backward(stride: int, kind: str, saved: Any, upstream: Tensor) -> tuple[Tensor, Tensor]:
     (inputs, kernel), strides = saved, (stride, stride)
     sizes, windows = inputs.shape[1:3], kernel.shape[:2]
-    padding = jax.lax.padtype_to_pads(sizes, windows, strides, "SAME")
+    padding = jax.lax.padtype_to_pads(sizes, windows, strides, kind)
     to_input_size = [
         (window - 1 - before, size + before - 1 - (outputs - 1) * stride)
         for size, window, outputs, (before, _) in zip(

@@ -90,10 +90,10 @@ def argmax(values: Tensor, axis: int) -> Tensor:
     return tf.argmax(values, axis, output_type=tf.int32)
 
 
-def conv(inputs: Tensor, kernel: Tensor, stride: int) -> Tensor:
-    """In two dimensions, with channels last and SAME padding."""
-    same = functools.partial(ops.conv, strides=stride, padding="same", data_format="channels_last")
-    return _product(same, inputs, kernel)
+def conv(inputs: Tensor, kernel: Tensor, stride: int, padding: str = "same") -> Tensor:
+    """In two dimensions, with channels last. `padding` may also be 'valid'."""
+    how = functools.partial(ops.conv, strides=stride, padding=padding, data_format="channels_last")
+    return _product(how, inputs, kernel)
 
 
 def matmul(inputs: Tensor, kernel: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ from batch_rl import _console
 from batch_rl._errors import BatchRLError, did_you_mean
 
 _SUBCOMMANDS = (
-    *("train", "download", "subset", "describe", "import"),
+    *("train", "record", "collect", "download", "subset", "describe", "import"),
     *("evaluate", "diagnose", "report", "sweep", "export"),
 )
 _HELP_FLAGS = {"-h", "-help", "--help", "--helpfull", "--helpshort"}

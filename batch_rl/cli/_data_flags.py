@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import statistics
 from typing import TYPE_CHECKING
 
 from absl import flags
@@ -41,9 +42,18 @@ def define_json(values: flags.FlagValues) -> None:
     flags.DEFINE_boolean("json", False, "Print the result as one JSON object.", values)
 
 
+def returns_in_words(returns: list[float]) -> str:
+    return (
+        f"{statistics.fmean(returns):,.1f} ({min(returns):g} to {max(returns):g}) in the "
+        f"{len(returns):,} episode(s) that were played out"
+    )
+
+
 def report_written(target: "Output", as_json: bool) -> None:
     manifest, folder = target.manifest, str(target.folder.parent)
     summary = {"output_dir": folder, "shards": len(manifest.shards), **manifest.summary()}
+    if manifest.recording:
+        summary["raw_returns"] = manifest.returns_of_whole_episodes()
     if as_json:
         _console.report(json.dumps(summary))
         return
@@ -51,6 +61,8 @@ def report_written(target: "Output", as_json: bool) -> None:
     facts = {
         "Data": f"{counts}: {manifest.share}",
         "From": manifest.source,
-        "Use": f"--replay_dir={shlex.quote(folder)}",
     }
+    if summary.get("raw_returns"):
+        facts["Return"] = returns_in_words(manifest.returns_of_whole_episodes())
+    facts["Use"] = f"--replay_dir={shlex.quote(folder)}"
     _console.report(_console.aligned(facts))

@@ -12,6 +12,10 @@ _OF_THE_ORIGINAL = "For the original's checkpoints, which do not say: "
 
 def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string("base_dir", None, "The run folder, ours or the original's.", values)
+    define_checkpoint(values)
+
+
+def define_checkpoint(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "checkpoint",
         None,
@@ -21,8 +25,12 @@ def define(values: flags.FlagValues) -> None:
     )
 
 
-def define_network(values: flags.FlagValues) -> None:
+def define_head_file(values: flags.FlagValues) -> None:
     flags.DEFINE_string("head_file", None, "The Python file of a head of your own.", values)
+
+
+def define_network(values: flags.FlagValues) -> None:
+    define_head_file(values)
     for define_flag, name, meaning in (
         (flags.DEFINE_string, "agent_name", "dqn, c51, multi_head_dqn or quantile."),
         (flags.DEFINE_integer, "num_atoms", "if not 200, or C51's 51."),
@@ -38,17 +46,18 @@ def arguments(values: flags.FlagValues) -> dict[str, Any]:
     keywords = {name: v for name, v in values.flag_values_dict().items() if v is not None}
     keywords.pop("json", None)
     if "head_file" in keywords:
-        _import(keywords.pop("head_file"))
+        import_head(keywords.pop("head_file"))
     keywords["agent"] = keywords.pop("agent_name", None)
     return keywords
 
 
 def checkpoint_line(facts: dict[str, Any]) -> str:
     updates = f", after {facts['updates']:,} updates" if facts["updates"] else ""
+    updates = f", after {facts['steps']:,} steps" if "steps" in facts else updates
     return f"{facts['checkpoint']}{updates}" + " (DEMO: not the paper's)" * bool(facts["demo"])
 
 
-def _import(file: str) -> None:
+def import_head(file: str) -> None:
     from batch_rl.data import folders
     from batch_rl.settings import user_code
 

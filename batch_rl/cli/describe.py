@@ -63,6 +63,8 @@ def _picture_path(values: flags.FlagValues, flag: str) -> Path | None:
 
 
 def _overview(facts: dict[str, Any], share: object) -> str:
+    from batch_rl.data import columns
+
     ignored = facts["ignored_files"]
     lines = {
         "Folder": facts["folder"],
@@ -71,9 +73,9 @@ def _overview(facts: dict[str, Any], share: object) -> str:
         "Rows": f"{facts['rows']:,}: {share}",
         "Transitions": f"{facts['transitions']:,} (the rows that may be sampled)",
         "Episodes": f"{facts['episodes']:,}, of which {facts['whole_episodes']:,} are whole",
-        "Frames": "{}x{}, {:,.2f} GB raw".format(
-            *facts["frame_shape"], facts["raw_frame_bytes"] / 1e9
-        ),
+        "Raw return": facts["raw_returns"] and _data_flags.returns_in_words(facts["raw_returns"]),
+        "Frames": f"{columns.in_words(facts['frame_shape'])}, "
+        f"{facts['raw_frame_bytes'] / 1e9:,.2f} GB raw",
         "Memory": f"about {facts['training_memory_bytes'] / 1e9:,.1f} GB to train on all of it",
         "Ignored": ignored and f"{len(ignored)} other file(s), such as {ignored[0]!r}",
         "Verified": "every byte" if facts["verified"] else "no (--verify reads every byte)",

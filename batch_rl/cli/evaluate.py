@@ -31,7 +31,13 @@ def define_flags(values: flags.FlagValues) -> None:
         "Decides the games. Default: the run's, which repeats the games of its own evaluation.",
         flag_values=values,
     )
-    flags.DEFINE_string("game", None, "For a run that did not record its game.", values)
+    flags.DEFINE_string(
+        "game",
+        None,
+        "For a run that did not record its game, or my_module:MyTask-v0 for an environment of "
+        "your own.",
+        values,
+    )
     _data_flags.define_json(values)
     _run_flags.define_network(values)
 
@@ -53,7 +59,8 @@ def _as_text(facts: dict[str, Any]) -> str:
         "mean_return": f"{facts['mean_return']:.2f}",
         "95% interval": "{:.2f} to {:.2f}".format(*interval) if interval else "needs two episodes",
         "Human-normalised": "no human score" if normalized is None else f"{normalized:.3f}",
-        "Discounted": f"{facts['mean_discounted_return']:.3f}, of clipped rewards",
+        "Discounted": f"{facts['mean_discounted_return']:.3f}"
+        + ", of clipped rewards" * facts["rewards_are_clipped"],
     }
     if facts["video"]:
         summary["Video"] = facts["video"]

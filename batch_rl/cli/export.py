@@ -2,7 +2,8 @@
 
   batch-rl export --base_dir=runs/pong --output_dir=pong_policy
 
-Both take `states`, uint8 (n, 84, 84, 4), and give `q_values` and `actions`.
+Both take `states`, uint8 (n, 84, 84, 4) in Atari, and give `q_values` and
+`actions`.
 """
 
 import os

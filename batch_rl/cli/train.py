@@ -10,6 +10,8 @@ the same flags.
 
 from absl import flags
 
+from batch_rl.cli import _training_flags
+
 REQUIRED = ()
 
 
@@ -21,18 +23,7 @@ def define_flags(values: flags.FlagValues) -> None:
         "fsspec URL. Without it, Pong runs a demo on data that it records.",
         values,
     )
-    flags.DEFINE_string(
-        "base_dir",
-        None,
-        "Where the run keeps its checkpoints and metrics. Default: a new folder under runs/.",
-        values,
-    )
-    flags.DEFINE_multi_string(
-        "gin_files", [], "A gin file. Paths under configs/ work from any folder", values
-    )
-    flags.DEFINE_multi_string(
-        "gin_bindings", [], "Name.setting=value, applied after the gin files", values
-    )
+    _training_flags.define(values)
     flags.DEFINE_string(
         "agent_name",
         None,
@@ -60,7 +51,6 @@ def define_flags(values: flags.FlagValues) -> None:
         "in <base_dir>/seed_<n>.",
         values,
     )
-    flags.DEFINE_boolean("require_gpu", False, "Stop if there is no GPU to train on.", values)
     flags.DEFINE_string(
         "cache_dir",
         None,

@@ -35,6 +35,8 @@ class DopamineLogs:
         statistics = IterationStatistics()
         # Dopamine's tools expect these keys in every iteration, evaluated or not.
         statistics.data_lists = {key: [] for key in _EVALUATION_KEYS}
+        if "steps" in line:
+            statistics.data_lists |= {key.replace("eval", "train"): [] for key in _EVALUATION_KEYS}
         for key, values in line.items():
             for value in values if isinstance(values, list) else [values]:
                 statistics.append({key: value})

@@ -22,6 +22,7 @@ class TensorBoardLogs:
             "td_loss": f"Losses/{td_loss_name}",
             "minq_loss": "Losses/minQLoss",
             "dataset_q": "Losses/Q_predictions",
+            "mean_q": "Losses/Q_predictions",
         }
 
     def rewrite(self, lines: Sequence[Line]) -> None:
@@ -32,12 +33,17 @@ class TensorBoardLogs:
             self.append(line)
 
     def append(self, line: Line) -> None:
-        losses = {tag: line[key] for key, tag in self._loss_tags.items()}
+        losses = {tag: line[key] for key, tag in self._loss_tags.items() if key in line}
         others = [key for key in line if key.endswith("_loss") or key.startswith("penalty/")]
         losses |= {f"Losses/{key}": line[key] for key in others if key not in self._loss_tags}
-        self._write_scalars(line["updates"] * self._update_period, losses)
+        self._write_scalars(line.get("steps", line["updates"] * self._update_period), losses)
 
         by_iteration = {"Train/UpdatesPerSecond": line["updates_per_second"]}
+        if "steps" in line:
+            by_iteration["Train/AverageStepsPerSecond"] = line["steps_per_second"]
+            by_iteration["Train/NumEpisodes"] = len(line["train_episode_returns"])
+        if "train_average_return" in line:
+            by_iteration["Train/AverageReturns"] = line["train_average_return"]
         if "eval_average_return" in line:
             by_iteration["Eval/AverageReturns"] = line["eval_average_return"]
             by_iteration["Eval/NumEpisodes"] = len(line["eval_episode_returns"])

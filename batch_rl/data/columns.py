@@ -10,6 +10,15 @@ STACK_SIZE = 4
 PADDING = STACK_SIZE - 1  # The zero rows before each episode.
 
 
+def padding_for(frame_shape: tuple[int, ...]) -> int:
+    """A "frame" with one axis is a vector. As in Dopamine, those are not stacked."""
+    return PADDING if len(frame_shape) > 1 else 0
+
+
+def in_words(frame_shape: Sequence[int]) -> str:
+    return "x".join(map(str, frame_shape)) if frame_shape[1:] else f"vectors of {frame_shape[0]}"
+
+
 @dataclasses.dataclass(frozen=True)
 class Columns:
     action: np.ndarray  # int32
@@ -35,12 +44,12 @@ class Columns:
         """Terminals and cuts."""
         return np.flatnonzero(self.terminal | self.marked_end)
 
-    def transition_starts(self, horizon: int) -> np.ndarray:
+    def transition_starts(self, horizon: int, padding: int) -> np.ndarray:
         """Dopamine's `is_valid_transition` for every row, except that padding never passes."""
         can_start = np.zeros(len(self), bool)
-        can_start[PADDING : max(0, len(self) - horizon)] = True
+        can_start[padding : max(0, len(self) - horizon)] = True
         for end in self.last_rows_of_episodes().tolist():
             # After a cut, what followed the last steps is unknown.
             first = end + 1 if self.terminal[end] else max(0, end - horizon + 1)
-            can_start[first : end + 1 + PADDING] = False
+            can_start[first : end + 1 + padding] = False
         return can_start

@@ -8,6 +8,7 @@ from batch_rl import _seeding
 from batch_rl.data.batch import Batch
 from batch_rl.data.frames import FrameStore
 from batch_rl.data.parts import Part
+from batch_rl.data.vectors import VectorStore
 
 _FRAMES_FOR_MEDIAN = 1000
 
@@ -15,7 +16,9 @@ _FRAMES_FOR_MEDIAN = 1000
 class ReplayDataset:
     """Numbers the transitions of all parts from 0 to `len(dataset) - 1`."""
 
-    def __init__(self, parts: Sequence[Part], store: FrameStore, gamma: float) -> None:
+    def __init__(
+        self, parts: Sequence[Part], store: FrameStore | VectorStore, gamma: float
+    ) -> None:
         self.store, self._horizon = store, parts[0].horizon
         self._action = np.concatenate([part.columns.action for part in parts])
         self._reward = np.concatenate([part.columns.reward for part in parts])

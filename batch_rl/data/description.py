@@ -23,10 +23,12 @@ def describe(rows: Selection) -> dict[str, Any]:
         if stretch.is_whole:
             returns[number].append(float(stretch.steps().reward.sum(dtype=np.float64)))
 
-    forecast = memory.Forecast(supply.with_transitions(rows))
+    frame_bytes = int(np.prod(rows.frame_shape)) * (4 if rows.holds_vectors else 1)
     return {
         "folder": replay.folder.address,
         "source": replay.manifest and replay.manifest.source,
+        "recording": replay.manifest and replay.manifest.recording,
+        "raw_returns": replay.manifest and replay.manifest.returns_of_whole_episodes(),
         **dataclasses.asdict(rows.share),
         "shards": len(rows.parts),
         "rows": rows.num_rows,
@@ -37,8 +39,8 @@ def describe(rows: Selection) -> dict[str, Any]:
         "action_histogram": _action_histogram(rows),
         "returns_are_clipped": not replay.manifest or replay.manifest.rewards_are_clipped,
         "by_shard": [_of_shard(part, counts, returns) for part in rows.parts],
-        "raw_frame_bytes": rows.num_rows * int(np.prod(rows.frame_shape)),
-        "training_memory_bytes": forecast.total_bytes(forecast.estimate_tile_bytes()),
+        "raw_frame_bytes": rows.num_rows * frame_bytes,
+        "training_memory_bytes": memory.for_training(supply.with_transitions(rows)),
         "ignored_files": replay.ignored_names(),
     }
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from batch_rl._errors import BatchRLError
 from batch_rl.data import shards
-from batch_rl.data.columns import PADDING, Columns
+from batch_rl.data.columns import Columns
+from batch_rl.data.npy_stream import RowQueue
 from batch_rl.data.parts import Part
 
 
@@ -18,10 +19,11 @@ from batch_rl.data.parts import Part
 class Episode:
     """Step t holds a frame, the action taken there and the reward that followed."""
 
-    frames: np.ndarray  # uint8 [steps, height, width]
+    frames: np.ndarray  # uint8 [steps, height, width], or float32 vectors [steps, size]
     actions: np.ndarray
     rewards: np.ndarray
     game_over: bool  # False if the episode was cut short.
+    probabilities: np.ndarray | None = None  # That each action had, under the policy that played.
 
 
 class Piece(NamedTuple):
@@ -50,12 +52,33 @@ class Stretch:
 
     @property
     def num_steps(self) -> int:
-        return max(0, self.num_rows - PADDING * self.has_start)
+        return max(0, self.num_rows - self.pieces[0].part.shard.padding * self.has_start)
 
     def steps(self) -> Columns:
         """Without the padding."""
         pieces = [part.columns.rows(start, stop) for part, start, stop in self.pieces]
         return Columns.concatenate(pieces).rows(self.num_rows - self.num_steps, self.num_rows)
+
+    def probabilities(self) -> np.ndarray | None:
+        """Of the steps' actions, if all were recorded."""
+        pieces = []
+        for part, start, stop in self.pieces:
+            if part.probabilities is None:
+                return None
+            pieces.append(part.probabilities[start:stop])
+        return np.concatenate(pieces)[self.num_rows - self.num_steps :]
+
+
+def read(parts: Sequence[Part], *, fragments: bool) -> Iterator[Episode]:
+    parts = with_seams(parts)
+    frames = RowQueue(itertools.chain.from_iterable(part.frames() for part in parts))
+    for stretch in stretches(parts):
+        chunks = list(frames.take(stretch.num_rows))
+        if stretch.num_steps and (fragments or stretch.is_whole):
+            steps, pictures = stretch.steps(), np.concatenate(chunks)[-stretch.num_steps :]
+            game_over = bool(steps.terminal[-1])
+            yield Episode(pictures, steps.action, steps.reward, game_over, stretch.probabilities())
+    frames.finish()
 
 
 def with_seams(parts: Sequence[Part]) -> list[Part]:
@@ -83,7 +106,7 @@ def stretches(parts: Sequence[Part]) -> Iterator[Stretch]:
         if shards.SEAM not in (part.spans, before and before.spans):
             if current.pieces:
                 yield current
-            current = Stretch([], part.spans[0][0] > 0 or part.shard.starts_with_padding())
+            current = Stretch([], part.spans[0][0] > 0 or part.shard.starts_an_episode())
         start = 0
         for end in part.columns.last_rows_of_episodes().tolist():
             yield Stretch([*current.pieces, Piece(part, start, end + 1)], current.has_start, True)

@@ -22,6 +22,7 @@ from batch_rl.data import folders, memory, shards
 from batch_rl.data.frames import FrameStore
 from batch_rl.data.parts import Part
 from batch_rl.data.tiles import Grid
+from batch_rl.data.vectors import VectorStore
 
 FORMAT_VERSION = 1
 _ALIGNMENT = 4096
@@ -34,8 +35,10 @@ def folder(chosen: folders.Location | None, what: str) -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "batch_rl"
 
 
-def load(parts: Sequence[Part], cache_dir: Path) -> FrameStore:
+def load(parts: Sequence[Part], cache_dir: Path) -> FrameStore | VectorStore:
     """From the cache if it can; otherwise from the shards, filling the cache."""
+    if parts[0].shard.holds_vectors:  # They load at once.
+        return VectorStore.build(parts)
     rows = [(part.shard.folder.address, part.shard.number, part.spans) for part in parts]
     path = (
         cache_dir / "frames" / f"{hashlib.sha256(json.dumps(rows).encode()).hexdigest()[:32]}.tiles"

@@ -49,6 +49,11 @@ class FrameStore:
     def num_bytes(self) -> int:
         return self.tiles.nbytes + self.indices.nbytes
 
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        """For a device to hold. TensorFlow would keep int32 on the host."""
+        return [self.tiles, self.indices.view(np.uint32)]
+
     def frames(self, rows: np.ndarray) -> np.ndarray:
         return self.grid.assemble(self._tiles_of(rows))
 

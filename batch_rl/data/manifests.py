@@ -11,7 +11,7 @@ from batch_rl.data.folders import Folder
 from batch_rl.data.rules import RULES, Share
 
 FORMAT = "batch_rl.replay"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 had neither recordings nor vectors.
 FILE_NAME = "manifest.json"
 
 
@@ -25,6 +25,10 @@ class Entry:
     # Under the `episodes` rule, the rows and the rank of each episode, in their order here.
     episodes: list[list[int]] = dataclasses.field(default_factory=list)
     continues: bool = False  # The shard before, by way of the row under its cursor.
+    # In a recording: who played, each episode's raw return, and the episodes that its end cut.
+    policy: str | None = None
+    returns: list[float] = dataclasses.field(default_factory=list)
+    unfinished: list[int] = dataclasses.field(default_factory=list)
 
 
 @dataclasses.dataclass
@@ -37,6 +41,16 @@ class Manifest:
     num_actions: int | None = None  # If it was stated.
     rewards_are_clipped: bool = True
     complete: bool = True
+    recording: dict[str, Any] | None = None  # The game, the policy and the seed, if we played.
+
+    def returns_of_whole_episodes(self) -> list[float]:
+        """Raw. Only a recording has them."""
+        return [
+            float(score)
+            for _, entry in sorted(self.shards.items())
+            for i, score in enumerate(entry.returns)
+            if i not in entry.unfinished
+        ]
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -82,7 +96,9 @@ def _from_record(record: dict[str, Any]) -> Manifest:
         num_actions=record["num_actions"] and int(record["num_actions"]),
         rewards_are_clipped=bool(record["rewards_are_clipped"]),
         complete=bool(record["complete"]),
+        recording=record.get("recording") and dict(record["recording"]),
     )
+    manifest.returns_of_whole_episodes()  # Raises if they are not numbers.
     if unknown := manifest.shards.keys() - manifest.original_rows.keys():
         raise ValueError(f"original_rows lacks shard {min(unknown)}")
     return manifest

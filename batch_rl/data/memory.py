@@ -16,6 +16,19 @@ _SAMPLED_PARTS = 4
 _HASH_TABLE_BYTES = 1 << 28  # At most, while loading.
 
 
+def for_vectors(parts: Sequence[Part]) -> int:
+    """They are held twice: by the host, and by the device that gathers the batches."""
+    per_row = 2 * 4 * parts[0].shard.frame_shape[0] + _COLUMN_BYTES + _SAMPLER_BYTES
+    return BYTES_BESIDES_DATA + per_row * sum(part.num_rows for part in parts)
+
+
+def for_training(parts: Sequence[Part]) -> int:
+    if parts[0].shard.holds_vectors:
+        return for_vectors(parts)
+    forecast = Forecast(parts)
+    return forecast.total_bytes(forecast.estimate_tile_bytes())
+
+
 class Forecast:
     """For training on `parts`: all at once, or `num_buffers` at a time while as many more load."""
 

@@ -91,6 +91,12 @@ def _earlier_try(folder: Path, plan: Manifest, may_match: bool) -> Manifest:
             f"{folder} already holds {earlier.share} from {earlier.source}. Choose another output "
             "folder, or remove it."
         )
+    before, now = earlier.recording or {}, plan.recording or {}
+    if changed := [key for key in before | now if before.get(key) != now.get(key)]:
+        raise BatchRLError(
+            f"{folder} was recorded with {changed[0]} {before.get(changed[0])}, not "
+            f"{now.get(changed[0])}. Choose another output folder, or remove it."
+        )
     if plan.original_rows and plan.original_rows != earlier.original_rows:
         raise BatchRLError(
             f"The shards of {plan.source} have changed since {folder} was begun. Choose another "

@@ -26,7 +26,7 @@ class Part:
     @functools.cached_property
     def can_start(self) -> np.ndarray:
         """For each row, whether a transition may start there."""
-        return self.columns.transition_starts(self.horizon)
+        return self.columns.transition_starts(self.horizon, self.shard.padding)
 
     @functools.cached_property
     def num_rows(self) -> int:
@@ -38,6 +38,11 @@ class Part:
 
     def frames(self) -> Iterator[np.ndarray]:
         return self.shard.frames(self.spans, self.reads_to_end)
+
+    @functools.cached_property
+    def probabilities(self) -> np.ndarray | None:
+        """The chance that each row's action had, if it was recorded."""
+        return self.shard.probabilities(self.spans)
 
     def first(self, count: int) -> "Part":
         if count >= self.num_rows:

@@ -3,14 +3,11 @@
 import itertools
 from collections.abc import Iterator
 
-import numpy as np
-
 from batch_rl._errors import BatchRLError
 from batch_rl.data import episodes, folders, frame_cache, selection, supply
 from batch_rl.data.batch import Batch
 from batch_rl.data.dataset import ReplayDataset
 from batch_rl.data.episodes import Episode
-from batch_rl.data.npy_stream import RowQueue
 from batch_rl.data.replay import Replay
 
 
@@ -45,15 +42,7 @@ class ReplayReader:
 
         With `fragments`, it also yields those whose start or end lies outside the data.
         """
-        parts = episodes.with_seams(self._rows.parts)
-        frames = RowQueue(itertools.chain.from_iterable(part.frames() for part in parts))
-        for stretch in episodes.stretches(parts):
-            chunks = list(frames.take(stretch.num_rows))
-            if stretch.num_steps and (fragments or stretch.is_whole):
-                steps = stretch.steps()
-                pictures = np.concatenate(chunks)[-stretch.num_steps :]
-                yield Episode(pictures, steps.action, steps.reward, bool(steps.terminal[-1]))
-        frames.finish()
+        return episodes.read(self._rows.parts, fragments=fragments)
 
     def batches(
         self,

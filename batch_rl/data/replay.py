@@ -15,7 +15,7 @@ from batch_rl.data.shards import Shard
 
 LOGS = "replay_logs"
 UNFINISHED_LOGS = "replay_logs.partial"
-_COLUMNS = (*shards.REQUIRED, shards.INVALID_RANGE, shards.EPISODE_ENDS)
+_COLUMNS = (*shards.REQUIRED, shards.INVALID_RANGE, shards.EPISODE_ENDS, shards.PROBABILITY)
 _STEM = re.compile(rf"({'|'.join(map(re.escape, _COLUMNS))})_ckpt\.(0|[1-9][0-9]*)")
 _FILE_NAME = re.compile(rf"{_STEM.pattern}\.gz")
 _SHARDS_IN_A_RUN = 51

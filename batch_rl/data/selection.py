@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from batch_rl import _console
 from batch_rl._errors import BatchRLError, did_you_mean
@@ -28,8 +29,12 @@ class Selection:
         return self.parts[0].shard.frame_shape
 
     @property
+    def holds_vectors(self) -> bool:
+        return self.parts[0].shard.holds_vectors
+
+    @property
     def observation_shape(self) -> tuple[int, ...]:
-        return (*self.frame_shape, STACK_SIZE)
+        return self.frame_shape if self.holds_vectors else (*self.frame_shape, STACK_SIZE)
 
     @property
     def num_rows(self) -> int:
@@ -60,6 +65,11 @@ class Selection:
     @property
     def is_own_data(self) -> bool:
         return bool(self.replay.manifest and self.replay.manifest.is_own_data)
+
+    @property
+    def recording(self) -> dict[str, Any]:
+        """The game and the policy, if we recorded the data."""
+        return (self.replay.manifest and self.replay.manifest.recording) or {}
 
 
 def resolve(
@@ -140,9 +150,10 @@ def select(
             num_transitions += part.num_transitions
             advance(1)
     if num_transitions == 0:
+        fewest_rows = next(iter(opened.values())).padding + 1 + horizon
         raise BatchRLError(
             f"The {sum(part.num_rows for part in parts)} rows kept from {replay.folder} hold no "
-            f"transition, which takes {STACK_SIZE + horizon} rows of one shard. Check the "
+            f"transition, which takes {fewest_rows} rows of one shard. Check the "
             f"fraction ({share.fraction:g}), replay_capacity and update_horizon ({horizon})."
         )
     return Selection(replay, share, parts, original_rows, ranked)

@@ -3,9 +3,10 @@
 import contextlib
 import gzip
 import io
-import itertools
 import pickle
-from collections.abc import Iterable, Iterator
+import shutil
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Self
 
@@ -14,71 +15,100 @@ from isal import igzip
 
 from batch_rl import _files
 from batch_rl.data import shards
-from batch_rl.data.columns import PADDING, STACK_SIZE, Columns
+from batch_rl.data.columns import Columns, padding_for
 from batch_rl.data.manifests import Entry
 from batch_rl.data.parts import Part
+
+_MOST_WAITING_BYTES = 1 << 20  # In memory, for each episode.
+
+
+class PackedFrames:
+    """An episode's frames while it goes on: a gzip member, which a shard takes as it is."""
+
+    def __init__(self, spill_folder: Path) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_MOST_WAITING_BYTES, dir=str(spill_folder))  # noqa: SIM115
+        self._packed = _packing(self._file)
+
+    def add(self, frames: np.ndarray) -> None:
+        self._packed.write(_bytes_of(frames))
+
+    def move_to(self, file: IO[bytes]) -> None:
+        with self._file:
+            self._packed.close()
+            self._file.seek(0)
+            shutil.copyfileobj(self._file, file)
 
 
 class ShardWriter:
     """Streams frames to disk as they come. Nothing takes its name before `finish`."""
 
     def __init__(self, folder: Path, number: int, frame_shape: tuple[int, ...]) -> None:
-        self._folder, self._number, self._frame_shape = folder, number, frame_shape
+        self._folder, self.number, self._frame_shape = folder, number, frame_shape
+        self._padding = padding_for(frame_shape)
+        self._dtype = np.dtype(np.uint8 if self._padding else np.float32)
         self._columns: list[Columns] = []
+        self._probabilities: list[np.ndarray] = []
         self.num_rows = 0
         self._stack = contextlib.ExitStack()
         self._file = self._stack.enter_context(_files.atomic_write(self._path(shards.OBSERVATION)))
         self._file.write(self._header())
-        self._frames = self._stack.enter_context(_packing(self._file))
 
-    def add_rows(self, frames: Iterable[np.ndarray], columns: Columns) -> None:
-        with self._discarding_on_error():
-            for chunk in frames:
-                self._frames.write(np.ascontiguousarray(chunk).data.cast("B"))
+    def add_rows(
+        self,
+        frames: Iterable[np.ndarray] | PackedFrames,
+        columns: Columns,
+        probabilities: np.ndarray | None = None,
+    ) -> None:
+        self._write_frames(frames)
         self._columns.append(columns)
+        if probabilities is not None:
+            self._probabilities.append(probabilities)
         self.num_rows += len(columns)
 
     def add_episode(
         self,
-        frames: Iterable[np.ndarray],
+        frames: Iterable[np.ndarray] | PackedFrames,
         actions: np.ndarray,
         rewards: np.ndarray,
         *,
         game_over: bool,
         has_end: bool = True,
+        probabilities: np.ndarray | None = None,
     ) -> None:
         """`frames` come in chunks. Without `has_end`, these are only its first steps."""
-        padding = np.zeros(PADDING, np.int32)
-        is_last = np.arange(-PADDING, len(actions)) == len(actions) - 1
+        padding = np.zeros(self._padding, np.int32)
+        is_last = np.arange(-self._padding, len(actions)) == len(actions) - 1
         columns = Columns(
             action=np.concatenate([padding, actions]).astype(np.int32),
             reward=np.concatenate([padding, rewards]).astype(np.float32),
             terminal=is_last & game_over & has_end,
             marked_end=is_last & has_end,
         )
-        blanks = np.zeros((PADDING, *self._frame_shape), np.uint8)
-        self.add_rows(itertools.chain([blanks], frames), columns)
+        if self._padding:
+            self._write_frames([self._blanks(self._padding)])
+        chances = None if probabilities is None else np.concatenate([padding, probabilities])
+        self.add_rows(frames, columns, chances)
 
     def finish(self, seam: Part | None = None) -> Entry:
         """Dopamine's cursor needs a row to rest on: `seam`, as in the dataset, or a blank one."""
         columns = Columns.concatenate(self._columns)
         last = seam.columns if seam else Columns.blank(1)
+        self._write_frames(seam.frames() if seam else [self._blanks(1)])
         with self._stack:
-            for frame in seam.frames() if seam else [np.zeros(self._frame_shape, np.uint8)]:
-                self._frames.write(frame.tobytes())
-            self._frames.close()
             self._file.seek(0)
             self._file.write(self._header())
 
-        rows = self.num_rows
+        rows, marks = self.num_rows, _marks(columns, self._padding)
         contents = {
             shards.ACTION: np.append(columns.action, last.action),
             shards.REWARD: np.append(columns.reward, last.reward),
             shards.TERMINAL: np.append(columns.terminal, last.terminal).astype(np.uint8),
-            shards.EPISODE_ENDS: _marks(columns) | ({rows} if last.marked_end[0] else set()),
-            shards.INVALID_RANGE: np.arange(rows - 1, rows + STACK_SIZE) % (rows + 1),
+            shards.EPISODE_ENDS: marks | ({rows} if last.marked_end[0] else set()),
+            shards.INVALID_RANGE: np.arange(rows - 1, rows + 1 + self._padding) % (rows + 1),
             shards.ADD_COUNT: np.array(rows),
         }
+        if len(self._probabilities) == len(self._columns):
+            contents[shards.PROBABILITY] = np.concatenate([*self._probabilities, [0]], dtype="f4")
         for column, content in contents.items():
             with _files.atomic_write(self._path(column)) as file, _packing(file) as packed:
                 if isinstance(content, np.ndarray):
@@ -87,7 +117,7 @@ class ShardWriter:
                     pickle.dump(content, packed, protocol=4)
 
         paths = [self._path(column) for column in (shards.OBSERVATION, *contents)]
-        transitions = int(columns.transition_starts(horizon=1).sum())
+        transitions = int(columns.transition_starts(1, self._padding).sum())
         checksums = {path.name: _files.sha256(path) for path in paths}
         return Entry(rows, transitions, checksums, continues=seam is not None)
 
@@ -108,27 +138,37 @@ class ShardWriter:
         So it can be written again at the end, when the count is known.
         """
         shape, header = (self.num_rows + 1, *self._frame_shape), io.BytesIO()
-        fields = {"descr": "|u1", "fortran_order": False, "shape": shape}
+        fields = {"descr": self._dtype.str, "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(header, fields)
         return gzip.compress(header.getvalue(), compresslevel=0, mtime=0)
 
-    @contextlib.contextmanager
-    def _discarding_on_error(self) -> Iterator[None]:
-        with self._stack:
-            yield
+    def _write_frames(self, frames: Iterable[np.ndarray] | PackedFrames) -> None:
+        with self._stack:  # An error discards the shard.
+            if isinstance(frames, PackedFrames):
+                frames.move_to(self._file)
+            else:
+                with _packing(self._file) as packed:
+                    packed.writelines(map(_bytes_of, frames))
             self._stack = self._stack.pop_all()
 
+    def _blanks(self, count: int) -> np.ndarray:
+        return np.zeros((count, *self._frame_shape), self._dtype)
+
     def _path(self, column: str) -> Path:
-        return self._folder / shards.file_name(column, self._number)
+        return self._folder / shards.file_name(column, self.number)
 
 
-def _marks(columns: Columns) -> set[int]:
+def _marks(columns: Columns, padding: int) -> set[int]:
     """Each episode's last row, and the padding after a cut, which Dopamine would sample."""
     marks: set[int] = set()
     for end in columns.last_rows_of_episodes().tolist():
-        marked = 1 if columns.terminal[end] else 1 + PADDING
+        marked = 1 if columns.terminal[end] else 1 + padding
         marks.update(range(end, min(end + marked, len(columns))))
     return marks
+
+
+def _bytes_of(frames: np.ndarray) -> memoryview:
+    return np.ascontiguousarray(frames).data.cast("B")
 
 
 def _packing(file: IO[bytes]) -> igzip.IGzipFile:

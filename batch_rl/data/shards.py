@@ -11,7 +11,7 @@ from isal import igzip, isal_zlib
 
 from batch_rl._errors import BatchRLError
 from batch_rl.data import episode_ends
-from batch_rl.data.columns import PADDING, Columns
+from batch_rl.data.columns import Columns, padding_for
 from batch_rl.data.folders import Folder
 from batch_rl.data.npy_stream import NpyStream
 
@@ -19,6 +19,7 @@ OBSERVATION = "$store$_observation"
 ACTION = "$store$_action"
 REWARD = "$store$_reward"
 TERMINAL = "$store$_terminal"
+PROBABILITY = "$store$_action_probability"
 ADD_COUNT = "add_count"
 INVALID_RANGE = "invalid_range"
 EPISODE_ENDS = "episode_end_indices"
@@ -50,11 +51,16 @@ class Shard:
 
         with self._stream(OBSERVATION) as frames:
             shape = frames.shape
-        if len(shape) != 3 or frames.dtype != np.uint8 or 0 in shape:
-            raise self._error(OBSERVATION, f"holds {frames.dtype} {shape}, not uint8 frames")
+        self.holds_vectors = frames.dtype.kind == "f" and len(shape) > 1 and shape[2:] in ((), (1,))
+        if not (self.holds_vectors or (len(shape) == 3 and frames.dtype == "u1")) or 0 in shape:
+            raise self._error(
+                OBSERVATION, f"holds {frames.dtype} {shape}, not uint8 frames or float vectors"
+            )
         if math.prod(shape[1:]) > MOST_PIXELS:
             raise self._error(OBSERVATION, f"has frames of {shape[1:]}, over a megapixel")
-        self._capacity, self.frame_shape = shape[0], shape[1:]
+        self._stored_shape, self._capacity = shape, shape[0]
+        self.frame_shape = shape[1:2] if self.holds_vectors else shape[1:]
+        self.padding = padding_for(self.frame_shape)
 
         with self._stream(ADD_COUNT, (), "iu") as stream:
             self._add_count = int(stream.read(1)[0])
@@ -79,10 +85,10 @@ class Shard:
             and (is_next_turn or is_partial)
         )
 
-    def starts_with_padding(self) -> bool:
-        if self._oldest or self.num_rows < PADDING:
+    def starts_an_episode(self) -> bool:
+        if self._oldest or self.num_rows < self.padding:
             return False
-        return not any(chunk.any() for chunk in self.frames([(0, PADDING)]))
+        return not any(chunk.any() for chunk in self.frames([(0, self.padding)]))
 
     def columns(self, spans: Spans, to_end: bool = False) -> Columns:
         action = self._column(ACTION, "iu", spans, to_end)
@@ -108,7 +114,21 @@ class Shard:
 
     def frames(self, spans: Spans, to_end: bool = False) -> Iterator[np.ndarray]:
         """Streams the frames, a few hundred at a time."""
-        return self._chunks(OBSERVATION, (self._capacity, *self.frame_shape), "u", spans, to_end)
+        chunks = self._chunks(OBSERVATION, self._stored_shape, "uf", spans, to_end)
+        return map(self._as_vectors, chunks) if self.holds_vectors else chunks
+
+    def probabilities(self, spans: Spans) -> np.ndarray | None:
+        if PROBABILITY not in self._present:
+            return None
+        values = self._column(PROBABILITY, "f", spans, to_end=True)
+        if (is_bad := ~((values >= 0) & (values <= 1))).any():
+            raise self._error(PROBABILITY, f"holds {values[is_bad][0]}, which is no probability")
+        return values.astype(np.float32)
+
+    def _as_vectors(self, chunk: np.ndarray) -> np.ndarray:
+        if (is_bad := ~(np.abs(chunk) <= np.finfo(np.float32).max)).any():
+            raise self._error(OBSERVATION, f"holds {chunk[is_bad][0]}")
+        return chunk.reshape(len(chunk), -1).astype(np.float32)
 
     def _column(self, column: str, kinds: str, spans: Spans, to_end: bool) -> np.ndarray:
         chunks = list(self._chunks(column, (self._capacity,), kinds, spans, to_end))
@@ -150,7 +170,7 @@ class Shard:
         seam = self._oldest - 1
         ends: list[int] = []
         for position in sorted((row - seam) % self._capacity for row in rows):
-            if not ends or position > ends[-1] + PADDING:
+            if not ends or position > ends[-1] + self.padding:
                 ends.append(position)
         return np.array([(seam + position) % self._capacity for position in ends], int)
 

@@ -8,7 +8,6 @@ import numpy as np
 from batch_rl import _console
 from batch_rl._errors import BatchRLError
 from batch_rl.data import episodes, folders, output, selection
-from batch_rl.data.columns import STACK_SIZE
 from batch_rl.data.manifests import Manifest
 from batch_rl.data.output import Output
 from batch_rl.data.parts import Part
@@ -23,9 +22,9 @@ def write(replay: Replay, share: Share, output_dir: Path) -> Output:
     plan = Manifest(replay.folder.address, share, dict(rows.original_rows))
     if source := replay.manifest:
         plan.is_own_data, plan.num_actions = source.is_own_data, source.num_actions
-        plan.rewards_are_clipped = source.rewards_are_clipped
+        plan.rewards_are_clipped, plan.recording = source.rewards_are_clipped, source.recording
     # Fewer rows hold no transition, and Dopamine cannot make a buffer that small.
-    parts = [part for part in rows.parts if part.num_rows > STACK_SIZE]
+    parts = [part for part in rows.parts if part.num_rows > part.shard.padding + 1]
     seams = episodes.seams(parts)
 
     with output.claim(output_dir, plan) as subset:
@@ -38,7 +37,7 @@ def write(replay: Replay, share: Share, output_dir: Path) -> Output:
             for part in missing:
                 number = part.shard.number
                 writer = ShardWriter(subset.folder, number, rows.frame_shape)
-                writer.add_rows(_counted(part, advance), part.columns)
+                writer.add_rows(_counted(part, advance), part.columns, part.probabilities)
                 entry = writer.finish(seams.get(part))
                 entry.episodes = [[e.stop - e.start, e.rank] for e in rows.ranked.get(number, ())]
                 subset.add(number, entry, rows.original_rows[number])

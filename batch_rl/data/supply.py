@@ -145,5 +145,7 @@ def _describe(selection: Selection, frames_key: str, frame_checksums: list[int])
         "seed": selection.share.seed,
         "rows": selection.num_rows,
         "transitions": selection.num_transitions,
+        "observation_shape": selection.observation_shape,
+        "policy": selection.recording.get("policy"),
         "shards": shards,
     }

@@ -1,1 +1,1 @@
-"""Internal. The emulator, and what is done in it: evaluation, recording and video."""
+"""Internal. Atari and Gymnasium, and what is done in them: evaluation, recording and video."""

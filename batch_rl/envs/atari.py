@@ -2,8 +2,10 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
-from typing import NamedTuple, Self, TypeAlias
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import ale_py
 import numpy as np
@@ -12,6 +14,7 @@ from ale_py.vector_env import AtariVectorEnv
 
 from batch_rl import _allocation
 from batch_rl._errors import BatchRLError, did_you_mean
+from batch_rl.envs.games import Step
 
 FRAME_SHAPE = (84, 84)
 FRAME_SKIP = 4
@@ -28,8 +31,6 @@ RECORDED_WITH_ANOTHER_ROM = {
     "SpaceInvaders", "Tennis", "Tutankham", "Venture", "VideoPinball", "WizardOfWor", "YarsRevenge",
 }  # fmt: skip
 
-Act: TypeAlias = Callable[[np.ndarray], np.ndarray]  # [n, 84, 84, 4] observations to [n] actions
-
 ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 
 
@@ -45,6 +46,11 @@ def find_game(name: str) -> str | None:
     return next((game for game in _roms_by_game() if game.lower() == wanted), None)
 
 
+def without_decoration(name: str) -> str:
+    """Gymnasium's 'ALE/Pong-v5' and 'PongNoFrameskip-v4' give 'Pong'."""
+    return name.removeprefix("ALE/").partition("-")[0].removesuffix("NoFrameskip")
+
+
 def another_rom_warning(game: str) -> str:
     return (
         f"ale-py's ROM of {game} is not the one that recorded the DQN Replay Dataset, so scores on "
@@ -56,36 +62,49 @@ def another_rom_warning(game: str) -> str:
 class Game:
     name: str
     sticky_actions: bool = True
+    clips_rewards: ClassVar[bool] = True
+    observation_shape: ClassVar[tuple[int, ...]] = OBSERVATION_SHAPE
+    steps_per_second: ClassVar[float] = 60 // FRAME_SKIP  # The console's own pace.
 
     @classmethod
     def named(cls, name: str, sticky_actions: bool = True) -> Self:
         if game := find_game(name):
             return cls(game, sticky_actions)
-        bare_name = name.removeprefix("ALE/").partition("-")[0].removesuffix("NoFrameskip")
-        raise BatchRLError(f"Unknown game {name!r}.{did_you_mean(bare_name, _roms_by_game())}")
+        hint = did_you_mean(without_decoration(name), _roms_by_game())
+        raise BatchRLError(f"Unknown game {name!r}.{hint}")
 
     @functools.cached_property
     def action_names(self) -> list[str]:
         emulator = ale_py.ALEInterface()
-        emulator.loadROM(str(roms.get_rom_path(_roms_by_game()[self.name])))
+        emulator.loadROM(str(self._rom))
         return [action.name for action in emulator.getMinimalActionSet()]
 
     @property
     def num_actions(self) -> int:
         return len(self.action_names)
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        """ALE tells ROMs apart by their MD5."""
+        digest = hashlib.md5(self._rom.read_bytes(), usedforsecurity=False).hexdigest()
+        return {"game": self.name, "rom_md5": digest, "sticky_actions": self.sticky_actions}
 
-class Step(NamedTuple):
-    observation: np.ndarray
-    reward: np.ndarray  # Raw, not clipped.
-    game_over: np.ndarray
-    episode_over: np.ndarray  # Game over, or cut at the step limit.
-    was_reset: np.ndarray  # The action was ignored, and the observation begins an episode.
+    def start(self, seeds: np.ndarray, max_episode_steps: int) -> "Emulators":
+        return Emulators(self, seeds, max_episode_steps)
+
+    def screens(self, actions: Sequence[Any], seeds: np.ndarray) -> Iterator[np.ndarray]:
+        emulator = Emulators(self, seeds, len(actions), full_screen=True)
+        observation = emulator.first_observation
+        for action in actions:
+            yield observation[0, ..., -1]
+            observation = emulator.step(np.array([action])).observation
+
+    @property
+    def _rom(self) -> Path:
+        return Path(str(roms.get_rom_path(_roms_by_game()[self.name])))
 
 
 class Emulators:
-    """Parallel games, one for each seed. A game that ends spends its next step on a reset."""
-
     def __init__(
         self, game: Game, seeds: np.ndarray, max_episode_steps: int, *, full_screen: bool = False
     ) -> None:
@@ -117,18 +136,3 @@ class Emulators:
         stacks, reward, game_over, is_cut, _ = self._env.step(actions.astype(np.int32))
         was_reset, self._needs_reset = self._needs_reset, game_over | is_cut
         return Step(np.moveaxis(stacks, 1, -1), reward, game_over, self._needs_reset, was_reset)
-
-
-def draw_seeds(rng: np.random.Generator, count: int) -> np.ndarray:
-    return rng.integers(2**31 - 1, size=count)
-
-
-def epsilon_greedy(act: Act, epsilon: float, num_actions: int, rng: np.random.Generator) -> Act:
-    """Replaces each action by a random one, with probability `epsilon`."""
-
-    def explore(observations: np.ndarray) -> np.ndarray:
-        count = len(observations)
-        is_random = rng.random(count) < epsilon
-        return np.where(is_random, rng.integers(num_actions, size=count), act(observations))
-
-    return explore

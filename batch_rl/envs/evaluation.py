@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batch_rl.envs import atari
+from batch_rl.envs import games, players
 
 
 class Scores(NamedTuple):
@@ -14,21 +14,23 @@ class Scores(NamedTuple):
 
     returns: list[float]
     lengths: list[int]
-    discounted_returns: list[float]  # Of clipped rewards: what a Q-value estimates.
+    discounted_returns: list[
+        float
+    ]  # Of the rewards that are learned from: what a Q-value estimates.
 
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
-    game: atari.Game
+    game: games.Game
     min_steps: int
     max_episode_steps: int
-    epsilon: float
+    epsilon: float | None  # None for continuous actions.
     num_emulators: int
     num_episodes: int | None = None  # Exactly so many, whatever their steps.
     gamma: float = 1.0
 
     def run(
-        self, act: atari.Act, rng: np.random.Generator, on_progress: Callable[[int], None]
+        self, player: players.Player, rng: np.random.Generator, on_progress: Callable[[int], None]
     ) -> Scores:
         """Starts episodes until `min_steps` have passed, and finishes all that it started.
 
@@ -36,23 +38,27 @@ class Evaluation:
         just made, or with `num_episodes` the episodes just ended.
         """
         count = min(self.num_emulators, self.num_episodes or self.min_steps)
-        emulators = atari.Emulators(self.game, atari.draw_seeds(rng, count), self.max_episode_steps)
-        act = atari.epsilon_greedy(act, self.epsilon, self.game.num_actions, rng)
+        emulators = self.game.start(games.draw_seeds(rng, count), self.max_episode_steps)
+        if self.epsilon is not None:
+            player = players.epsilon_greedy(player, self.epsilon, self.game.num_actions, rng)
+        bound = 1 if self.game.clips_rewards else np.inf
 
         scores = Scores([], [], [])
-        observation = emulators.first_observation
-        actions = np.zeros(count, np.int32)
+        observation, is_first = emulators.first_observation, np.ones(count, bool)
         (returns, discounted), lengths = np.zeros((2, count)), np.zeros(count, int)
         is_playing = np.ones(count, bool)
         total_steps, num_started = 0, count
         while is_playing.any():
-            actions[is_playing] = act(observation[is_playing])
+            seats = np.flatnonzero(is_playing)
+            chosen = player(observation[seats], seats, is_first[seats])
+            actions = np.zeros((count, *chosen.shape[1:]), chosen.dtype)
+            actions[seats] = chosen
             step = emulators.step(actions)
-            observation = step.observation
+            observation, is_first = step.observation, step.was_reset
 
             counts = is_playing & ~step.was_reset
             returns += step.reward * counts
-            discounted += self.gamma**lengths * step.reward.clip(-1, 1) * counts
+            discounted += self.gamma**lengths * step.reward.clip(-bound, bound) * counts
             lengths += counts
             total_steps += int(counts.sum())
             ended = np.flatnonzero(counts & step.episode_over)

@@ -1,37 +1,77 @@
-"""Plays a policy and hands over its episodes."""
+"""Parallel games in which every step is recorded."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from batch_rl.data.episodes import Episode
-from batch_rl.envs import atari
+from batch_rl.data.manifests import Manifest
+from batch_rl.data.recorder import Recorder, Row
+from batch_rl.envs import games, players
 
 
-def record(
-    emulators: atari.Emulators, act: atari.Act, num_steps: int, on_steps: Callable[[int], None]
-) -> Iterator[Episode]:
-    """Yields episodes, with raw rewards, of exactly `num_steps` in all. The last ones are cut."""
-    observation = emulators.first_observation
-    unfinished: list[list[tuple[np.ndarray, int, float]]] = [[] for _ in observation]
+class RecordedGames:
+    def __init__(
+        self,
+        game: games.Game,
+        count: int,
+        max_episode_steps: int,
+        recorder: Recorder,
+        rng: np.random.Generator,
+    ) -> None:
+        self._emulators = game.start(games.draw_seeds(rng, count), max_episode_steps)
+        self._num_actions, self._recorder, self._rng = game.num_actions, recorder, rng
+        self._returns, self._lengths = np.zeros(count), np.zeros(count, int)
+        self._ended: list[tuple[float, int]] = []
+        # What a `Player` is shown next.
+        self.view = self._emulators.first_observation, np.arange(count), np.ones(count, bool)
 
-    def finish(i: int, game_over: bool) -> Episode:
-        frames, actions, rewards = map(np.array, zip(*unfinished[i], strict=True))
-        unfinished[i].clear()
-        return Episode(frames, actions, rewards, game_over)
+    def step(
+        self, greedy: np.ndarray, epsilon: float, most: int | None = None
+    ) -> tuple[Row, games.Step]:
+        """Explores around the greedy actions. With `most`, only so many games' steps count."""
+        actions, probabilities = players.explore(greedy, epsilon, self._num_actions, self._rng)
+        step = self._emulators.step(actions)
+        observation, seats, _ = self.view
+        self.view = step.observation, seats, step.was_reset
 
-    while num_steps > 0:
-        actions = act(observation)
-        step = emulators.step(actions)
-        playing = np.flatnonzero(~step.was_reset)[:num_steps].tolist()
-        for i in playing:
-            unfinished[i].append((observation[i, ..., -1].copy(), actions[i], step.reward[i]))
-            if step.episode_over[i]:
-                yield finish(i, bool(step.game_over[i]))
-        observation = step.observation
-        num_steps -= len(playing)
-        on_steps(len(playing))
+        is_played = ~step.was_reset
+        if most is not None and most < len(seats):
+            is_played &= np.cumsum(is_played) <= most
+        frame = (observation[..., -1] if observation.ndim > 2 else observation).copy()
+        ending = step.game_over, step.episode_over
+        self._recorder.add(
+            row := Row(frame, actions, probabilities, step.reward, *ending, is_played)
+        )
 
-    for i, steps in enumerate(unfinished):
-        if steps:
-            yield finish(i, game_over=False)
+        self._returns += step.reward * is_played
+        self._lengths += is_played
+        for seat in np.flatnonzero(step.episode_over & is_played):
+            self._ended.append((float(self._returns[seat]), int(self._lengths[seat])))
+            self._returns[seat] = self._lengths[seat] = 0
+        return row, step
+
+    def take_episodes(self) -> list[tuple[float, int]]:
+        """The raw return and the length of each that has ended since the last call."""
+        ended, self._ended = self._ended, []
+        return ended
+
+    def play(
+        self, player: players.Player, epsilon: float, steps: int, on_steps: Callable[[int], None]
+    ) -> None:
+        """Records exactly so many steps. No more may follow: the last ones may have a gap."""
+        while steps > 0:
+            count = int(self.step(player(*self.view), epsilon, steps)[0].is_played.sum())
+            steps -= count
+            self._ended.clear()
+            on_steps(count)
+
+
+def manifest(game: games.Game, policy: str, seed: int, **more: Any) -> Manifest:
+    return Manifest(
+        f"{game.name}, played by {policy}",
+        is_own_data=True,
+        num_actions=game.num_actions,
+        rewards_are_clipped=game.clips_rewards,
+        recording={**game.facts, "policy": policy, "seed": seed, **more},
+    )

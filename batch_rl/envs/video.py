@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,9 +11,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from batch_rl import _console, _files
-from batch_rl.envs import atari
+from batch_rl.envs import games, players
 
-_STEPS_PER_SECOND = 60 // atari.FRAME_SKIP  # The console's own pace.
 _LONGEST_SECONDS = 120
 _SCREEN_SIZE = (640, 420)  # Atari's pixels are about twice as wide as they are tall.
 _VIDEO_SIZE = (992, 448)  # H.264 likes multiples of 16.
@@ -30,9 +29,9 @@ class Moment(NamedTuple):
 
 def film(
     path: Path,
-    game: atari.Game,
-    act: atari.Act,
-    q_values: Callable[[np.ndarray], np.ndarray],
+    game: games.Game,
+    player: players.Player,
+    q_values: Callable[[], np.ndarray],
     rng: np.random.Generator,
     max_steps: int,
     caption: str,
@@ -40,9 +39,10 @@ def film(
     """Writes an H.264 video of one episode, or of its first two minutes.
 
     It is played first, so that the bars can keep one scale, and then repeated in colour.
+    `q_values` gives those behind the player's latest choice.
     """
-    seeds = atari.draw_seeds(rng, 1)
-    moments = play(game, act, q_values, seeds, min(max_steps, _LONGEST_SECONDS * _STEPS_PER_SECOND))
+    seeds, longest = games.draw_seeds(rng, 1), round(_LONGEST_SECONDS * game.steps_per_second)
+    moments = play(game, player, q_values, seeds, min(max_steps, longest))
     # A few extreme values would make all the bars look alike.
     scale = np.percentile([moment.q_values for moment in moments], [10, 99.5])
     font = ImageFont.load_default(15)
@@ -51,7 +51,7 @@ def film(
         encoder = imageio_ffmpeg.write_frames(
             str(draft),
             _VIDEO_SIZE,
-            fps=_STEPS_PER_SECOND,
+            fps=game.steps_per_second,
             ffmpeg_log_level="error",
             output_params=["-preset", "veryfast"],
         )
@@ -60,7 +60,7 @@ def film(
             _console.progress("Filming", len(moments), "steps") as bar,
         ):
             encoder.send(None)
-            pictures = screens(game, [moment.action for moment in moments], seeds)
+            pictures = game.screens([moment.action for moment in moments], seeds)
             for screen, moment in zip(pictures, moments, strict=True):
                 picture = Image.new("RGB", _VIDEO_SIZE, "#14181f")
                 picture.paste(
@@ -77,30 +77,22 @@ def film(
 
 
 def play(
-    game: atari.Game,
-    act: atari.Act,
-    q_values: Callable[[np.ndarray], np.ndarray],
+    game: games.Game,
+    player: players.Player,
+    q_values: Callable[[], np.ndarray],
     seeds: np.ndarray,
     max_steps: int,
 ) -> list[Moment]:
-    emulator = atari.Emulators(game, seeds, max_steps)
-    observation, moments, score = emulator.first_observation, [], 0.0
+    emulator = game.start(seeds, max_steps)
+    observation, score = emulator.first_observation, 0.0
+    moments: list[Moment] = []
     while True:
-        action = act(observation)
-        moments.append(Moment(int(action[0]), q_values(observation)[0], score))
+        action = player(observation, np.array([0]), np.array([not moments]))
+        moments.append(Moment(int(action[0]), q_values()[0], score))
         step = emulator.step(action)
         if step.episode_over[0]:
             return moments
         observation, score = step.observation, score + float(step.reward[0])
-
-
-def screens(game: atari.Game, actions: Sequence[int], seeds: np.ndarray) -> Iterator[np.ndarray]:
-    """The colour screen on which each action was chosen. The same seed gives the same game."""
-    emulator = atari.Emulators(game, seeds, len(actions), full_screen=True)
-    observation = emulator.first_observation
-    for action in actions:
-        yield observation[0, ..., -1]
-        observation = emulator.step(np.array([action])).observation
 
 
 def _draw_values(

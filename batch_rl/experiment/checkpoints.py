@@ -23,11 +23,12 @@ _METADATA = "metadata.json"
 class Position:
     """Where a run stands, with the running totals from which its iteration's line is made."""
 
-    updates: int = 0
+    updates: int = 0  # In the unit of the run's `Schedule`.
     iteration: int = 0
     iteration_updates: int = 0
     iteration_seconds: float = 0.0
     metric_sums: dict[str, float] = dataclasses.field(default_factory=dict)
+    episodes: list[tuple[float, int]] = dataclasses.field(default_factory=list)  # Played online.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +51,9 @@ def path_at(folder: Path, updates: int) -> Path:
 def save(folder: Path, checkpoint: Checkpoint) -> None:
     metadata = {
         "format_version": FORMAT_VERSION,
-        "position": dataclasses.asdict(checkpoint.position),
+        "position": {
+            name: value for name, value in vars(checkpoint.position).items() if value != []
+        },
         "policy": checkpoint.policy,
         "demo": checkpoint.demo,
     }

@@ -13,6 +13,7 @@ from typing import Self
 
 from batch_rl import _background, _seeding
 from batch_rl.backend import Device
+from batch_rl.envs import players
 from batch_rl.envs.evaluation import Evaluation
 from batch_rl.experiment.checkpoints import Checkpoint, Position
 from batch_rl.experiment.metrics import Line
@@ -83,10 +84,15 @@ class Evaluator:
             task.run.seed, _seeding.Purpose.EVALUATION, task.position.iteration
         )
         with self._device.as_default():
-            policy = GreedyPolicy(descriptions.rebuild(checkpoint.policy), checkpoint.state)
-            scores = evaluation.run(policy.act, rng, on_steps)
+            scores = evaluation.run(_player(checkpoint), rng, on_steps)
         return {
             "eval_average_return": statistics.fmean(scores.returns),
             "eval_episode_returns": scores.returns,
             "eval_episode_lengths": scores.lengths,
         }
+
+
+def _player(checkpoint: Checkpoint) -> players.Player:
+    if not checkpoint.state:  # The random agent's.
+        return players.IDLE
+    return GreedyPolicy(descriptions.rebuild(checkpoint.policy), checkpoint.state)._player()

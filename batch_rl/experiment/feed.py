@@ -18,16 +18,14 @@ _MOST_BLOCKS_OF_ROWS = 50
 @dataclasses.dataclass(frozen=True, eq=False)
 class Feed:
     dataset: ReplayDataset
-    store: list[Tensor] | None  # The frame store's tiles and indices, if the device holds them.
+    store: list[Tensor] | None  # The store's arrays, if the device holds them.
 
     @classmethod
     def on_device(
         cls, dataset: ReplayDataset, device: Device, spare_bytes: int, room: "Room | None"
     ) -> "Feed":
         """Or from the host, if the device has no room."""
-        # TensorFlow would keep int32 on the host.
-        arrays = [dataset.store.tiles, dataset.store.indices.view(np.uint32)]
-        arrays = room.padded(arrays) if room else arrays
+        arrays = room.padded(dataset.store.arrays) if room else dataset.store.arrays
         return cls(dataset, device.hold(arrays, spare_bytes))
 
     @property
@@ -69,15 +67,19 @@ class Room:
         return [np.pad(a, ((0, self._lengths[i] - len(a)), (0, 0))) for i, a in enumerate(arrays)]
 
 
-def with_frames(block: Batch, store: list[Tensor] | None, grid: Grid) -> Batch:
+def with_frames(block: Batch, store: list[Tensor] | None, grid: Grid | None) -> Batch:
     """On the device, turns a block's row numbers into observations."""
     if store is None:
         return block
-    stacks = backend.fuse(functools.partial(_stacks, grid))
+    stacks = backend.fuse(functools.partial(_stacks, grid)) if grid else _vectors
     return block._replace(
         observation=stacks(store, block.observation),
         next_observation=stacks(store, block.next_observation),
     )
+
+
+def _vectors(store: list[Tensor], rows: Tensor) -> Tensor:
+    return ops.take(store[0], rows, axis=0)
 
 
 def _stacks(grid: Grid, store: list[Tensor], rows: Tensor) -> Tensor:

@@ -94,7 +94,7 @@ class IterationLoop:
         label += f", {len(seeds)} of {len(self.runs)} seeds" * (len(self.runs) > 1)
         next_save = time.monotonic() + self.schedule.checkpoint_seconds
         with (
-            _console.progress(label, total, "updates", done) as advance,
+            _console.progress(label, total, f"{self.schedule.unit}s", done) as advance,
             contextlib.closing(self.trainer.advance(seeds, position.updates, until)) as calls,
         ):
             began = time.perf_counter()
@@ -123,8 +123,9 @@ class IterationLoop:
             self._save_all()
             lines = self._failures
             if sound := [run.saved_updates for run in self.runs if not run.failure]:
+                place = f"{self.schedule.unit} {min(sound):,}"
                 lines.append(
-                    f"Stopped by {received.name} at update {min(sound):,}, with nothing lost. "
+                    f"Stopped by {received.name} at {place}, with nothing lost. "
                     f"To resume, run the same command with {self.resume_flag}"
                 )
             raise Interrupted("\n".join(lines), received)

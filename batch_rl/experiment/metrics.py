@@ -45,6 +45,11 @@ def read(path: Path) -> list[Line]:
     return lines
 
 
+def clock(line: Line) -> int:
+    """The number in the name of the line's checkpoint. An online run counts steps."""
+    return int(line["steps" if "steps" in line else "updates"])
+
+
 def highest(lines: Sequence[Line], key: str) -> Line | None:
     """The earliest, in a tie."""
     return max((line for line in lines if key in line), key=lambda line: line[key], default=None)

@@ -10,7 +10,7 @@ import numpy as np
 from batch_rl import _console
 from batch_rl.experiment import checkpoints
 from batch_rl.experiment.checkpoints import Checkpoint, Position
-from batch_rl.experiment.metrics import PICKS, Line, MetricsLog, highest
+from batch_rl.experiment.metrics import PICKS, Line, MetricsLog, clock, highest
 from batch_rl.experiment.resuming import Start
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.experiment.schedule import Schedule
@@ -48,10 +48,11 @@ class Run:
         if len(start.lines) >= self.schedule.num_iterations:
             _console.report(
                 f"{self.prefix}This run has finished {len(start.lines)} iteration(s). "
-                "To go on, raise FixedReplayRunner.num_iterations."
+                + self.schedule.how_to_go_on
             )
         else:
-            _console.report(f"{self.prefix}Resuming from update {self.saved_updates:,}.")
+            place = f"{self.schedule.unit} {self.saved_updates:,}"
+            _console.report(f"{self.prefix}Resuming from {place}.")
 
     def leave_iteration_if_trained(self) -> None:
         updates, iteration = self.position.updates, self.position.iteration
@@ -65,6 +66,7 @@ class Run:
         for block in blocks:
             position.updates += block.num_updates
             position.iteration_updates += block.num_updates
+            position.episodes += block.episodes
             for name, total in block.metric_sums.items():
                 if not math.isfinite(total):
                     return self._diverged(f"{name} is {total}")
@@ -86,17 +88,25 @@ class Run:
         return checkpoint
 
     def write_line(self, position: Position, evaluation: Mapping[str, Any]) -> None:
+        line = {"iteration": position.iteration, **self._measures(position), **evaluation}
+        self.log.append(line | {"demo": self.demo})
+        self._prune()
+        parts = self._headline(line)
+        parts += [f"{k} {v:.4g}" for k, v in line.items() if k.endswith(("_loss", "_q"))]
+        if returns := line.get("eval_episode_returns"):
+            parts.append(f"return {line['eval_average_return']:.1f} ({len(returns)} episodes)")
+        _console.report(f"{self.prefix}{self.label(position.iteration)}: {', '.join(parts)}")
+
+    def _measures(self, position: Position) -> Line:
         count = position.iteration_updates
-        line = {
-            "iteration": position.iteration,
+        return {
             "updates": position.updates,
             "updates_per_second": count / position.iteration_seconds,
             **{name: total / count for name, total in position.metric_sums.items()},
-            **evaluation,
         }
-        self.log.append(line | {"demo": self.demo})
-        self._prune()
-        _console.report(f"{self.prefix}{self.label(position.iteration)}: {_summary(line)}")
+
+    def _headline(self, line: Line) -> list[str]:
+        return [f"{line['updates']:,} updates ({line['updates_per_second']:.1f}/s)"]
 
     def _prune(self) -> None:
         """An iteration's last checkpoint stays until its line is written."""
@@ -107,22 +117,15 @@ class Run:
             self.folder.checkpoints,
             self.schedule.checkpoints_to_keep,
             spared=spared,
-            best={top["updates"] for key in PICKS.values() if (top := highest(lines, key))},
-            kept={line["updates"] for line in lines[every - 1 :: every]} if every else (),
+            best={clock(top) for key in PICKS.values() if (top := highest(lines, key))},
+            kept={clock(line) for line in lines[every - 1 :: every]} if every else (),
         )
 
     def _diverged(self, symptom: str) -> None:
         saved = checkpoints.paths(self.folder.checkpoints)
         self.failure = (
-            f"{self.prefix}Training diverged by update {self.position.updates:,}: {symptom}. "
+            f"{self.prefix}Training diverged by {self.schedule.unit} {self.position.updates:,}: "
+            + f"{symptom}. "
             + (f"The last good checkpoint is {saved[-1]}." if saved else "Nothing was saved.")
             + " Try a lower learning rate, in a new --base_dir."
         )
-
-
-def _summary(line: Line) -> str:
-    parts = [f"{line['updates']:,} updates ({line['updates_per_second']:.1f}/s)"]
-    parts += [f"{k} {v:.4g}" for k, v in line.items() if k.endswith("_loss") or k == "dataset_q"]
-    if returns := line.get("eval_episode_returns"):
-        parts.append(f"return {line['eval_average_return']:.1f} ({len(returns)} episodes)")
-    return ", ".join(parts)

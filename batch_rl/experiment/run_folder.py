@@ -58,7 +58,9 @@ class RunFolder:
                     f"{self.path} has results but no checkpoint to resume from. "
                     "Choose another --base_dir."
                 )
-            return None
+            # An online run may have finished a shard before its first checkpoint.
+            if not any(self.path.glob("replay_logs/*.gz")) or self.record()["data"]:
+                return None
         return self.record()
 
     def record(self) -> dict[str, Any]:

@@ -12,6 +12,8 @@ class Schedule:
     checkpoint_seconds: float
     checkpoints_to_keep: int
     keep_every: int | None  # Iterations.
+    unit: str = "update"  # What "updates" counts, here and in the loop. Online, it is "step".
+    how_to_go_on: str = ""  # For a finished run.
 
     def evaluates(self, iteration: int) -> bool:
         number = iteration + 1

@@ -50,6 +50,7 @@ class Learner(Hashable, Protocol):
 class Block(NamedTuple):
     num_updates: int
     metric_sums: dict[str, float]
+    episodes: Sequence[tuple[float, int]] = ()  # The return and length of those played online.
 
 
 class _Inputs(NamedTuple):
@@ -80,7 +81,7 @@ class OfflineTrainer:
     ) -> None:
         self._learner, self._supply, self._device = learner, supply, device
         self._batch_size, self._vectorize_seeds = batch_size, vectorize_seeds
-        self._frames_on_device = device.is_gpu if frames_on_device is None else frames_on_device
+        self._frames_on_device = frames_on_device
         self._block_length = min(_MOST_UPDATES_IN_BLOCK, max(1, _MOST_ROWS_IN_BLOCK // batch_size))
         self._blocks_per_call = 1
         self._states: dict[int, Arrays] = {}
@@ -101,8 +102,11 @@ class OfflineTrainer:
             return
         self._feed, self._iteration = None, iteration  # Frees its memory first.
         self._feed = Feed(self._supply.dataset(iteration, poll), store=None)
+        holds_vectors = self._feed.dataset.store.grid is None
+        if self._frames_on_device is None:  # Small updates gain from long calls on a CPU too.
+            self._frames_on_device = self._device.is_gpu or holds_vectors
         if self._frames_on_device:
-            spare_bytes = _WORKING_BYTES_PER_SEED * len(self._states)
+            spare_bytes = 0 if holds_vectors else _WORKING_BYTES_PER_SEED * len(self._states)
             self._feed = Feed.on_device(self._feed.dataset, self._device, spare_bytes, self._room)
             if not self._feed.store:
                 self._frames_on_device = False
@@ -160,14 +164,14 @@ class OfflineTrainer:
 
 @functools.lru_cache(maxsize=8)
 def _program(
-    function: Callable[..., Any], device: Device, learner: Learner, grid: Grid
+    function: Callable[..., Any], device: Device, learner: Learner, grid: Grid | None
 ) -> Callable[..., Any]:
     """Runs with equal learners share it, so a process that trains many compiles once."""
     return device.compile(functools.partial(function, learner, grid))
 
 
 def _run_blocks(
-    learner: Learner, grid: Grid, state: Arrays, inputs: _Inputs, count: Tensor, store: Any
+    learner: Learner, grid: Grid | None, state: Arrays, inputs: _Inputs, count: Tensor, store: Any
 ) -> tuple[Arrays, Tensor]:
     """Runs the first `count` blocks. Gives the state, and a row of metric sums for each block."""
     places = ops.arange(inputs.noise.shape[0], dtype="int32")[:, None]
@@ -184,7 +188,7 @@ def _run_blocks(
 
 def _run_seeds(
     learner: Learner,
-    grid: Grid,
+    grid: Grid | None,
     states: list[Arrays],
     inputs: list[_Inputs],
     count: Tensor,

@@ -1,6 +1,6 @@
 """Offline training on a fixed replay dataset. The names here are public, in Python and in gin."""
 
-from batch_rl.compat.gin_names import AtariEnvironment
+from batch_rl.compat.gin_names import AtariEnvironment, GymEnvironment
 from batch_rl.compat.optimizers import AdamOptimizer, RMSPropOptimizer
 from batch_rl.fixed_replay.agents.bc_agent import FixedReplayBCAgent
 from batch_rl.fixed_replay.agents.bcq_agent import FixedReplayBCQAgent
@@ -11,7 +11,12 @@ from batch_rl.fixed_replay.agents.multi_head_dqn_agent import FixedReplayMultiHe
 from batch_rl.fixed_replay.agents.multi_network_dqn_agent import FixedReplayMultiNetworkDQNAgent
 from batch_rl.fixed_replay.agents.quantile_agent import FixedReplayQuantileAgent
 from batch_rl.fixed_replay.agents.rainbow_agent import FixedReplayRainbowAgent
-from batch_rl.fixed_replay.agents.torsos import ConvTorso, ImpalaTorso
+from batch_rl.fixed_replay.agents.torsos import (
+    ConvTorso,
+    DenseTorso,
+    ImpalaTorso,
+    NormalizedConvTorso,
+)
 from batch_rl.fixed_replay.replay_memory.fixed_replay_buffer import WrappedFixedReplayBuffer
 from batch_rl.fixed_replay.run_experiment import FixedReplayRunner
 
@@ -19,6 +24,7 @@ __all__ = [
     "AdamOptimizer",
     "AtariEnvironment",
     "ConvTorso",
+    "DenseTorso",
     "FixedReplayBCAgent",
     "FixedReplayBCQAgent",
     "FixedReplayCustomAgent",
@@ -29,7 +35,9 @@ __all__ = [
     "FixedReplayQuantileAgent",
     "FixedReplayRainbowAgent",
     "FixedReplayRunner",
+    "GymEnvironment",
     "ImpalaTorso",
+    "NormalizedConvTorso",
     "RMSPropOptimizer",
     "WrappedFixedReplayBuffer",
 ]

@@ -1,13 +1,16 @@
 """The data that a job trains on, and whether it suits the job's game."""
 
 import dataclasses
+from collections.abc import Iterator
+from typing import Any
 
 from batch_rl import _console
 from batch_rl._errors import BatchRLError
-from batch_rl.data import folders, selection, supply
+from batch_rl.data import columns, folders, selection, supply
 from batch_rl.data.replay import Replay
 from batch_rl.data.selection import Selection
 from batch_rl.envs import atari
+from batch_rl.envs.games import Game
 from batch_rl.fixed_replay._job import Job
 
 _QUESTION = "Is it another game's data?"
@@ -17,7 +20,7 @@ _QUESTION = "Is it another game's data?"
 class Data:
     rows: Selection
     num_actions: int
-    game: atari.Game | None  # None if it is of no Atari game.
+    game: Game | None  # None if it is of no game that we know.
     num_buffers: int | None  # None if all shards are held at once.
 
     def load(self, job: Job) -> supply.AllRows | supply.RotatingShards:
@@ -39,14 +42,42 @@ def select(job: Job) -> Data:
     )
     game = _game_of(rows, job)
     rotates = buffer.num_buffers and buffer.num_buffers < len(supply.with_transitions(rows))
+    rotates = rotates and not rows.holds_vectors
     num_actions = game.num_actions if game else rows.own_num_actions
     return Data(rows, num_actions, game, buffer.num_buffers if rotates else None)
 
 
-def _game_of(rows: Selection, job: Job) -> atari.Game | None:
+def differences(data: dict[str, Any], previous: dict[str, Any]) -> Iterator[str]:
+    """Between a supply's description and the one in a run's record."""
+    if (count := previous["data"]["num_actions"]) != data["num_actions"]:
+        yield f"it had {count} actions, and now has {data['num_actions']}"
+    before, now = previous["data"]["shards"], data["shards"]
+    for number in sorted(before.keys() | now.keys(), key=int):
+        if number not in now:
+            yield f"shard {number} is missing"
+        elif number not in before:
+            yield f"shard {number} is new"
+        elif (rows := before[number]["rows"]) != now[number]["rows"]:
+            yield f"shard {number} gave {rows:,} rows, and now gives {now[number]['rows']:,}"
+        elif changed := [
+            k for k, v in before[number]["crc32"].items() if now[number]["crc32"][k] != v
+        ]:
+            yield f"shard {number} has other {', '.join(changed)}"
+
+
+def _game_of(rows: Selection, job: Job) -> Game | None:
     game, evaluates = job.game, job.runner.evaluation_steps > 0
     if game is None:
         return None
+    if (recorded := rows.recording.get("game", game.name)) != game.name:
+        binding = "atari_lib.create_atari_environment.game_name"
+        binding = (
+            "gym_lib.create_gym_environment.environment_name" if rows.holds_vectors else binding
+        )
+        raise BatchRLError(
+            f"{rows.replay.folder} was recorded in {recorded}, not {game.name}. Bind {binding} = "
+            f"{recorded!r}."
+        )
     if misfit := _misfit(rows, game):
         if not rows.is_own_data and rows.frame_shape == atari.FRAME_SHAPE:
             raise BatchRLError(f"{misfit}. {_QUESTION}")
@@ -57,18 +88,23 @@ def _game_of(rows: Selection, job: Job) -> atari.Game | None:
         _console.warn(f"{misfit}. Training for no game.")
         return None
 
+    if rows.recording:
+        for fact in ("rom_md5", "sticky_actions"):
+            if evaluates and (was := rows.recording.get(fact)) != (now := game.facts.get(fact)):
+                _console.warn(f"the data was recorded with {fact} {was}, and is scored with {now}.")
+        return game
     _check_for_mix_up(rows, game)
     if evaluates and game.name in atari.RECORDED_WITH_ANOTHER_ROM and not rows.is_own_data:
         _console.warn(atari.another_rom_warning(game.name))
     return game
 
 
-def _misfit(rows: Selection, game: atari.Game) -> str | None:
+def _misfit(rows: Selection, game: Game) -> str | None:
     folder = rows.replay.folder
-    if rows.frame_shape != atari.FRAME_SHAPE:
+    if rows.observation_shape != game.observation_shape:
         return (
-            f"The frames in {folder} have shape {rows.frame_shape}, but {game.name}'s have "
-            f"{atari.FRAME_SHAPE}"
+            f"The frames in {folder} are {columns.in_words(rows.frame_shape)}, but {game.name}'s "
+            f"are {columns.in_words(game.observation_shape[:2])}"
         )
     if rows.largest_action >= game.num_actions:
         return f"{_actions_of(game)}, but {folder} holds action {rows.largest_action}"
@@ -77,7 +113,7 @@ def _misfit(rows: Selection, game: atari.Game) -> str | None:
     return None
 
 
-def _check_for_mix_up(rows: Selection, game: atari.Game) -> None:
+def _check_for_mix_up(rows: Selection, game: Game) -> None:
     """Either sign alone can be innocent: a narrow policy, or a folder's old name."""
     doubts = []
     if rows.largest_action < game.num_actions - 1 and not rows.stated_num_actions:
@@ -91,5 +127,5 @@ def _check_for_mix_up(rows: Selection, game: atari.Game) -> None:
         _console.warn(f"{doubts[0]}. {_QUESTION}")
 
 
-def _actions_of(game: atari.Game) -> str:
+def _actions_of(game: Game) -> str:
     return f"{game.name} has {game.num_actions} actions (0 to {game.num_actions - 1})"

@@ -7,16 +7,14 @@ import statistics
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
-
-import numpy as np
+from typing import Annotated, ClassVar
 
 import batch_rl
 from batch_rl import _console, _files, _seeding
 from batch_rl.data import output, replay
 from batch_rl.data.manifests import Manifest
-from batch_rl.data.writer import EpisodeSink
-from batch_rl.envs import atari, recording, scripted_pong
+from batch_rl.data.recorder import Recorder
+from batch_rl.envs import atari, games, players, recording, scripted_pong
 from batch_rl.experiment import metrics
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.settings import kinds
@@ -33,6 +31,8 @@ _MAX_EPISODE_STEPS = 27000
 @dataclasses.dataclass(kw_only=True)
 class DemoRecording(Settings):
     """The demo's data. It is the same for every --seed."""
+
+    _command: ClassVar[str] = "train"
 
     steps: Annotated[int, kinds.POSITIVE_COUNT] = 100000
     epsilon: Annotated[float, kinds.PROBABILITY] = 0.02
@@ -93,22 +93,21 @@ class Demo:
     def _record(self) -> list[float]:
         game, steps = atari.Game(GAME), self.recording.steps
         rng = _seeding.generator(0, _seeding.Purpose.RECORDING)
-        emulators = atari.Emulators(game, atari.draw_seeds(rng, _EMULATORS), _MAX_EPISODE_STEPS)
-        act = atari.epsilon_greedy(scripted_pong.act, self.recording.epsilon, game.num_actions, rng)
-        returns = []
         plan = Manifest("DEMO: a scripted Pong player", num_actions=game.num_actions)
         with (
             output.claim(self.replay_dir, plan) as shards,
             _console.progress("Recording the demo's data", steps, "steps") as advance,
         ):
-            with EpisodeSink(shards, _ROWS_PER_SHARD) as sink:
-                for episode in recording.record(emulators, act, steps, advance):
-                    sink.add([episode.frames], episode.actions, episode.rewards, episode.game_over)
-                    returns += [float(np.sum(episode.rewards))] * episode.game_over
+            with Recorder(shards, _ROWS_PER_SHARD, "scripted") as recorder:
+                played = recording.RecordedGames(
+                    game, _EMULATORS, _MAX_EPISODE_STEPS, recorder, rng
+                )
+                player = players.memoryless(scripted_pong.act)
+                played.play(player, self.recording.epsilon, steps, advance)
             shards.publish()
-        return returns
+        return shards.manifest.returns_of_whole_episodes()
 
-    def conclude(self, folder: RunFolder, game: atari.Game, seed: int) -> None:
+    def conclude(self, folder: RunFolder, game: games.Game, seed: int) -> None:
         """Prints the score, and leaves a learning curve and a video in the run's folder."""
         from batch_rl.analysis import curves, reference_scores
         from batch_rl.envs import video
@@ -124,11 +123,11 @@ class Demo:
         curve_path, video_path = folder.path / "learning_curve.png", folder.path / "agent.mp4"
         title = "DEMO: Pong from a scripted player's data, not the paper's"
         curves.draw_returns(curve_path, evaluated, references, title)
-        policy = batch_rl.load_policy(folder.path)
+        player = batch_rl.load_policy(folder.path)._player()
         rng = _seeding.generator(seed, _seeding.Purpose.VIDEO)
         longest_episode = max(evaluated[-1]["eval_episode_lengths"])
         caption = "DEMO: the agent is on the right"
-        video.film(video_path, game, policy.act, policy.q_values, rng, longest_episode, caption)
+        video.film(video_path, game, player, player.q_values, rng, longest_episode, caption)
 
         others = "; ".join(f"{name}: {score:.1f}" for name, score in references.items())
         _console.report(

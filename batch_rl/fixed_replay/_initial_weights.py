@@ -35,7 +35,8 @@ class InitialWeights:
         if self.state["background"].shape != network.observation_shape:
             raise BatchRLError(f"--init_checkpoint_dir: {self.path} is for frames of another size.")
         for name, value in self.inputs.items():
-            if getattr(agent, name) != value:
+            is_for_frames = name == "pixel_scale" and not network.observation_shape[1:]
+            if getattr(agent, name) != value and not is_for_frames:
                 raise BatchRLError(
                     f"--init_checkpoint_dir: {self.path} was trained with "
                     f"{agent._gin_name}.{name} = {value!r}. Bind that too."

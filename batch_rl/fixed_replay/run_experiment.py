@@ -4,30 +4,24 @@ import dataclasses
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
-from batch_rl.compat.gin_names import AtariEnvironment
+from batch_rl.compat.gin_names import Environment, bound_environment
 from batch_rl.fixed_replay.agents._base import FixedReplayAgent
 from batch_rl.fixed_replay.replay_memory.fixed_replay_buffer import WrappedFixedReplayBuffer
+from batch_rl.launch.runner import Runner
 from batch_rl.settings import kinds
-from batch_rl.settings.base import Role, Settings, configurable
+from batch_rl.settings.base import Role, configurable
 
 
 @configurable("FixedReplayRunner")
 @dataclasses.dataclass(kw_only=True)
-class FixedReplayRunner(Settings):
+class FixedReplayRunner(Runner):
     """Trains an agent on replay shards, in iterations. docs/gin.md explains each setting."""
 
-    num_iterations: Annotated[int, kinds.POSITIVE_COUNT, Role.MAY_CHANGE] = 200
-    training_steps: Annotated[int, kinds.POSITIVE_COUNT] = 250000
-    evaluation_steps: Annotated[int, kinds.COUNT] = 125000
-    evaluation_interval: Annotated[int, kinds.POSITIVE_COUNT] = 1
-    max_steps_per_episode: Annotated[int, kinds.EPISODE_STEPS] = 27000
-    num_emulators: Annotated[int, kinds.EMULATORS] = 16
+    _command: ClassVar[str] = "train"
+
     checkpoint_seconds: Annotated[float, kinds.POSITIVE, Role.MAY_CHANGE] = 600.0
-    checkpoints_to_keep: Annotated[int, kinds.POSITIVE_COUNT, Role.MAY_CHANGE] = 2
-    keep_every: Annotated[int | None, kinds.optional(kinds.POSITIVE_COUNT), Role.MAY_CHANGE] = None
-    overlap_evaluation: Annotated[bool | None, kinds.SWITCH, Role.MAY_CHANGE] = None
     vectorize_seeds: Annotated[bool | None, kinds.SWITCH, Role.MAY_CHANGE] = None
 
     def run_experiment(
@@ -36,7 +30,7 @@ class FixedReplayRunner(Settings):
         *,
         replay_dir: str | os.PathLike[str],
         base_dir: str | os.PathLike[str] | None = None,
-        environment: AtariEnvironment | None = None,
+        environment: Environment | None = None,
         buffer: WrappedFixedReplayBuffer | None = None,
         seed: int | None = None,
         seeds: Iterable[int] | None = None,
@@ -54,16 +48,17 @@ class FixedReplayRunner(Settings):
         """
         from batch_rl.data import folders, frame_cache
         from batch_rl.fixed_replay import _job, _training
+        from batch_rl.launch import jobs
 
         job = _job.Job(
             runner=self,
             agent=agent,
-            environment=environment or AtariEnvironment(),
+            environment=environment or bound_environment(),
             buffer=buffer or WrappedFixedReplayBuffer(),
             replay_dir=replay_dir,
             base_dir=None if base_dir is None else folders.local_path(base_dir, "base_dir"),
             cache_dir=frame_cache.folder(cache_dir, "cache_dir"),
-            seeds=_job.choose_seeds(seed, seeds),
+            seeds=jobs.choose_seeds(seed, seeds),
             require_gpu=require_gpu,
             init_checkpoint_dir=None if init_checkpoint_dir is None else str(init_checkpoint_dir),
         )

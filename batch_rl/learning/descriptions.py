@@ -6,11 +6,14 @@ from typing import Any
 from batch_rl._errors import BatchRLError
 from batch_rl.learning import heads, torsos
 from batch_rl.learning.networks import QNetwork
+from batch_rl.learning.recurrent import RecurrentQNetwork
 
 # The keys are stored in checkpoints. A user's head goes by its module and name.
 _PARTS: dict[str, type] = {
     "conv": torsos.ConvTorso,
     "impala": torsos.ImpalaTorso,
+    "normalized_conv": torsos.NormalizedConvTorso,
+    "dense": torsos.DenseTorso,
     "bcq": heads.BCQHead,
     "categorical": heads.CategoricalHead,
     "cloning": heads.CloningHead,
@@ -37,7 +40,7 @@ def rebuild(description: dict[str, Any]) -> QNetwork:
     for name in ("torso", "head"):
         kind = fields[name].pop("kind")
         fields[name] = (_PARTS.get(kind) or _imported_head(kind))(**fields[name])
-    return QNetwork(**fields)
+    return (RecurrentQNetwork if "lstm_size" in fields else QNetwork)(**fields)
 
 
 def _imported_head(kind: str) -> type:

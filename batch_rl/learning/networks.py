@@ -17,7 +17,7 @@ _SMALLEST_SQUARED_NORM = 1e-12  # Features may all be zero.
 
 @dataclasses.dataclass(frozen=True)
 class QNetwork:
-    observation_shape: tuple[int, ...]  # height, width, stack
+    observation_shape: tuple[int, ...]  # height, width and stack, or a vector's size
     num_actions: int
     pixel_scale: float
     torso: Torso
@@ -26,24 +26,36 @@ class QNetwork:
     normalize_features: bool = False
     num_towers: int = 1  # Whole networks side by side, among which the head's width is shared.
 
+    @property
+    def memory_size(self) -> int:
+        return 0
+
+    @property
+    def observation_dtype(self) -> str:
+        return "uint8" if len(self.observation_shape) > 1 else "float32"
+
     def init(self, rng: np.random.Generator) -> Arrays:
         return layers.initial_weights(self.weight_shapes(), self.initializer, rng)
 
     def weight_shapes(self) -> Shapes:
-        kernels = self.torso.kernel_shapes(self.observation_shape)
         outputs = self.num_actions * self.head.width // self.num_towers
-        kernels["head"] = (self.torso.num_features, outputs)
+        tower = self._shapes(self.observation_shape, {"head": (self.torso.num_features, outputs)})
+        if self.num_towers == 1:
+            return tower
+        return {f"tower{i}/{name}": s for i in range(self.num_towers) for name, s in tower.items()}
+
+    def _shapes(self, input_shape: tuple[int, ...], kernels_above: Shapes) -> Shapes:
         shapes: Shapes = {}
-        for i in range(self.num_towers):
-            for layer, shape in kernels.items():
-                name = layer if self.num_towers == 1 else f"tower{i}/{layer}"
-                shapes |= {f"{name}/kernel": shape, f"{name}/bias": shape[-1:]}
+        for layer, shape in (self.torso.kernel_shapes(input_shape) | kernels_above).items():
+            shapes |= {f"{layer}/kernel": shape, f"{layer}/bias": shape[-1:]}
+        for layer, shape in self.torso.norm_shapes(input_shape).items():
+            shapes |= {f"{layer}/gain": shape, f"{layer}/shift": shape}
         return shapes
 
     def __call__(
         self, weights: Arrays, background: Tensor, observation: Tensor, precision: str = "float32"
     ) -> Outputs:
-        """`observation` is uint8 [B, height, width, stack], and `background` one such stack.
+        """`observation` is [B, *observation_shape], and `background` one such.
 
         Only the torso computes in `precision`: bfloat16 would round away the gaps between actions.
         """

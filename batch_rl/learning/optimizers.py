@@ -1,6 +1,7 @@
-"""Optimizers as pure functions, with TensorFlow 1's formulas."""
+"""Optimizers as pure functions. Adam and RMSProp have TensorFlow 1's formulas."""
 
 import dataclasses
+import math
 from typing import TypeAlias
 
 import numpy as np
@@ -23,8 +24,7 @@ class Adam:
     half_life: int | None = None  # The updates in which the learning rate halves.
 
     def init(self, weights: Arrays) -> Arrays:
-        zeros = {name: np.zeros_like(weight) for name, weight in weights.items()}
-        return nest("mean", zeros) | nest("square", zeros)
+        return _mean_and_square(weights)
 
     def apply(
         self, weights: Arrays, gradients: Arrays, moments: Arrays, step: Tensor
@@ -79,6 +79,48 @@ class RMSProp:
 
 
 Optimizer: TypeAlias = Adam | RMSProp
+
+
+@dataclasses.dataclass(frozen=True)
+class RAdam:
+    """Rectified Adam (Liu et al. 2020), as in PyTorch. Its caller gives each step's rate."""
+
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-8
+
+    def init(self, weights: Arrays) -> Arrays:
+        return _mean_and_square(weights)
+
+    def apply(
+        self, weights: Arrays, gradients: Arrays, moments: Arrays, step: Tensor, rate: Tensor
+    ) -> tuple[Arrays, Arrays]:
+        t = ops.cast(step, "float32")
+        # In float32, 1 - beta2**t would leave `rho` no correct digit at first.
+        filled = -ops.expm1(t * math.log(self.beta2))
+        most = 2 / (1 - self.beta2) - 1
+        rho = most - 2 * t * (1 - filled) / filled  # The samples behind the mean square.
+        trust = ops.sqrt(ops.relu((rho - 4) * (rho - 2)) * most / ((most - 4) * (most - 2) * rho))
+        rate = rate / (1 - self.beta1**t)
+        stepped, means, squares = {}, {}, {}
+        for name, gradient in gradients.items():
+            means[name] = _towards(gradient, moments[f"mean/{name}"], self.beta1)
+            squares[name] = _towards(gradient * gradient, moments[f"square/{name}"], self.beta2)
+            adaptive = trust * ops.sqrt(filled) / (ops.sqrt(squares[name]) + self.epsilon)
+            stepped[name] = weights[name] - rate * means[name] * ops.where(rho > 5, adaptive, 1.0)
+        return stepped, nest("mean", means) | nest("square", squares)
+
+
+def clip_by_norm(gradients: Arrays, largest: float) -> Arrays:
+    """Shrinks them all alike, if their joint L2 norm is above `largest`."""
+    norm = ops.sqrt(sum(ops.sum(gradient * gradient) for gradient in gradients.values()))
+    scale = largest / ops.maximum(norm, largest)
+    return {name: scale * gradient for name, gradient in gradients.items()}
+
+
+def _mean_and_square(weights: Arrays) -> Arrays:
+    zeros = {name: np.zeros_like(weight) for name, weight in weights.items()}
+    return nest("mean", zeros) | nest("square", zeros)
 
 
 def _towards(value: Tensor, average: Tensor, decay: float) -> Tensor:

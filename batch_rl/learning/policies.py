@@ -10,6 +10,7 @@ from batch_rl._errors import BatchRLError
 from batch_rl.backend import Tensor, ops
 from batch_rl.learning.arrays import Arrays, select
 from batch_rl.learning.networks import QNetwork
+from batch_rl.learning.recurrent import RecurrentQNetwork
 
 _MOST_STATES_AT_ONCE = 256
 
@@ -19,49 +20,116 @@ class GreedyPolicy:
 
     def __init__(self, network: QNetwork, state: Arrays) -> None:
         self.observation_shape, self.num_actions = network.observation_shape, network.num_actions
+        self.memory_size, self._dtype = network.memory_size, network.observation_dtype
         weights = {name: ops.convert_to_tensor(w) for name, w in select("online", state).items()}
         background = ops.convert_to_tensor(state["background"])
         self._program = functools.partial(_compiled(network), weights, background)
 
     def q_values(self, states: np.ndarray) -> np.ndarray:
-        """uint8 [n, height, width, stack], oldest frame first, gives float32 [n, actions]."""
+        """States [n, *observation_shape] give float32 [n, actions].
+
+        They are uint8 stacks, oldest frame first, or else vectors.
+        """
         return self._answers(states)["q_values"]
 
     def act(self, states: np.ndarray) -> np.ndarray:
         """The same gives [n] actions, with no exploration."""
         return self._answers(states)["actions"]
 
-    def _answers(self, states: np.ndarray) -> dict[str, np.ndarray]:
-        states = np.asarray(states)
-        if states.dtype != np.uint8 or states.shape[1:] != self.observation_shape:
-            shape = ", ".join(map(str, self.observation_shape))
-            raise BatchRLError(
-                f"The states must be uint8 of shape (n, {shape}), not {states.dtype} of shape "
-                f"{states.shape}."
-            )
-        pieces = np.split(states, range(_MOST_STATES_AT_ONCE, len(states), _MOST_STATES_AT_ONCE))
-        found = [self._program(_padded(piece)) for piece in pieces]  # Only the last is padded.
-        return {
-            k: np.concatenate([np.asarray(f[k]) for f in found])[: len(states)] for k in found[0]
-        }
+    def step(
+        self, states: np.ndarray, memory: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`act` for any policy, an LSTM's too. Gives the actions, and the memory to pass next.
+
+        The memory is [n, memory_size]. It is zero, or None, where an episode begins.
+        """
+        shape = (len(states), self.memory_size)
+        memory = np.zeros(shape, np.float32) if memory is None else np.asarray(memory, np.float32)
+        if memory.shape != shape:
+            raise BatchRLError(f"The memory must have shape {shape}, not {memory.shape}.")
+        found = self._answers(states, memory)
+        return found["actions"], found.get("memory", memory)
+
+    def _player(self) -> "Player":
+        return Player(self)
+
+    def _answers(
+        self, states: np.ndarray, memory: np.ndarray | None = None
+    ) -> dict[str, np.ndarray]:
+        inputs = [checked_states(states, self.observation_shape, self._dtype)]
+        if self.memory_size:
+            if memory is None:
+                raise BatchRLError("This policy has an LSTM. Call step(states, memory).")
+            inputs.append(memory)
+        return in_pieces(self._program, *inputs)
 
 
-def answers(network: QNetwork, weights: Arrays, background: Tensor, states: Tensor) -> Arrays:
+class Player:
+    """A policy in parallel games, with its memory of each. `policy` may be swapped in between."""
+
+    def __init__(self, policy: GreedyPolicy, count: int = 0) -> None:
+        self.policy, self.memory = policy, np.zeros((count, policy.memory_size), np.float32)
+        self._latest: Arrays = {}
+
+    def __call__(self, states: np.ndarray, seats: np.ndarray, is_first: np.ndarray) -> np.ndarray:
+        self._latest = self.ask(states, seats, is_first)
+        self.memory[seats] = self._latest.get("memory", 0)
+        return np.asarray(self._latest["actions"])
+
+    def ask(self, states: np.ndarray, seats: np.ndarray, is_first: np.ndarray) -> Arrays:
+        """Without remembering."""
+        if not len(self.memory):  # No count was given. All games play at first.
+            self.memory = np.zeros((len(seats), self.policy.memory_size), np.float32)
+        return self.policy._answers(states, self.memory[seats] * ~is_first[:, None])
+
+    def q_values(self) -> np.ndarray:
+        """Those behind the latest actions."""
+        return np.asarray(self._latest["q_values"])
+
+
+def answers(
+    network: QNetwork, weights: Arrays, background: Tensor, states: Tensor, memory: Tensor = None
+) -> Arrays:
+    if isinstance(network, RecurrentQNetwork):
+        q_values, memory = network.step(weights, states, memory)
+        return {"q_values": q_values, "actions": backend.argmax(q_values, axis=1), "memory": memory}
     outputs = network(weights, background, states)
     actions = ops.cast(network.head.best_action(outputs), "int32")
     return {"q_values": outputs.q_values, "actions": actions}
 
 
-def _padded(states: np.ndarray) -> np.ndarray:
+def checked_states(states: np.ndarray, shape: tuple[int, ...], dtype: str) -> np.ndarray:
+    """Vectors may be of any type of number. Frames may not: they might be scaled already."""
+    states = np.asarray(states)
+    is_of_type = states.dtype == dtype if dtype == "uint8" else states.dtype.kind in "fiub"
+    if not is_of_type or states.shape[1:] != shape:
+        raise BatchRLError(
+            f"The states must be {dtype} of shape (n, {', '.join(map(str, shape))}), not "
+            f"{states.dtype} of shape {states.shape}."
+        )
+    return states.astype(dtype, copy=False)
+
+
+def in_pieces(program: Callable[..., Arrays], *inputs: np.ndarray) -> Arrays:
+    """Runs a compiled program on any number of rows, and gives NumPy arrays."""
+    count, size = len(inputs[0]), _MOST_STATES_AT_ONCE
+    found = [
+        program(*(_padded(rows[start : start + size]) for rows in inputs))  # Only the last grows.
+        for start in range(0, max(1, count), size)
+    ]
+    return {name: np.concatenate([np.asarray(f[name]) for f in found])[:count] for name in found[0]}
+
+
+def _padded(rows: np.ndarray) -> np.ndarray:
     """Each new size is compiled, so there are few: 1, 2, 3, 4, 6, 8, 12, 16, 24, ..."""
-    count = max(1, len(states))
+    count = max(1, len(rows))
     unit = 1 << max(0, count.bit_length() - 2)
-    padded = np.zeros((count + -count % unit, *states.shape[1:]), np.uint8)
-    padded[: len(states)] = states
+    padded = np.zeros((count + -count % unit, *rows.shape[1:]), rows.dtype)
+    padded[: len(rows)] = rows
     return padded
 
 
 @functools.lru_cache(maxsize=8)
-def _compiled(network: QNetwork) -> Callable[[Arrays, Tensor, Tensor], Arrays]:
+def _compiled(network: QNetwork) -> Callable[..., Arrays]:
     """The weights are arguments, so all the evaluations of a run share one program."""
     return backend.compile(functools.partial(answers, network))

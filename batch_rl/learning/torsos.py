@@ -1,9 +1,12 @@
-"""Torsos turn a scaled observation, [B, height, width, stack], into features, [B, num_features]."""
+"""Torsos turn a batch of scaled observations into features, [B, num_features]."""
 
 import dataclasses
+import itertools
 import math
+from collections.abc import Iterator
 from typing import TypeAlias
 
+from batch_rl._errors import BatchRLError
 from batch_rl.backend import Tensor, ops
 from batch_rl.learning import layers
 from batch_rl.learning.arrays import Arrays
@@ -13,8 +16,13 @@ _KERNEL_SIZES = (8, 4, 3)
 _STRIDES = (4, 2, 1)
 
 
+class _Unnormalized:
+    def norm_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
+        return {}
+
+
 @dataclasses.dataclass(frozen=True)
-class ConvTorso:
+class ConvTorso(_Unnormalized):
     """The network of Mnih et al. 2015, with Dopamine's SAME padding."""
 
     filters: tuple[int, ...]
@@ -36,7 +44,7 @@ class ConvTorso:
 
 
 @dataclasses.dataclass(frozen=True)
-class ImpalaTorso:
+class ImpalaTorso(_Unnormalized):
     """The ResNet of Espeholt et al. 2018. Each stack halves the image, and adds residual blocks."""
 
     filters: tuple[int, ...]
@@ -62,9 +70,78 @@ class ImpalaTorso:
         return _features(weights, ops.relu(inputs))
 
 
-Torso: TypeAlias = ConvTorso | ImpalaTorso
+@dataclasses.dataclass(frozen=True)
+class NormalizedConvTorso:
+    """PQN's: Mnih et al.'s convolutions without padding, and a LayerNorm before every ReLU."""
+
+    filters: tuple[int, ...]
+    num_features: int
+
+    def kernel_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
+        *inputs, last = self._images(observation_shape)
+        shapes: Shapes = {
+            f"conv{i}": (size, size, inputs[i][-1], self.filters[i])
+            for i, size in enumerate(_KERNEL_SIZES)
+        }
+        return shapes | {"dense": (math.prod(last), self.num_features)}
+
+    def norm_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
+        _, *outputs = self._images(observation_shape)
+        shapes: Shapes = {f"conv{i}": shape for i, shape in enumerate(outputs)}
+        return shapes | {"dense": (self.num_features,)}
+
+    def __call__(self, weights: Arrays, inputs: Tensor) -> Tensor:
+        for i, stride in enumerate(_STRIDES):
+            inputs = layers.conv(weights, f"conv{i}", inputs, stride, padding="valid")
+            inputs = layers.normalized_relu(weights, f"conv{i}", inputs)
+        inputs = layers.dense(weights, "dense", _flat(inputs))
+        return layers.normalized_relu(weights, "dense", inputs)
+
+    def _images(self, shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+        """The observation's shape, and each convolution's output's."""
+        yield shape
+        for size, stride, filters in zip(_KERNEL_SIZES, _STRIDES, self.filters, strict=True):
+            shape = (*((side - size) // stride + 1 for side in shape[:2]), filters)
+            if min(shape) < 1:
+                raise BatchRLError("NormalizedConvTorso needs frames of at least 36x36.")
+            yield shape
+
+
+@dataclasses.dataclass(frozen=True)
+class DenseTorso:
+    """For vectors."""
+
+    sizes: tuple[int, ...]
+    layer_norm: bool
+
+    @property
+    def num_features(self) -> int:
+        return self.sizes[-1]
+
+    def kernel_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
+        pairs = itertools.pairwise((math.prod(observation_shape), *self.sizes))
+        return {f"dense{i}": pair for i, pair in enumerate(pairs)}
+
+    def norm_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
+        return {f"dense{i}": (size,) for i, size in enumerate(self.sizes) if self.layer_norm}
+
+    def __call__(self, weights: Arrays, inputs: Tensor) -> Tensor:
+        inputs = _flat(inputs)
+        for name in (f"dense{i}" for i in range(len(self.sizes))):
+            inputs = layers.dense(weights, name, inputs)
+            if self.layer_norm:
+                inputs = layers.normalized_relu(weights, name, inputs)
+            else:
+                inputs = ops.relu(inputs)
+        return inputs
+
+
+Torso: TypeAlias = ConvTorso | ImpalaTorso | NormalizedConvTorso | DenseTorso
 
 
 def _features(weights: Arrays, images: Tensor) -> Tensor:
-    flat = ops.reshape(images, (-1, math.prod(images.shape[1:])))
-    return ops.relu(layers.dense(weights, "dense", flat))
+    return ops.relu(layers.dense(weights, "dense", _flat(images)))
+
+
+def _flat(inputs: Tensor) -> Tensor:
+    return ops.reshape(inputs, (-1, math.prod(inputs.shape[1:])))

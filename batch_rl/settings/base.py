@@ -28,6 +28,8 @@ class Settings:
     __dataclass_fields__: ClassVar[dict[str, Any]]
     _gin_name: ClassVar[str]
     _aliases: ClassVar[dict[str, str]] = {}
+    _other_names: ClassVar[tuple[str, ...]] = ()  # Under which gin files may bind it.
+    _command: ClassVar[str | None] = None  # The only subcommand that has a use for it.
     _is_idle: ClassVar[bool] = False  # Registered only so that old gin files can bind it.
 
     def __post_init__(self) -> None:

@@ -16,7 +16,7 @@ from gin import config_parser
 
 from batch_rl import _console
 from batch_rl._errors import BatchRLError, did_you_mean
-from batch_rl.compat.gin_names import DEAD_IMPORTS, ORIGINAL_CONFIGS
+from batch_rl.compat.gin_names import DEAD_IMPORTS, ORIGINAL_CONFIGS, ORIGINAL_ONLINE_CONFIGS
 from batch_rl.settings import user_code
 from batch_rl.settings.base import REGISTERED, Settings
 
@@ -64,6 +64,18 @@ def bind(statements: Sequence[Statement]) -> None:
             )
 
 
+def check_command(statements: Sequence[Statement], command: str) -> None:
+    """Another command's settings would be passed over in silence."""
+    foreign = {s._gin_name: s for s in REGISTERED.values() if s._command not in (command, None)}
+    for statement in statements:
+        if statement.parameter and (settings := foreign.get(statement.owner)):
+            hint = _owner_hint(statement.parameter, _names_for(command))
+            raise BatchRLError(
+                f"{statement.place}: {statement.owner} is for `batch-rl {settings._command}`, not "
+                f"`batch-rl {command}`." + hint * (not any(name in hint for name in foreign))
+            )
+
+
 def check_macros(statements: Sequence[Statement]) -> None:
     """Gin takes `minq_weight = 4.0`, with its owner left out, for a macro that nothing uses."""
     defined = {s.macro_name: s.place for s in statements if not s.parameter}
@@ -107,6 +119,7 @@ def _locate(name: str, includer: Path | None) -> Path:
     path = Path(os.path.expanduser(name))
     shipped = [SHIPPED.joinpath(*path.parts[1:])] if path.parts[:1] == ("configs",) else []
     shipped += [SHIPPED / path.name] if is_original_path(name) else []
+    shipped += [SHIPPED / "baselines" / path.name] * (path.parent == ORIGINAL_ONLINE_CONFIGS)
     if includer is None:
         candidates = [path, *shipped]
     elif includer.is_relative_to(SHIPPED):  # Never mix ours with a namesake in the user's folder.
@@ -116,7 +129,7 @@ def _locate(name: str, includer: Path | None) -> Path:
     for candidate in candidates:
         if candidate.exists() and not candidate.is_dir():
             return candidate
-    known = [f"configs/{file.name}" for file in SHIPPED.glob("*.gin")]
+    known = [f"configs/{file.relative_to(SHIPPED)}" for file in SHIPPED.rglob("*.gin")]
     known += [str(file) for file in path.parent.glob("*.gin")]
     source = f", which {includer} includes," if includer else ""
     hint = "Repeat --gin_files for each file." if ".gin," in name else did_you_mean(name, known)
@@ -170,7 +183,9 @@ def _statement(item: config_parser.BindingStatement, place: str) -> Statement:
         owner, parameter = settings._gin_name, settings._aliases.get(parameter, parameter)
         known = [field.name for field in dataclasses.fields(settings)]
         if parameter not in known:
-            hint = _owner_hint(parameter) or did_you_mean(parameter, known)
+            hint = _owner_hint(parameter, _names_for(settings._command)) or did_you_mean(
+                parameter, known
+            )
             raise ValueError(f"{owner} has no setting {parameter!r}.{hint}")
     return Statement(item.scope, owner, parameter, _resolved(item.value), place)
 
@@ -180,10 +195,17 @@ def _settings_named(selector: str) -> type[Settings] | None:
     try:
         found = gin.get_configurable(selector)
     except ValueError:
+        for settings in REGISTERED.values():
+            if selector.rpartition(".")[2] in settings._other_names:
+                return settings
         known = [settings._gin_name for settings in REGISTERED.values()]
-        hint = did_you_mean(selector, known) or f" The names are {', '.join(sorted(known))}."
+        hint = did_you_mean(selector, known) or " docs/gin.md lists the names."
         raise ValueError(f"{selector} is not a gin name.{hint}") from None
     return found if found in REGISTERED.values() else None
+
+
+def _names_for(command: str | None) -> set[str]:
+    return {s._gin_name for s in REGISTERED.values() if s._command in (command, None)}
 
 
 def _owner_hint(parameter: str, preferred: Container[str] = ()) -> str:

@@ -61,9 +61,19 @@ def instance_of(*classes: Any) -> Kind:
 
 
 def _game_name(name: str) -> str:
-    from batch_rl.envs import atari
+    from batch_rl.envs import atari, catalog
 
-    return atari.Game.named(name).name
+    if not isinstance(game := catalog.find(name), atari.Game):
+        raise BatchRLError(
+            f"{name} is no Atari game. Bind gym_lib.create_gym_environment.environment_name."
+        )
+    return game.name
+
+
+def _any_game_name(name: str) -> str:
+    from batch_rl.envs import catalog
+
+    return name if ":" in name else catalog.find(name).name  # The former is imported later.
 
 
 BOOLEAN = Kind("True or False", lambda value: isinstance(value, bool))
@@ -84,14 +94,22 @@ FRACTION = _number("a number above 0 and at most 1", lambda value: 0 < value <= 
 DECAY = _number("a number from 0 to below 1", lambda value: 0 <= value < 1)
 TEXT = Kind("text", lambda value: isinstance(value, str))
 GAME = Kind("a game's name, such as 'Pong'", lambda value: isinstance(value, str), _game_name)
+ANY_GAME = dataclasses.replace(GAME, normalize=_any_game_name)  # Gymnasium's too.
 DEVICE = Kind(
     "a device such as '/gpu:0' or '/cpu:0'",
     lambda value: bool(re.fullmatch(r"/?(device:)?[cg]pu:(\d+|\*)", str(value).lower())),
 )
-THREE_SIZES = Kind(
-    f"three numbers, each {SIZE.description}",
+SIZES = Kind(
+    f"from 1 to 64 numbers in brackets, each {SIZE.description}",
     lambda value: (
-        isinstance(value, list | tuple) and len(value) == 3 and all(map(SIZE.accepts, value))
+        isinstance(value, list | tuple)
+        and FEW.accepts(len(value))
+        and all(map(SIZE.accepts, value))
     ),
     lambda value: tuple(map(int, value)),
+)
+THREE_SIZES = Kind(
+    f"three numbers, each {SIZE.description}",
+    lambda value: SIZES.accepts(value) and len(value) == 3,
+    SIZES.normalize,
 )

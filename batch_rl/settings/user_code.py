@@ -1,4 +1,4 @@
-"""Users' own heads and penalties: how their files are found, checked and recorded."""
+"""Users' own heads, penalties and environments: how their files are found, checked and recorded."""
 
 import contextlib
 import dataclasses
@@ -35,6 +35,18 @@ def explain(error: Exception) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     tops = (f"{f.filename}, line {f.lineno}: " for f in frames if f.name == "<module>")
     return f"{next(tops, '')}{type(error).__name__}: {error}".splitlines()[0]
+
+
+def register_environment(name: str) -> str:
+    """For 'module:ID', as Gymnasium spells it, imports the module. Gives the ID."""
+    module, _, bare_name = name.rpartition(":")
+    if module:
+        with importable([Path()]):
+            try:
+                importlib.import_module(module)
+            except Exception as error:  # The user's file can raise anything.
+                raise BatchRLError(f"The environment {name}: {explain(error)}") from error
+    return bare_name
 
 
 def modules(parts: Iterable[Any]) -> list[str]:

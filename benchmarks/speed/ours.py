@@ -49,7 +49,7 @@ def _evaluation_rate(policy: GreedyPolicy) -> float:
     policy.act(np.zeros((count, *atari.OBSERVATION_SHAPE), np.uint8))  # Compiles it.
     evaluation = Evaluation(atari.Game("Pong"), count, _EVALUATION_STEPS, 0.001, count)
     began = time.perf_counter()
-    scores = evaluation.run(policy.act, np.random.default_rng(0), lambda _: None)
+    scores = evaluation.run(policy._player(), np.random.default_rng(0), lambda _: None)
     return sum(scores.lengths) / (time.perf_counter() - began)
 
 

@@ -51,6 +51,8 @@ def diagnose(
     """
     fqe_updates = kinds.COUNT.check("--fqe_updates", fqe_updates)
     run = trained.open_run(base_dir, checkpoint, description)
+    if run.stored.network.memory_size:
+        raise BatchRLError("diagnose values single transitions, so it cannot judge an LSTM.")
     plot = run.folder.path / "diagnosis.png" if plot is None else plot
     plot_path = folders.file_to_write(plot, "--plot", folders.PICTURES)
     gamma, cache = run.agent_setting("gamma"), frame_cache.folder(cache_dir, "--cache_dir")

@@ -15,6 +15,7 @@ from batch_rl.experiment.metrics import Line
 
 
 def draw(path: Path, lines: Sequence[Line], values: Values, title: str) -> None:
+    lines = [line for line in lines if "dataset_q" in line]  # An online run has none.
     count = 2 if lines else 1
     figure = Figure(figsize=(4.6 * count, 3.6), dpi=150, layout="constrained")
     panels = figure.subplots(1, count, squeeze=False)[0]

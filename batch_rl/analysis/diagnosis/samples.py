@@ -11,7 +11,6 @@ from scipy import signal
 from batch_rl._errors import BatchRLError
 from batch_rl.analysis.trained import Trained
 from batch_rl.data import episodes, folders, frame_cache, selection, shards, supply
-from batch_rl.data.columns import PADDING
 from batch_rl.data.dataset import ReplayDataset
 from batch_rl.data.parts import Part
 from batch_rl.data.replay import Replay
@@ -46,6 +45,8 @@ class Sample:
 
 def trained_rows(run: Trained, replay_dir: folders.Location | None) -> Selection:
     recorded = run.record.get("data")
+    if replay_dir is None and run.record and not recorded:  # It was online, and kept its own.
+        replay_dir = run.folder.path
     if replay_dir is None:
         if not recorded:
             raise BatchRLError(
@@ -159,6 +160,7 @@ def _returns(part: Part, gamma: float) -> np.ndarray:
 
 
 def _is_first_step(part: Part) -> np.ndarray:
-    padded_start = part.spans[0][0] > 0 or part.shard.starts_with_padding()
+    padded_start = part.spans[0][0] > 0 or part.shard.starts_an_episode()
     starts = np.array([*[0] * padded_start, *(part.columns.last_rows_of_episodes() + 1)], int)
-    return np.asarray(np.isin(np.arange(part.num_rows), starts + PADDING) & part.can_start)
+    is_first = np.isin(np.arange(part.num_rows), starts + part.shard.padding)
+    return np.asarray(is_first & part.can_start)

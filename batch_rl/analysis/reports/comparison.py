@@ -29,6 +29,10 @@ class Comparison:
     def games(self) -> list[str]:
         return sorted(self.limits)
 
+    @property
+    def unit(self) -> str:
+        return self.groups[0].runs[0].unit
+
     def scores(self, group: Group, game: str, measure: str) -> list[float]:
         """One for each replicate."""
         return [self.score(run, measure) for run in group.runs if run.game == game]
@@ -64,7 +68,9 @@ class Comparison:
 def compare(found: Sequence[Run], updates: int | None, notes: list[str]) -> Comparison:
     """At `updates`, or else where each game's shortest run ends."""
     if short := [run for run in found if max(run.returns) < (updates or 0)]:
-        notes.append(f"Left out, with no evaluation from {updates:,} updates on: {_paths(short)}.")
+        notes.append(
+            f"Left out, with no evaluation from {updates:,} {short[0].unit} on: {_paths(short)}."
+        )
     by_game = collections.defaultdict(list)
     for run in (run for run in found if run not in short):
         by_game[run.game].append(run)
@@ -85,16 +91,16 @@ def compare(found: Sequence[Run], updates: int | None, notes: list[str]) -> Comp
 def _equal_points(
     game: str, own: list[Run], updates: int | None, notes: list[str]
 ) -> tuple[list[Run], set[int]]:
-    limit = updates or min(max(run.returns) for run in own)
+    limit, unit = updates or min(max(run.returns) for run in own), own[0].unit
     if not updates and (longest := max(max(run.returns) for run in own)) > limit:
         shortest = [run for run in own if max(run.returns) == limit]
         notes.append(
-            f"{game}: the runs are of unequal length, from {limit:,} to {longest:,} updates, and "
+            f"{game}: the runs are of unequal length, from {limit:,} to {longest:,} {unit}, and "
             f"are compared no further than the shortest: {_paths(shortest)}. To leave short runs "
             "out, give `batch-rl report` --updates."
         )
     if late := [run for run in own if min(run.returns) > limit]:
-        notes.append(f"Left out, with no evaluation by {limit:,} updates: {_paths(late)}.")
+        notes.append(f"Left out, with no evaluation by {limit:,} {unit}: {_paths(late)}.")
     if not (own := [run for run in own if run not in late]):
         return [], set()
 
@@ -102,7 +108,7 @@ def _equal_points(
     common, every = set.intersection(*points), set.union(*points)
     if not common:
         notes.append(
-            f"{game}: the runs were never evaluated at the same updates, so the comparison is not "
+            f"{game}: the runs were never evaluated at the same {unit}, so the comparison is not "
             f"exact. Each counts its own evaluations up to {limit:,}."
         )
     elif common != every:
@@ -141,7 +147,10 @@ def _about_replicates(comparison: Comparison) -> list[str]:
         twins = collections.defaultdict(list)
         for run in group.runs:
             if run.record:
-                data = str(run.record["data"]["shards"]), run.record.get("initial_weights")
+                data = (
+                    str((run.record["data"] or {}).get("shards")),
+                    run.record.get("initial_weights"),
+                )
                 twins[run.game, run.record["seed"], str(data)].append(run)
         for same in (same for same in twins.values() if len(same) > 1):
             notes.append(f"The same seed and data, so not independent replicates: {_paths(same)}.")

@@ -45,7 +45,7 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
             spread = "" if deviation is None else f" ± {deviation:,.{digits}f}"
             row.append(f"{mean:z,.{digits}f}{spread}" + f" ({len(values)})" * is_ours)
             record: Record = {"game": game, "group": name, "mean": mean, "sd": deviation}
-            of_runs = {"runs": len(values), "updates": comparison.limits[game]}
+            of_runs = {"runs": len(values), comparison.unit: comparison.limits[game]}
             of_runs_or_none = of_runs if is_ours else dict.fromkeys(of_runs)
             records.append({**record, **of_runs_or_none, "measure": measure if is_ours else None})
         rows.append(row)
@@ -63,7 +63,12 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
         name=f"{'normalized' if normalized else 'raw'}_{measure}",
         title=f"{'Human-normalised' if normalized else 'Raw'} score: {MEASURES[measure]}",
         caption=caption,
-        header=["Game", "Updates", *(group.label for group in comparison.groups), *others],
+        header=[
+            "Game",
+            comparison.unit.title(),
+            *(group.label for group in comparison.groups),
+            *others,
+        ],
         rows=rows,
         records=records,
     )
@@ -138,7 +143,7 @@ def runs(comparison: Comparison) -> Table:
                 "group": group.label,
                 "game": run.game,
                 "folder": str(run.path),
-                "data": run.record["data"]["folder"] if run.record else None,
+                "data": ((run.record or {}).get("data") or {}).get("folder"),
                 "seed": run.record["seed"] if run.record else None,
             }
             own = {measure: comparison.score(run, measure) for measure in MEASURES}
@@ -154,7 +159,7 @@ def runs(comparison: Comparison) -> Table:
     return Table(
         name="runs",
         title="Runs",
-        caption="Each run's raw scores, at the updates of its game's comparison.",
+        caption=f"Each run's raw scores, at the {comparison.unit} of its game's comparison.",
         header=[
             "Group",
             "Game",

@@ -104,7 +104,7 @@ def _curves(comparison: Comparison, game: str, axes: Axes) -> None:
             axes.axhline(score, color="gray", linewidth=0.7, linestyle="dotted")
             place = axes.get_yaxis_transform()
             axes.text(1.01, score, name, transform=place, va="center", color="gray", fontsize=7)
-    axes.set(xlabel="updates", ylabel="return", xlim=(0, None))
+    axes.set(xlabel=comparison.unit, ylabel="return", xlim=(0, None))
     axes.xaxis.set(major_formatter=EngFormatter(sep=""), major_locator=MaxNLocator(5, integer=True))
 
 

@@ -6,17 +6,25 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-import batch_rl.fixed_replay  # noqa: F401  It registers the settings.
+import batch_rl.launch.configuring  # noqa: F401  It registers the settings.
 from batch_rl.analysis.reports.runs import Run
 from batch_rl.settings import base
 
-# Neither says how a method learns.
+# None of them says how a method learns.
 _OF_REPLICATES = {
     "atari_lib.create_atari_environment.game_name",
+    "gym_lib.create_gym_environment.environment_name",
+    "gym_lib.create_gym_environment.version",
     "WrappedFixedReplayBuffer.data_seed",
 }
-_OF_ANY_METHOD = ("WrappedFixedReplayBuffer.", "FixedReplayRunner.", "atari_lib.")
-_METHODS = {"Quantile": "QR-DQN", "Rainbow": "C51", "HLGauss": "HL-Gauss"}
+_OF_ANY_METHOD = (
+    "WrappedFixedReplayBuffer.",
+    "FixedReplayRunner.",
+    "atari_lib.",
+    "LoggedRunner.",
+    "data_policy",
+)
+_METHODS = {"Quantile": "QR-DQN", "Rainbow": "C51", "HLGauss": "HL-Gauss", "PQNLSTM": "PQN-LSTM"}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -58,7 +66,7 @@ def _method(run: Run) -> str:
     if not run.record:
         return f"{run.name} (original)".lstrip()
     agent, bindings = run.record["agent"], run.record["bindings"]
-    name = agent.removeprefix("FixedReplay").removesuffix("Agent")
+    name = agent.removeprefix("FixedReplay").removeprefix("Logged").removesuffix("Agent")
     name = _METHODS.get(name, name)
     if bindings.get(f"{agent}.transform_strategy") == "STOCHASTIC":
         name = "REM" if name == "MultiHeadDQN" else "Multi-network REM"
@@ -82,6 +90,7 @@ def _settings(run: Run) -> dict[str, str]:
     settings_by_name = {name.removeprefix(prefix): _spelled(v) for name, v in values.items()}
     hashes = sorted(str(digest)[:8] for digest in run.record.get("code_sha256", {}).values())
     return settings_by_name | {
+        "data_policy": str((run.record["data"] or {}).get("policy")),
         "code": "+".join(hashes) or "None",
         "borrowed_weights": str(bool(run.record.get("initial_weights"))),
     }

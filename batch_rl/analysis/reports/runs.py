@@ -16,7 +16,7 @@ from batch_rl.experiment.run_folder import RunFolder
 
 ORIGINAL_UPDATES_PER_ITERATION = 62_500
 _REPLICATE = re.compile(r"(?<![a-z])(seed|run)[-_= ]?\d+", re.IGNORECASE)
-_PLANNED = "FixedReplayRunner.num_iterations"
+_PLANNED = "Runner.num_iterations"
 _SEPARATORS = "-_,= "
 
 
@@ -24,14 +24,19 @@ _SEPARATORS = "-_,= "
 class Run:
     path: Path
     game: str
-    returns: dict[int, float]  # The mean of each evaluation, by updates.
+    returns: dict[int, float]  # The mean of each evaluation, by `unit`.
     record: dict[str, Any] | None = None  # None for the original's, which keep no settings.
     iterations: int = 0  # Those that it has finished.
     name: str = ""  # For the original's: its path, less what tells replicates apart.
 
     @property
     def planned_iterations(self) -> int | None:
-        return self.record["bindings"].get(_PLANNED) if self.record else None
+        bindings = self.record["bindings"] if self.record else {}
+        return next((count for name, count in bindings.items() if name.endswith(_PLANNED)), None)
+
+    @property
+    def unit(self) -> str:
+        return "steps" if self.record and not self.record["data"] else "updates"
 
 
 def find(folders: Sequence[Path], game: str | None, notes: list[str]) -> list[Run]:
@@ -49,7 +54,14 @@ def find(folders: Sequence[Path], game: str | None, notes: list[str]) -> list[Ru
                 found.append(_ours(path) if is_ours else _original(path, above, game, notes))
             except (BatchRLError, OSError) as error:
                 notes.append(f"Left out: {error}")
-    return found
+    offline = [run for run in found if run.unit == "updates"]
+    if 0 < len(offline) < len(found):
+        online = next(run for run in found if run.unit == "steps")
+        notes.append(
+            f"Left out: {len(found) - len(offline)} online run(s), such as {online.path}. They "
+            "count steps, not updates, so give them a report of their own."
+        )
+    return offline or found
 
 
 def _run_folders(root: Path, seen: set[Path]) -> Iterator[Path]:
@@ -68,7 +80,7 @@ def _ours(path: Path) -> Run:
     record, lines = RunFolder(path).record(), metrics.read(RunFolder(path).metrics)
     try:
         evaluated = (line for line in lines if "eval_average_return" in line)
-        returns = {int(line["updates"]): float(line["eval_average_return"]) for line in evaluated}
+        returns = {metrics.clock(line): float(line["eval_average_return"]) for line in evaluated}
     except (KeyError, TypeError, ValueError) as error:
         raise BatchRLError(f"{RunFolder(path).metrics} is damaged ({error}).") from error
     return Run(path, record["game"], _checked(returns, path), record, len(lines))

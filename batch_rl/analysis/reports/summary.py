@@ -66,7 +66,7 @@ def _scope(comparison: Comparison, games: list[str]) -> str:
     by_limit = itertools.groupby(
         sorted(games, key=comparison.limits.__getitem__), comparison.limits.get
     )
-    parts = (f"{', '.join(own)} at {limit:,} updates" for limit, own in by_limit)
+    parts = (f"{', '.join(own)} at {limit:,} {comparison.unit}" for limit, own in by_limit)
     return f"Over {'; '.join(parts)}.{comparison.too_few(games)}"
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from batch_rl._errors import BatchRLError, did_you_mean
+from batch_rl.envs import atari
 from batch_rl.settings import kinds
 from batch_rl.settings.kinds import Kind
 
@@ -17,7 +18,8 @@ _LARGEST_FILE_BYTES = 1 << 20
 _MOST_JOBS = 10_000
 _LONGEST_NAME = 200  # File systems take 255 bytes.
 _GAME = "atari_lib.create_atari_environment.game_name"
-_AXES = {"games": kinds.GAME, "data_runs": kinds.COUNT, "seeds": kinds.COUNT}
+_ENVIRONMENT = "gym_lib.create_gym_environment.environment_name"
+_AXES = {"games": kinds.ANY_GAME, "data_runs": kinds.COUNT, "seeds": kinds.COUNT}
 _OF_A_VARIANT = ("gin_files", "gin_bindings", "agent_name", "bindings")
 _OF_THE_FILE = (*_AXES, *_OF_A_VARIANT, "variants", "zip", "report_at_updates")
 _LIST = Kind("a list, in [brackets], that is not empty", lambda v: isinstance(v, list) and bool(v))
@@ -130,7 +132,7 @@ def _cell(variant: str, config: Config, point: dict[str, Any]) -> Cell:
     game, data_run, seed = (point.get(axis) for axis in _AXES)
     bound = {name: value for name, value in point.items() if name not in _AXES}
     bindings = [f"{name} = {value}" for name, value in bound.items()]
-    bindings += [f"{_GAME} = {game!r}"] if game else []
+    bindings += [f"{_GAME if atari.find_game(game) else _ENVIRONMENT} = {game!r}"] if game else []
     parts = [
         variant,
         ",".join(f"{name.rpartition('.')[2]}={value}" for name, value in sorted(bound.items())),

@@ -17,8 +17,9 @@ from batch_rl.data.replay import Replay
 from batch_rl.data.rules import Share
 from batch_rl.experiment import metrics
 from batch_rl.experiment.run_folder import RunFolder
-from batch_rl.fixed_replay import _configure, _data, _record
+from batch_rl.fixed_replay import _configure, _data
 from batch_rl.fixed_replay._job import Job as Training
+from batch_rl.launch import records
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -89,6 +90,8 @@ def _check_against_earlier_run(job: Job) -> None:
     folder = RunFolder(job.folder)
     if previous := folder.record_to_resume():
         asked, data = job.training.buffer, previous["data"]
+        if not data:
+            folder.refuse_if_any("settings", [f"its agent was {previous['agent']}"])
         # What the bindings leave open, the run took from its data.
         share = Share(
             asked.data_fraction or _fraction_held(job.replay_dir, data["fraction"]),
@@ -98,7 +101,9 @@ def _check_against_earlier_run(job: Job) -> None:
             else asked.data_seed,
         )
         training = job.training.with_share(share)
-        differences = _record.setting_differences(training, job.cell.seed, previous)
+        if shape := data.get("observation_shape"):
+            training = training.for_observations(shape)
+        differences = records.setting_differences(training, job.cell.seed, previous)
         folder.refuse_if_any("settings", list(differences))
         if job.replay_dir and _is_other_data(training, job.replay_dir, data):
             folder.refuse_if_any("data", [f"it was {data['folder']}, and is now {job.replay_dir}"])

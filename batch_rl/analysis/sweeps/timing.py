@@ -36,7 +36,7 @@ def forecast(unfinished: Sequence[Status], width: int, environment: Mapping[str,
     seconds = []
     for status in unfinished:
         training, done = status.job.training, len(status.lines)
-        if not training.game:
+        if not isinstance(training.game, atari.Game):
             return "Time: not forecast, because the data is of no Atari game."
         if (kind := _kind(training)) not in rates:
             _console.note(f"Timing {status.job.name} for a few seconds.")
@@ -88,7 +88,7 @@ def _kind(training: Training) -> str:
 def _measure(training: Training, scratch: Path) -> dict[str, float]:
     """On made-up frames, so that it works before any data is there."""
     from batch_rl.experiment.trainer import OfflineTrainer
-    from batch_rl.fixed_replay import _device
+    from batch_rl.launch import devices
     from batch_rl.learning.policies import GreedyPolicy
 
     assert training.game
@@ -98,7 +98,7 @@ def _measure(training: Training, scratch: Path) -> dict[str, float]:
         writer.add_episode(Episode(frames, np.zeros(_FRAMES, int), np.zeros(_FRAMES), True))
     rows = supply.AllRows(selection.select(Replay(scratch / "data")), 0.9, scratch)
     learner = training.agent._learner(atari.OBSERVATION_SHAPE, training.game.num_actions)
-    with (device := _device.select(training)).as_default():
+    with (device := devices.select(training)).as_default():
         trainer = OfflineTrainer(learner, rows, device, batch_size=training.buffer.batch_size)
         trainer.start(0)
         trainer.begin_iteration(0, poll=lambda: None)
@@ -112,7 +112,7 @@ def _measure(training: Training, scratch: Path) -> dict[str, float]:
         policy = GreedyPolicy(learner.network, trainer.snapshot(0))
         moments: list[float] = []
         evaluation = Evaluation(training.game, count, _EVALUATION_STEPS, 0.0, count)
-        evaluation.run(policy.act, rng, lambda _: moments.append(time.perf_counter()))
+        evaluation.run(policy._player(), rng, lambda _: moments.append(time.perf_counter()))
     return {"updates": updates / elapsed, "steps": count / float(np.median(np.diff(moments)))}
 
 

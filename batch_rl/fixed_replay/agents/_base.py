@@ -9,7 +9,7 @@ import gin
 
 from batch_rl._errors import BatchRLError
 from batch_rl.compat.optimizers import AdamOptimizer, RMSPropOptimizer
-from batch_rl.fixed_replay.agents.torsos import ConvTorso, ImpalaTorso
+from batch_rl.fixed_replay.agents.torsos import ConvTorso, Torso
 from batch_rl.settings import kinds, user_code
 from batch_rl.settings.base import Role, Settings
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 Optimizer: TypeAlias = Annotated[
     AdamOptimizer | RMSPropOptimizer, kinds.instance_of(AdamOptimizer, RMSPropOptimizer)
 ]
-_Torso: TypeAlias = Annotated[ConvTorso | ImpalaTorso, kinds.instance_of(ConvTorso, ImpalaTorso)]
 
 
 def by_default(optimizer: type, **values: Any) -> Callable[[], Any]:
@@ -33,6 +32,7 @@ def by_default(optimizer: type, **values: Any) -> Callable[[], Any]:
 class FixedReplayAgent(Settings, abc.ABC):
     """docs/gin.md explains each setting."""
 
+    _command: ClassVar[str] = "train"
     _aliases: ClassVar[dict[str, str]] = {"min_q_weight": "minq_weight"}
     _td_loss_name: ClassVar[str]  # TensorBoard's name for it.
     _initializer: ClassVar[str] = "fan_in"
@@ -46,7 +46,7 @@ class FixedReplayAgent(Settings, abc.ABC):
     optimizer: Optimizer = dataclasses.field(
         default_factory=by_default(AdamOptimizer, learning_rate=5e-5, epsilon=3.125e-4)
     )
-    torso: _Torso = dataclasses.field(default_factory=ConvTorso)
+    torso: Torso = dataclasses.field(default_factory=ConvTorso)
     double_dqn: Annotated[bool, kinds.BOOLEAN] = False
     lagrange_thresh: Annotated[float, kinds.NUMBER] = -1.0
     dr3_weight: Annotated[float, kinds.NOT_NEGATIVE] = 0.0
@@ -98,7 +98,7 @@ class FixedReplayAgent(Settings, abc.ABC):
         network = QNetwork(
             observation_shape=observation_shape,
             num_actions=num_actions,
-            pixel_scale=self.pixel_scale,
+            pixel_scale=self.pixel_scale if observation_shape[1:] else 1.0,
             torso=self.torso._build(),
             head=self._head(),
             initializer=self._initializer,

@@ -1,7 +1,7 @@
 """The gin names of the torsos."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 from batch_rl.settings import kinds
 from batch_rl.settings.base import Settings, configurable
@@ -37,3 +37,41 @@ class ImpalaTorso(Settings):
         from batch_rl.learning import torsos
 
         return torsos.ImpalaTorso(self.filters, self.num_blocks, self.num_features)
+
+
+@configurable("NormalizedConvTorso")
+@dataclasses.dataclass(kw_only=True)
+class NormalizedConvTorso(Settings):
+    """PQN's: three convolutions without padding and a dense layer, each with a LayerNorm."""
+
+    filters: Annotated[tuple[int, int, int], kinds.THREE_SIZES] = (32, 64, 64)
+    num_features: Annotated[int, kinds.SIZE] = 512
+
+    def _build(self) -> "torsos.NormalizedConvTorso":
+        from batch_rl.learning import torsos
+
+        return torsos.NormalizedConvTorso(self.filters, self.num_features)
+
+
+@configurable("DenseTorso")
+@dataclasses.dataclass(kw_only=True)
+class DenseTorso(Settings):
+    """Dense layers. Where observations are vectors, it takes the place of any other torso."""
+
+    sizes: Annotated[tuple[int, ...], kinds.SIZES] = (120, 84)
+    layer_norm: Annotated[bool, kinds.BOOLEAN] = True
+
+    def _build(self) -> "torsos.DenseTorso":
+        from batch_rl.learning import torsos
+
+        return torsos.DenseTorso(self.sizes, self.layer_norm)
+
+
+Torso: TypeAlias = Annotated[
+    ConvTorso | ImpalaTorso | NormalizedConvTorso | DenseTorso,
+    kinds.instance_of(ConvTorso, ImpalaTorso, NormalizedConvTorso, DenseTorso),
+]
+
+
+def for_vectors(torso: Torso) -> DenseTorso:
+    return torso if isinstance(torso, DenseTorso) else DenseTorso()

@@ -1,7 +1,7 @@
 """Which rows a run trains on, and how many at a time."""
 
 import dataclasses
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from batch_rl.settings import kinds
 from batch_rl.settings.base import Role, Settings, configurable
@@ -13,6 +13,8 @@ _RULE = kinds.one_of("prefix", "episodes", "first")
 @dataclasses.dataclass(kw_only=True)
 class WrappedFixedReplayBuffer(Settings):
     """docs/gin.md explains each setting."""
+
+    _command: ClassVar[str] = "train"
 
     batch_size: Annotated[int, kinds.SIZE] = 32
     # None leaves each to a subset's manifest.

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 from batch_rl import _console
 from batch_rl._errors import BatchRLError
-from batch_rl.fixed_replay._job import Job
+from batch_rl.launch.jobs import BaseJob
 
 if TYPE_CHECKING:
     from batch_rl.backend import Device
 
 
-def select(job: Job) -> "Device":
+def select(job: BaseJob) -> "Device":
     from batch_rl import backend
 
     device = _requested(job)
@@ -19,18 +19,18 @@ def select(job: Job) -> "Device":
             f"with {backend.TITLE}, this device ({device.description}) has no fast bfloat16, so "
             "precision = 'float32' would train faster."
         )
-    if job.runner.vectorize_seeds and not backend.vectorize:
+    if getattr(job.runner, "vectorize_seeds", None) and not backend.vectorize:
         _console.warn("vectorize_seeds needs KERAS_BACKEND=jax, so the seeds take turns.")
     return device
 
 
-def describe(job: Job, device: "Device") -> str:
+def describe(job: BaseJob, device: "Device") -> str:
     from batch_rl import backend
 
     return f"{backend.TITLE} in {job.agent.precision} on {device.description}"
 
 
-def _requested(job: Job) -> "Device":
+def _requested(job: BaseJob) -> "Device":
     from batch_rl import backend
 
     requested = (job.agent.tf_device or "/gpu:0").lower()

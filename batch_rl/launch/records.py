@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from batch_rl.experiment import run_folder, versions
-from batch_rl.fixed_replay._job import Job
+from batch_rl.launch.jobs import BaseJob
 from batch_rl.settings import base
 
 
 def make(
-    job: Job,
+    job: BaseJob,
     seed: int,
-    data: dict[str, Any],
+    data: dict[str, Any] | None,  # None for an online run.
     device: str,
     previous: dict[str, Any] | None,
     initial_weights: dict[str, str] | None,
@@ -28,7 +28,7 @@ def make(
     }
     return {
         "agent": job.agent._gin_name,
-        "game": job.environment.game_name,
+        "game": job.game and job.game.name,
         "seed": seed,
         "demo": job.demo is not None,
         "bindings": {binding.name: binding.value for binding in job.bindings},
@@ -39,7 +39,7 @@ def make(
     }
 
 
-def operative_config(job: Job, seed: int) -> str:
+def operative_config(job: BaseJob, seed: int) -> str:
     heading = f"# Every setting of this run, defaults included. It ran with --seed={seed}.\n"
     if job.demo:
         heading += "# DEMO: these are not the paper's data or settings.\n"
@@ -47,8 +47,8 @@ def operative_config(job: Job, seed: int) -> str:
     return f"{heading}\n{base.as_gin_file(job.bindings)}"
 
 
-def setting_differences(job: Job, seed: int, previous: dict[str, Any]) -> Iterator[str]:
-    if previous["demo"] != (job.demo is not None):
+def setting_differences(job: BaseJob, seed: int, previous: dict[str, Any]) -> Iterator[str]:
+    if previous["data"] and previous["demo"] != (job.demo is not None):
         yield "it was a demo, with no --replay_dir" if previous["demo"] else "it had a --replay_dir"
         return
     if previous["agent"] != job.agent._gin_name:
@@ -70,24 +70,7 @@ def setting_differences(job: Job, seed: int, previous: dict[str, Any]) -> Iterat
             yield f"{binding.name} was {before!r}, and is now {_as_stored(binding.value)!r}"
 
 
-def data_differences(data: dict[str, Any], previous: dict[str, Any]) -> Iterator[str]:
-    if (count := previous["data"]["num_actions"]) != data["num_actions"]:
-        yield f"it had {count} actions, and now has {data['num_actions']}"
-    before, now = previous["data"]["shards"], data["shards"]
-    for number in sorted(before.keys() | now.keys(), key=int):
-        if number not in now:
-            yield f"shard {number} is missing"
-        elif number not in before:
-            yield f"shard {number} is new"
-        elif (rows := before[number]["rows"]) != now[number]["rows"]:
-            yield f"shard {number} gave {rows:,} rows, and now gives {now[number]['rows']:,}"
-        elif changed := [
-            k for k, v in before[number]["crc32"].items() if now[number]["crc32"][k] != v
-        ]:
-            yield f"shard {number} has other {', '.join(changed)}"
-
-
-def _code_hashes(job: Job) -> dict[str, str | None]:
+def _code_hashes(job: BaseJob) -> dict[str, str | None]:
     sources = job.user_sources.items()
     return {name: text and hashlib.sha256(text.encode()).hexdigest() for name, text in sources}
 

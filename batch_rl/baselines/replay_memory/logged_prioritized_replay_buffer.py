@@ -1,0 +1,1 @@
+"""The original's quantile.gin imports this. Its buffer is `WrappedLoggedReplayBuffer` here."""

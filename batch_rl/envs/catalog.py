@@ -1,0 +1,18 @@
+"""Finds a game by its name, among Atari's or Gymnasium's."""
+
+import gymnasium
+
+from batch_rl._errors import BatchRLError, did_you_mean
+from batch_rl.envs import atari, gyms
+from batch_rl.envs.games import Game
+
+
+def find(name: str, sticky_actions: bool = True) -> Game:
+    """'Pong' is Atari's, and 'CartPole-v1' Gymnasium's. `sticky_actions` is only for Atari."""
+    if atari.find_game(atari.without_decoration(name)):
+        return atari.Game.named(name, sticky_actions)
+    if name in gymnasium.registry or "-v" in name:
+        return gyms.Game.named(name)
+    if versions := sorted(known for known in gymnasium.registry if known.startswith(f"{name}-v")):
+        raise BatchRLError(f"Unknown game {name!r}.{did_you_mean(name, versions[-1:])}")
+    return atari.Game.named(name, sticky_actions)

@@ -1,0 +1,121 @@
+"""Gymnasium's environments, whose observations become float32 vectors."""
+
+import contextlib
+import dataclasses
+import functools
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Self
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from batch_rl._errors import BatchRLError, did_you_mean
+from batch_rl.envs.games import Step
+
+
+@dataclasses.dataclass(frozen=True)
+class Game:
+    name: str  # A registered ID.
+    clips_rewards: ClassVar[bool] = False
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        """A name may come from a run's files, so 'module:ID' must import nothing here."""
+        if name not in gymnasium.registry:
+            hint = did_you_mean(name, gymnasium.registry)
+            raise BatchRLError(
+                f"Unknown environment {name!r}.{hint} For one of your own, put the module that "
+                "registers it first, as in my_module:MyTask-v0."
+            )
+        return cls(name)
+
+    @property
+    def observation_shape(self) -> tuple[int, ...]:
+        return (spaces.flatdim(self._sample.observation_space),)
+
+    @property
+    def num_actions(self) -> int:
+        space = self._sample.action_space
+        if not isinstance(space, spaces.Discrete):
+            raise BatchRLError(f"{self.name}'s actions are {space}, and must be Discrete.")
+        return int(space.n)
+
+    @property
+    def action_names(self) -> list[str]:
+        return [f"action {number}" for number in range(self.num_actions)]
+
+    @property
+    def steps_per_second(self) -> float:
+        return float(self._sample.metadata.get("render_fps") or 30)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {"game": self.name, "gymnasium": gymnasium.__version__}
+
+    def start(self, seeds: np.ndarray, max_episode_steps: int) -> "Emulators":
+        return Emulators(self, seeds, max_episode_steps)
+
+    def screens(self, actions: Sequence[Any], seeds: np.ndarray) -> Iterator[np.ndarray]:
+        if "rgb_array" not in self._sample.metadata.get("render_modes", ()):
+            raise BatchRLError(f"{self.name} cannot be filmed: it has no render mode rgb_array.")
+        with self.make(len(actions), render_mode="rgb_array") as env, self._explaining():
+            env.reset(seed=int(seeds[0]))
+            for action in actions:
+                yield np.asarray(env.render())
+                env.step(action)
+
+    def make(self, max_episode_steps: int, **options: Any) -> gymnasium.Env[Any, Any]:
+        """An episode is cut at its own limit, or at this one if that is lower."""
+        limit = min(filter(None, [gymnasium.spec(self.name).max_episode_steps, max_episode_steps]))
+        with self._explaining(), warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # That a newer version exists.
+            env = gymnasium.make(self.name, limit, disable_env_checker=True, **options)
+        seen, chosen = env.observation_space, env.action_space
+        if len(seen.shape or ()) > 2 or not seen.is_np_flattenable:
+            raise BatchRLError(
+                f"{self.name}'s observations are {seen}, which is no vector. Write its frames "
+                "with batch_rl.data.ReplayWriter."
+            )
+        if isinstance(chosen, spaces.Discrete) and (first := int(chosen.start)):
+            from_zero = spaces.Discrete(int(chosen.n))
+            env = gymnasium.wrappers.TransformAction(env, lambda a: a + first, from_zero)
+        is_flat = isinstance(seen, spaces.Box) and len(seen.shape) == 1
+        return env if is_flat else gymnasium.wrappers.FlattenObservation(env)
+
+    @functools.cached_property
+    def _sample(self) -> gymnasium.Env[Any, Any]:
+        (env := self.make(1)).close()
+        return env
+
+    @contextlib.contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (gymnasium.error.Error, ImportError) as error:
+            raise BatchRLError(f"{self.name} does not run: {error}") from error
+
+
+class Emulators:
+    def __init__(self, game: Game, seeds: np.ndarray, max_episode_steps: int) -> None:
+        self._name = game.name
+        self._env = gymnasium.vector.SyncVectorEnv(
+            [functools.partial(game.make, max_episode_steps)] * len(seeds),
+            autoreset_mode=gymnasium.vector.AutoresetMode.NEXT_STEP,
+        )
+        self.first_observation = self._checked(self._env.reset(seed=seeds.tolist())[0])
+        self._needs_reset = np.zeros(len(seeds), bool)
+
+    def step(self, actions: np.ndarray) -> Step:
+        observation, reward, game_over, is_cut, _ = self._env.step(actions)
+        was_reset, self._needs_reset = self._needs_reset, game_over | is_cut
+        self._checked(reward)
+        return Step(self._checked(observation), reward, game_over, self._needs_reset, was_reset)
+
+    def _checked(self, values: np.ndarray) -> np.ndarray:
+        values = values.astype(np.float32, copy=False)
+        if not np.isfinite(values).all():
+            kind = "an observation" if values.ndim > 1 else "a reward"
+            raise BatchRLError(f"{self._name} gave {kind} that is not finite.")
+        return values

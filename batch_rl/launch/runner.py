@@ -1,0 +1,22 @@
+"""The settings of every runner."""
+
+import dataclasses
+from typing import Annotated
+
+from batch_rl.settings import kinds
+from batch_rl.settings.base import Role, Settings
+
+
+@dataclasses.dataclass(kw_only=True)
+class Runner(Settings):
+    """docs/gin.md explains each setting."""
+
+    num_iterations: Annotated[int, kinds.POSITIVE_COUNT, Role.MAY_CHANGE] = 200
+    training_steps: Annotated[int, kinds.POSITIVE_COUNT] = 250000
+    evaluation_steps: Annotated[int, kinds.COUNT] = 125000
+    evaluation_interval: Annotated[int, kinds.POSITIVE_COUNT] = 1
+    max_steps_per_episode: Annotated[int, kinds.EPISODE_STEPS] = 27000
+    num_emulators: Annotated[int, kinds.EMULATORS] = 16
+    checkpoints_to_keep: Annotated[int, kinds.POSITIVE_COUNT, Role.MAY_CHANGE] = 2
+    keep_every: Annotated[int | None, kinds.optional(kinds.POSITIVE_COUNT), Role.MAY_CHANGE] = None
+    overlap_evaluation: Annotated[bool | None, kinds.SWITCH, Role.MAY_CHANGE] = None

@@ -1,0 +1,59 @@
+"""Gymnasium environments whose every step can be worked out by hand."""
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Counter(gymnasium.Env):
+    """It shows its episode's name, the time and the last action. Action 2 ends the game."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (3,), np.float64)
+    action_space = spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.name, self.time = self.np_random.integers(1, 2**23), 0
+        return np.array([self.name, 0, -1.0]), {}
+
+    def step(self, action):
+        self.time += 1
+        return (
+            np.array([self.name, self.time, action], float),
+            10.0 * self.time,
+            action == 2,
+            False,
+            {},
+        )
+
+
+class Constant(gymnasium.Env):
+    """One state, and a reward of 1 for ever. With `ends`, the game is over after two steps."""
+
+    observation_space = spaces.Discrete(2)
+    action_space = spaces.Discrete(2, start=5)
+
+    def __init__(self, ends=False, reward=1.0):
+        self.ends, self.reward = ends, reward
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return 0, {}
+
+    def step(self, action):
+        assert action in (5, 6)
+        self.time += 1
+        return (
+            int(self.ends and self.time > 0),
+            self.reward,
+            self.ends and self.time == 2,
+            False,
+            {},
+        )
+
+
+gymnasium.register("Counter-v0", Counter, max_episode_steps=5)
+gymnasium.register("Endless-v0", Constant)
+gymnasium.register("TwoSteps-v0", Constant, kwargs={"ends": True})
+gymnasium.register("NotFinite-v0", Constant, kwargs={"reward": np.nan})
