@@ -1,7 +1,8 @@
 """Conservative Q-Learning for Atari.
 
-The Python interface is what this module, `fixed_replay`, `baselines`, `data`, `extensions` and
-`analysis` list in `__all__`. Everything else is internal; docs/architecture.md is its map.
+The Python interface is what this module, `fixed_replay`, `baselines`, `continuous`, `data`,
+`extensions` and `analysis` list in `__all__`. Everything else is internal; docs/architecture.md is
+its map.
 """
 
 import os
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 from batch_rl._errors import BatchRLError
 
 if TYPE_CHECKING:
-    from batch_rl.learning.policies import GreedyPolicy
+    from batch_rl.learning.descriptions import Policy
 
 __all__ = ["BatchRLError", "__version__", "load_policy"]
 __version__ = "0.1.0"
@@ -25,8 +26,10 @@ def load_policy(
     num_heads: int | None = None,
     vmin: float | None = None,
     vmax: float | None = None,
-) -> "GreedyPolicy":
+) -> "Policy":
     """Gives a run's policy, with `q_values(states)` and `act(states)`.
+
+    A continuous agent's also takes `q_values(states, actions)`.
 
     `checkpoint` is 'last' (the default), 'best', 'peak', or the number in a checkpoint's name.
     `folder` may also be one checkpoint's file. The other keywords say what the original's

@@ -14,6 +14,12 @@ class BatchRLError(Exception):
         self.message = message  # The text alone: gin appends its call stack to `str(error)`.
 
 
+class UsageError(BatchRLError):
+    """In a command's flags."""
+
+    exit_code = 2
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that suggests the nearest known name, or '' if none is near."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}

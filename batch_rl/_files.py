@@ -16,7 +16,7 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     """Yields a file that takes the name `path` only once it is whole and on disk."""
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
+        with partial.open("w+b") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -11,8 +11,7 @@ from batch_rl.experiment import checkpoints, metrics
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.learning import descriptions
 from batch_rl.learning.arrays import Arrays, select
-from batch_rl.learning.networks import QNetwork
-from batch_rl.learning.policies import GreedyPolicy
+from batch_rl.learning.descriptions import Network, Policy
 
 Choice = str | int | os.PathLike[str] | None
 _MOST_LISTED = 12
@@ -20,12 +19,12 @@ _MOST_LISTED = 12
 
 class Stored(NamedTuple):
     path: Path
-    network: QNetwork
+    network: Network
     state: Arrays
     position: checkpoints.Position | None  # None for the original's.
 
-    def policy(self) -> GreedyPolicy:
-        return GreedyPolicy(self.network, self.state)
+    def policy(self) -> Policy:
+        return descriptions.policy_of(self.network, self.state)
 
 
 def find(location: folders.Location, argument: str, choice: Choice = None) -> Path:
@@ -83,7 +82,7 @@ def is_original(path: Path) -> bool:
     return path.suffix == ".index"
 
 
-def misfit(network: QNetwork, state: Arrays) -> str | None:
+def misfit(network: Network, state: Arrays) -> str | None:
     """The first way in which the state's weights are not that network's."""
     wanted = network.weight_shapes()
     found = {k: w.shape for k, w in select("online", state).items() if not k.startswith("penalty/")}

@@ -37,6 +37,7 @@ def isolated(tmp_path, monkeypatch):
     """Each test has its own working folder, cache and gin state."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("D4RL_DATASET_DIR", str(tmp_path / "d4rl"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(remote, "SECONDS_BEFORE_RETRIES", (0, 0, 0))
     gin.clear_config()
@@ -68,9 +69,9 @@ def command(capfd):
 
 
 @pytest.fixture
-def train(command):
-    def run(*flags):
-        result = command("train", *flags)
+def succeed(command):
+    def run(*arguments):
+        result = command(*arguments)
         assert result.code == 0, result.err
         return result
 
@@ -78,13 +79,13 @@ def train(command):
 
 
 @pytest.fixture
-def record(command):
-    def run(*flags):
-        result = command("record", *flags)
-        assert result.code == 0, result.err
-        return result
+def train(succeed):
+    return lambda *flags: succeed("train", *flags)
 
-    return run
+
+@pytest.fixture
+def record(succeed):
+    return lambda *flags: succeed("record", *flags)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import gin
+import h5py
 import numpy as np
 
 from batch_rl.data import ReplayWriter, selection, supply
@@ -19,6 +20,7 @@ from batch_rl.fixed_replay import _configure
 ROOT = Path(__file__).parents[1]
 RECORDED = ROOT / "tests/data/recorded"
 PONG = RECORDED / "Pong/1"
+RLLIB = ROOT.parent / "shared/data/rllib"  # RLlib's own test files, which are not ours to ship.
 GAMMA = 0.9
 NO_NOISE = np.zeros((1, 0), np.float32)  # For a block of one update.
 TRAIN = [sys.executable, "-um", "batch_rl.fixed_replay.train"]
@@ -77,6 +79,33 @@ def online_flags(base_dir, agent="PQNAgent", game="small_games:Counter-v0", bind
         values |= {f"{torso}.filters": (2, 2, 2), f"{torso}.num_features": 4}
     values |= {f"{agent}.{key}": value for key, value in (small | own).items()} | (bindings or {})
     return [f"--base_dir={base_dir}", *(f"--gin_bindings={k}={v!r}" for k, v in values.items())]
+
+
+def write_hdf5(path, **arrays):
+    with h5py.File(path, "w") as file:
+        for name, array in arrays.items():
+            if array is not None:
+                file[name] = array
+    return str(path)
+
+
+def continuous_flags(base_dir, dataset, bindings=None, **own):
+    """As small as TINY. `own` are the agent's settings."""
+    values = {
+        "TransitionDataset.batch_size": 8,
+        "ContinuousRunner.num_iterations": 2,
+        "ContinuousRunner.training_steps": 10,
+        "ContinuousRunner.evaluation_steps": 2,
+        "ContinuousRunner.max_steps_per_episode": 15,
+    }
+    own = {"hidden_sizes": (8,), "num_random": 2, "bc_iters": 5} | own
+    values |= {f"ContinuousCQLAgent.{key}": value for key, value in own.items()} | (bindings or {})
+    return [
+        "continuous",
+        f"--base_dir={base_dir}",
+        *[f"--dataset={dataset}"] * bool(dataset),
+        *(f"--gin_bindings={name}={value!r}" for name, value in values.items()),
+    ]
 
 
 def manifest_of(folder):

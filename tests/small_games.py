@@ -53,6 +53,22 @@ class Constant(gymnasium.Env):
         )
 
 
+class Aim(gymnasium.Env):
+    """One step. The best action, from 0 to 4, is 2 plus the observation."""
+
+    observation_space = spaces.Box(-1, 1, (1,), np.float32)
+    action_space = spaces.Box(0, 4, (1,), np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = self.np_random.uniform(-1, 1, 1).astype(np.float32)
+        return self.place, {}
+
+    def step(self, action):
+        return self.place, -float((action[0] - 2 - self.place[0]) ** 2), True, False, {}
+
+
+gymnasium.register("Aim-v0", Aim)
 gymnasium.register("Counter-v0", Counter, max_episode_steps=5)
 gymnasium.register("Endless-v0", Constant)
 gymnasium.register("TwoSteps-v0", Constant, kwargs={"ends": True})

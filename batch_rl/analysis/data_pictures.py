@@ -55,6 +55,15 @@ def draw_returns(path: Path, facts: dict[str, Any]) -> None:
     _save(figure, path)
 
 
+def draw_episodes(path: Path, returns: list[float]) -> None:
+    figure = Figure(figsize=(7, 4), dpi=150, layout="constrained")
+    axes = figure.subplots()
+    axes.plot(returns, ".", alpha=0.5)
+    axes.set(title="The data's returns", xlabel="episode", ylabel="raw return")
+    axes.spines[["top", "right"]].set_visible(False)
+    _save(figure, path)
+
+
 def _spread_frames(rows: Selection) -> Iterator[tuple[str, np.ndarray]]:
     parts = supply.with_transitions(rows)
     chosen = [parts[i] for i in _spread(len(parts), _ROWS)]

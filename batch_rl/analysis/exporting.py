@@ -17,6 +17,8 @@ from batch_rl.analysis import trained
 from batch_rl.data import folders
 from batch_rl.learning import policies
 from batch_rl.learning.arrays import Arrays, select
+from batch_rl.learning.continuous import policies as continuous
+from batch_rl.learning.continuous.networks import ActorCritic
 
 FORMAT_VERSION = 1
 _NAMES = {"saved_model": "saved_model", "onnx": "policy.onnx"}
@@ -56,7 +58,11 @@ def export(
         **run.facts,
         "game": run.record.get("game"),
         "observation_shape": network.observation_shape,
-        "num_actions": network.num_actions,
+        **(
+            {"action_low": network.action_low, "action_high": network.action_high}
+            if isinstance(network, ActorCritic)
+            else {"num_actions": network.num_actions}
+        ),
         "memory_size": network.memory_size,
     }
 
@@ -98,6 +104,10 @@ def _function(stored: Stored, hold: Callable[[np.ndarray], Any]) -> tuple[Any, A
 
     def policy(*inputs: Any) -> Arrays:
         weights = {name: tf.convert_to_tensor(weight) for name, weight in held.items()}
+        if isinstance(network, ActorCritic):
+            actions = continuous.mean_actions(network, weights, *inputs)["actions"]
+            values = continuous.judged(network, weights, inputs[0], actions[:, None])["q_values"]
+            return {"q_values": values[:, 0], "actions": actions}
         found = policies.answers(network, weights, stored.state["background"], *inputs)
         # ONNX wants inputs and outputs of different names.
         return {name.replace("memory", "next_memory"): value for name, value in found.items()}

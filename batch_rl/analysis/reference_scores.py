@@ -1,5 +1,7 @@
 """Scores that others have published."""
 
+from batch_rl.envs import d4rl
+
 # Random play and a professional human tester, as DeepMind's dqn_zoo lists them. They were
 # measured with no-op starts and without sticky actions; the field uses them for both.
 RANDOM_AND_HUMAN = {
@@ -76,9 +78,16 @@ PUBLISHED = {
 }
 
 
+def references(game: str) -> tuple[float, float] | None:
+    """What is 0 and 1 once normalised: random play's score, and a human's or D4RL's expert's."""
+    return RANDOM_AND_HUMAN.get(game) or d4rl.references(game)
+
+
+def normalized(game: str, score: float) -> float | None:
+    known = references(game)
+    return known and (score - known[0]) / (known[1] - known[0])
+
+
 def human_normalized(game: str, score: float) -> float | None:
     """0 is random play and 1 the human. None for a game without those scores."""
-    if game not in RANDOM_AND_HUMAN:
-        return None
-    random, human = RANDOM_AND_HUMAN[game]
-    return (score - random) / (human - random)
+    return normalized(game, score) if game in RANDOM_AND_HUMAN else None

@@ -9,8 +9,9 @@ from scipy import stats
 from batch_rl import _console, _seeding, backend
 from batch_rl._stored_networks import Choice
 from batch_rl.analysis import reference_scores, trained
+from batch_rl.continuous import ContinuousRunner
 from batch_rl.data import folders
-from batch_rl.envs import players
+from batch_rl.envs import d4rl, players
 from batch_rl.envs import video as videos
 from batch_rl.envs.evaluation import Evaluation
 from batch_rl.envs.games import Game
@@ -62,6 +63,7 @@ def evaluate(
         "mean_return": mean,
         "confidence_interval": _interval(scores.returns),
         "human_normalized_score": reference_scores.human_normalized(evaluation.game.name, mean),
+        "d4rl_score": d4rl.normalized_score(evaluation.game.name, mean),
         "mean_discounted_return": statistics.fmean(scores.discounted_returns),
         "rewards_are_clipped": evaluation.game.clips_rewards,
         "episode_returns": scores.returns,
@@ -72,11 +74,12 @@ def evaluate(
 
 def _protocol(run: trained.Trained, game: Game, episodes: int | None) -> Evaluation:
     steps = run.runner_setting("evaluation_steps")
+    usual_steps = (ContinuousRunner if run.is_continuous else FixedReplayRunner).evaluation_steps
     return Evaluation(
         game=game,
-        min_steps=steps or FixedReplayRunner.evaluation_steps,  # 0 turned it off in training.
+        min_steps=steps or usual_steps,  # 0 turned it off in training.
         max_episode_steps=run.runner_setting("max_steps_per_episode"),
-        epsilon=run.agent_setting("epsilon_eval"),
+        epsilon=None if run.is_continuous else run.agent_setting("epsilon_eval"),
         num_emulators=run.runner_setting("num_emulators"),
         num_episodes=episodes,
         gamma=run.agent_setting("gamma"),
@@ -86,7 +89,9 @@ def _protocol(run: trained.Trained, game: Game, episodes: int | None) -> Evaluat
 def _film(path: Path, run: trained.Trained, evaluation: Evaluation, seed: int) -> None:
     game, rng = evaluation.game, _seeding.generator(seed, _seeding.Purpose.VIDEO)
     player = run.stored.policy()._player()
-    act = players.epsilon_greedy(player, evaluation.epsilon or 0, game.num_actions, rng)
+    act: players.Player = player
+    if evaluation.epsilon is not None:
+        act = players.epsilon_greedy(player, evaluation.epsilon, game.num_actions, rng)
     caption = "DEMO: " * run.facts["demo"] + ", after ".join(filter(None, [game.name, run.age]))
     videos.film(path, game, act, player.q_values, rng, evaluation.max_episode_steps, caption)
 

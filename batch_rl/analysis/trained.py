@@ -8,10 +8,11 @@ from batch_rl._errors import BatchRLError
 from batch_rl._stored_networks import Choice, Stored
 from batch_rl.compat.tf1_checkpoints import Description
 from batch_rl.data import folders
-from batch_rl.envs import atari, catalog
+from batch_rl.envs import atari, catalog, d4rl, gyms
 from batch_rl.envs.games import Game
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.fixed_replay import AtariEnvironment, FixedReplayQuantileAgent, FixedReplayRunner
+from batch_rl.learning.continuous.networks import ActorCritic
 from batch_rl.settings import user_code
 from batch_rl.settings.base import Settings
 
@@ -47,6 +48,10 @@ class Trained:
         }
 
     @property
+    def is_continuous(self) -> bool:
+        return isinstance(self.stored.network, ActorCritic)
+
+    @property
     def age(self) -> str:
         unit = "steps" if "steps" in self.facts else "updates"
         return f"{self.facts[unit]:,} {unit}" if self.stored.position else ""
@@ -61,7 +66,9 @@ class Trained:
         game = catalog.find(chosen, self.setting(AtariEnvironment, "sticky_actions"))
         if own and game.name != own:
             raise BatchRLError(f"{self.folder.path} was trained on {own}, not {game.name}.")
-        if (network.observation_shape, network.num_actions) != (
+        if isinstance(network, ActorCritic):
+            self._check_continuous(network, game)
+        elif (network.observation_shape, network.num_actions) != (
             game.observation_shape,
             game.num_actions,
         ):
@@ -75,6 +82,22 @@ class Trained:
         if not self.stored.position and game.name in atari.RECORDED_WITH_ANOTHER_ROM:
             _console.warn(atari.another_rom_warning(game.name))
         return game
+
+    def _check_continuous(self, network: ActorCritic, game: Game) -> None:
+        if not isinstance(game, gyms.Game):
+            raise BatchRLError(
+                f"{self.stored.path} takes continuous actions, and {game.name} none."
+            )
+        own = network.observation_size, list(network.action_low), list(network.action_high)
+        theirs = game.observation_shape[0], *(bound.tolist() for bound in game.action_bounds)
+        if own != theirs:
+            form = "observations of size {} and actions from {} to {}"
+            raise BatchRLError(
+                f"{self.stored.path} has {form.format(*own)}, but {game.name} has "
+                f"{form.format(*theirs)}. Train with --env_name."
+            )
+        if d4rl.references(game.name):
+            _console.warn(d4rl.version_warning(game.name))
 
 
 def open_run(

@@ -147,6 +147,8 @@ def _policy(name: str, epsilon: float | None, checkpoint: str | None) -> _Policy
     from batch_rl.analysis import trained  # It imports the tensor library.
 
     run = trained.open_run(path, None if path.is_file() else checkpoint, {})
+    if run.is_continuous:
+        raise BatchRLError(f"{name} takes continuous actions, and shards hold discrete ones.")
     words = " after ".join(filter(None, [run.record.get("agent", "a checkpoint"), run.age]))
     epsilon = run.agent_setting("epsilon_eval") if epsilon is None else epsilon
     return _Policy(words, epsilon, lambda: run.stored.policy()._player(), run)

@@ -19,18 +19,13 @@ from absl import flags
 
 import batch_rl
 from batch_rl import _console
-from batch_rl._errors import BatchRLError, did_you_mean
+from batch_rl._errors import BatchRLError, UsageError, did_you_mean
 
 _SUBCOMMANDS = (
-    *("train", "record", "collect", "download", "subset", "describe", "import"),
+    *("train", "continuous", "record", "collect", "download", "subset", "describe", "import"),
     *("evaluate", "diagnose", "report", "sweep", "export"),
 )
 _HELP_FLAGS = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
-_USAGE_EXIT_CODE = 2
-
-
-class _UsageError(BatchRLError):
-    exit_code = _USAGE_EXIT_CODE
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -68,7 +63,7 @@ def _dispatch(arguments: list[str]) -> None:
         run(arguments[0], arguments[1:])
     else:
         hint = did_you_mean(arguments[0], _SUBCOMMANDS) or " See batch-rl --help."
-        raise _UsageError(f"{arguments[0]!r} is not a command.{hint}")
+        raise UsageError(f"{arguments[0]!r} is not a command.{hint}")
 
 
 def run(name: str, arguments: list[str]) -> None:
@@ -82,22 +77,22 @@ def run(name: str, arguments: list[str]) -> None:
         _, *strays = values([name, *arguments])
     except flags.UnrecognizedFlagError as error:
         hint = did_you_mean(f"--{error.flagname}", (f"--{flag}" for flag in values))
-        raise _UsageError(f"Unknown flag --{error.flagname}.{hint}") from None
+        raise UsageError(f"Unknown flag --{error.flagname}.{hint}") from None
     except flags.Error as error:
-        raise _UsageError(str(error)) from None
+        raise UsageError(str(error)) from None
     for flag, value in values.flag_values_dict().items():
         if str(value).startswith("--"):  # As in `--base_dir $UNSET --seed=1`.
-            raise _UsageError(f"--{flag} has no value: {value} follows it.")
+            raise UsageError(f"--{flag} has no value: {value} follows it.")
     if strays and not hasattr(command, "ARGUMENTS"):
-        raise _UsageError(
+        raise UsageError(
             f"Unexpected argument {strays[0]!r}. Give each value its own flag, and quote "
             "values that hold spaces."
         )
     for flag in command.REQUIRED:
         if (value := values[flag].value) is None or not str(value).strip():
-            raise _UsageError(f"--{flag} needs a value. See batch-rl {name} --help.")
+            raise UsageError(f"--{flag} needs a value. See batch-rl {name} --help.")
     if hasattr(command, "ARGUMENTS") and not strays:
-        raise _UsageError(f"Give {command.ARGUMENTS}. See batch-rl {name} --help.")
+        raise UsageError(f"Give {command.ARGUMENTS}. See batch-rl {name} --help.")
     command.run(values, *strays)
 
 
@@ -106,7 +101,7 @@ def _module(name: str) -> ModuleType:
 
 
 def _overview() -> str:
-    rows = [f"  {name:<10}{str(_module(name).__doc__).splitlines()[0]}" for name in _SUBCOMMANDS]
+    rows = [f"  {name:<12}{str(_module(name).__doc__).splitlines()[0]}" for name in _SUBCOMMANDS]
     return "\n".join(
         [
             "usage: batch-rl COMMAND [flags]\n",

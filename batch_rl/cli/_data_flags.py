@@ -38,6 +38,17 @@ def define_share(values: flags.FlagValues) -> None:
     )
 
 
+def define_time_limit(values: flags.FlagValues) -> None:
+    flags.DEFINE_integer(
+        "time_limit",
+        None,
+        "For a file that does not tell time-outs from game overs: the steps after which episodes "
+        "were cut, or 0 for never. Default: the longest length, if it recurs.",
+        lower_bound=0,
+        flag_values=values,
+    )
+
+
 def define_json(values: flags.FlagValues) -> None:
     flags.DEFINE_boolean("json", False, "Print the result as one JSON object.", values)
 

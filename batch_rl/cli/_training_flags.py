@@ -17,3 +17,27 @@ def define(values: flags.FlagValues) -> None:
         "gin_bindings", [], "Name.setting=value, applied after the gin files", values
     )
     flags.DEFINE_boolean("require_gpu", False, "Stop if there is no GPU to train on.", values)
+
+
+def define_offline(values: flags.FlagValues) -> None:
+    flags.DEFINE_integer(
+        "seed",
+        None,
+        "Decides the initial weights, the batches and the evaluations. Default: 0.",
+        lower_bound=0,
+        flag_values=values,
+    )
+    flags.DEFINE_list(
+        "seeds",
+        None,
+        "Trains several seeds, such as 1,2,3, over one copy of the data. Each is an ordinary run "
+        "in <base_dir>/seed_<n>.",
+        values,
+    )
+    flags.DEFINE_string(
+        "cache_dir",
+        None,
+        "Where loaded frames and the demo's data are kept. Default: $XDG_CACHE_HOME/batch_rl, or "
+        "~/.cache/batch_rl.",
+        values,
+    )

@@ -2,7 +2,8 @@
 
   batch-rl describe --replay_dir=Pong/1 --fraction=0.01 --contact_sheet=frames.png
 
-It reads only a sample of the frames, unless --verify is set.
+It reads only a sample of the frames, unless --verify is set. With --dataset,
+it counts a D4RL, Minari or RLlib dataset.
 """
 
 import json
@@ -12,15 +13,18 @@ from typing import Any
 from absl import flags
 
 from batch_rl import _console
+from batch_rl._errors import UsageError
 from batch_rl.cli import _data_flags
 
-REQUIRED = ("replay_dir",)
+REQUIRED = ()
 _MOST_ACTIONS_SHOWN = 32
 _BAR_WIDTH = 30
 
 
 def define_flags(values: flags.FlagValues) -> None:
     _data_flags.define_replay_dir(values)
+    flags.DEFINE_string("dataset", None, "In its place: a D4RL, Minari or RLlib dataset.", values)
+    _data_flags.define_time_limit(values)
     _data_flags.define_share(values)
     flags.DEFINE_boolean(
         "verify", False, "Read every byte of every shard, and list all that is damaged.", values
@@ -33,7 +37,15 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     from batch_rl.data import description, selection, verification
     from batch_rl.data.replay import Replay
+    from batch_rl.data.transitions import sources
 
+    given = [text for text in (values.replay_dir, values.dataset) if text and text.strip()]
+    if len(given) != 1:
+        raise UsageError(
+            "--replay_dir needs a value, or else --dataset. See batch-rl describe --help."
+        )
+    if values.dataset or sources.is_one(given[0]):
+        return _describe_table(given[0], values)
     sheet, plot = (_picture_path(values, flag) for flag in ("contact_sheet", "returns_plot"))
     replay = Replay(values.replay_dir)
     share = selection.resolve(replay, values.fraction, values.rule, values.seed)
@@ -53,6 +65,38 @@ def run(values: flags.FlagValues) -> None:
         _console.report(json.dumps(facts))
     else:
         _console.report("\n\n".join([_overview(facts, share), _actions(facts), _shards(facts)]))
+
+
+def _describe_table(location: str, values: flags.FlagValues) -> None:
+    from batch_rl.data.transitions import description, sources
+
+    for flag in ("fraction", "rule", "seed", "contact_sheet"):
+        if values[flag].value is not None:
+            raise UsageError(f"--{flag} is for shards, and {location} is none.")
+    plot = _picture_path(values, "returns_plot")
+    facts = description.describe(sources.read(location, values.time_limit))
+    if plot:
+        from batch_rl.analysis import data_pictures
+
+        data_pictures.draw_episodes(plot, facts["returns"])
+        _console.note(f"Drew {plot}.")
+    if values.json:
+        return _console.report(json.dumps({"dataset": sources.address(location), **facts}))
+    lines = {
+        "Dataset": f"{location} ({facts['format']})",
+        "Steps": "{steps:,}, of which {transitions:,} are transitions".format(**facts),
+        "Episodes": "{episodes:,}, of up to {longest_episode:,} steps; {game_overs:,} end in a "
+        "game over".format(**facts),
+        "Return": f"{facts['mean_return']:,.1f} ({min(facts['returns']):,.1f} to "
+        f"{max(facts['returns']):,.1f})",
+        "Observations": f"vectors of {facts['observation_size']}",
+        "Probabilities": "recorded" if facts["has_probabilities"] else "not recorded",
+    }
+    if "action_size" in facts:
+        least, most = min(facts["action_least"]), max(facts["action_most"])
+        lines["Actions"] = f"vectors of {facts['action_size']}, from {least:,.4g} to {most:,.4g}"
+    histogram = [_actions(facts)] if "action_histogram" in facts else []
+    _console.report("\n\n".join([_console.aligned(lines), *histogram]))
 
 
 def _picture_path(values: flags.FlagValues, flag: str) -> Path | None:

@@ -28,6 +28,12 @@ _FIRST_STEPS = {
     "own_q": "The policy's, by its own Q",
     "observed_return": "What the data's player got",
 }
+_WEIGHED = {
+    "ordinary": "Ordinary",
+    "weighted": "Weighted",
+    "effective_sample_size": "Effective sample size",
+}
+_FEWEST_TO_TRUST = 30
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -70,6 +76,11 @@ def _lines(facts: dict[str, Any]) -> list[str]:
         )
     lines += ["", f"The discounted return from the start of {first['episodes']:,} episode(s)"]
     lines += [row(label, ".3f", first[key]) for key, label in _FIRST_STEPS.items()]
+    if weighed := facts["importance_sampling"]:
+        lines += ["", f"The policy's, by importance sampling of {weighed['episodes']:,} episode(s)"]
+        lines += [row(label, ".4g", weighed[key]) for key, label in _WEIGHED.items()]
+        if weighed["effective_sample_size"] < _FEWEST_TO_TRUST:
+            lines.append("Too few episodes carry weight for either estimate to be trusted.")
     lines += ["", _advice(facts)]
     return lines + [f"Plot: {facts['plot']}"] * bool(facts["plot"])
 

@@ -62,6 +62,9 @@ def _as_text(facts: dict[str, Any]) -> str:
         "Discounted": f"{facts['mean_discounted_return']:.3f}"
         + ", of clipped rewards" * facts["rewards_are_clipped"],
     }
+    if facts["d4rl_score"] is not None:
+        del summary["Human-normalised"]
+        summary["D4RL score"] = f"{facts['d4rl_score']:.1f}"
     if facts["video"]:
         summary["Video"] = facts["video"]
     return "\n".join(["episode     return    steps", *rows, "", _console.aligned(summary)])

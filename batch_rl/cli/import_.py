@@ -17,7 +17,8 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_multi_string(
         "source",
         None,
-        "A .npz or HDF5 file, a folder of them, or a Minari dataset's folder or ID",
+        "A .npz or HDF5 file, a folder of them, a Minari dataset's folder or ID, or RLlib's "
+        "JSON lines",
         values,
     )
     flags.DEFINE_string("output_dir", None, "The folder that gets replay_logs/.", values)
@@ -34,6 +35,7 @@ def define_flags(values: flags.FlagValues) -> None:
         "Clip rewards to [-1, 1], as in the DQN Replay Dataset. --noclip_rewards keeps them.",
         values,
     )
+    _data_flags.define_time_limit(values)
     _data_flags.define_json(values)
 
 
@@ -46,5 +48,6 @@ def run(values: flags.FlagValues) -> None:
         num_actions=values.num_actions,
         reduce=values.reduce,
         clip_rewards=values.clip_rewards,
+        time_limit=values.time_limit,
     )
     _data_flags.report_written(written, values.json)

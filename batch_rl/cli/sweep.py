@@ -63,4 +63,5 @@ def run(values: flags.FlagValues, file: str, *more: str) -> None:
     elif values.dry_run or values.ray_address:
         raise BatchRLError("--index runs one job here, so it takes no --dry_run or --ray_address.")
     else:
-        cli.run("train", running.flags_at(index, file, values.base_dir, values.data_dir))
+        name, *arguments = running.arguments_at(index, file, values.base_dir, values.data_dir)
+        cli.run(name, arguments)

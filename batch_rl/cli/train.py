@@ -37,27 +37,7 @@ def define_flags(values: flags.FlagValues) -> None:
         "Another run's folder, ours or the original's, whose newest weights a new run starts from.",
         values,
     )
-    flags.DEFINE_integer(
-        "seed",
-        None,
-        "Decides the initial weights, the batches and the evaluations. Default: 0.",
-        lower_bound=0,
-        flag_values=values,
-    )
-    flags.DEFINE_list(
-        "seeds",
-        None,
-        "Trains several seeds, such as 1,2,3, over one copy of the data. Each is an ordinary run "
-        "in <base_dir>/seed_<n>.",
-        values,
-    )
-    flags.DEFINE_string(
-        "cache_dir",
-        None,
-        "Where loaded frames and the demo's data are kept. Default: $XDG_CACHE_HOME/batch_rl, or "
-        "~/.cache/batch_rl.",
-        values,
-    )
+    _training_flags.define_offline(values)
 
 
 def run(values: flags.FlagValues) -> None:

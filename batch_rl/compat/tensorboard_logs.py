@@ -35,6 +35,7 @@ class TensorBoardLogs:
     def append(self, line: Line) -> None:
         losses = {tag: line[key] for key, tag in self._loss_tags.items() if key in line}
         others = [key for key in line if key.endswith("_loss") or key.startswith("penalty/")]
+        others += ["entropy"] * ("entropy" in line)
         losses |= {f"Losses/{key}": line[key] for key in others if key not in self._loss_tags}
         self._write_scalars(line.get("steps", line["updates"] * self._update_period), losses)
 
@@ -47,6 +48,8 @@ class TensorBoardLogs:
         if "eval_average_return" in line:
             by_iteration["Eval/AverageReturns"] = line["eval_average_return"]
             by_iteration["Eval/NumEpisodes"] = len(line["eval_episode_returns"])
+        if "eval_d4rl_score" in line:
+            by_iteration["Eval/D4RLScore"] = line["eval_d4rl_score"]
         if line["demo"]:
             by_iteration["Demo/NotThePapersDataOrSettings"] = 1
         self._write_scalars(line["iteration"], by_iteration)

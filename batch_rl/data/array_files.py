@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -30,6 +31,7 @@ class RawEpisode(NamedTuple):
     actions: np.ndarray
     rewards: np.ndarray
     game_over: bool
+    probabilities: np.ndarray | None = None
 
 
 class Source(NamedTuple):
@@ -55,8 +57,10 @@ def read(path: Path) -> Source:
         actions, rewards, game_over, is_last = _columns(arrays)
         stops = (np.flatnonzero(is_last) + 1).tolist()
         shape = arrays.shape(name)
-        if len(shape) < 3 or not 0 < math.prod(shape[1:]) <= _MOST_OBSERVATION_BYTES:
-            raise BatchRLError(f"{name} has shape {shape}, which is not one frame for each step.")
+        if len(shape) < 2 or not 0 < math.prod(shape[1:]) <= _MOST_OBSERVATION_BYTES:
+            raise BatchRLError(
+                f"{name} has shape {shape}, which is not one frame or vector for each step."
+            )
         if (extra := shape[0] - len(actions)) not in (0, 1, len(stops)):
             raise BatchRLError(
                 f"It has {shape[0]:,} {name} for {len(actions):,} steps in {len(stops):,} "
@@ -84,6 +88,11 @@ def naming(place: object) -> Iterator[None]:
         yield
     except BatchRLError as error:
         raise BatchRLError(f"{place}: {error.message}") from error
+
+
+def in_counting_order(path: Path | str) -> str:
+    """As a key, it sorts part_2 before part_10."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(path))
 
 
 def _columns(arrays: _Arrays) -> tuple[np.ndarray, ...]:
@@ -128,14 +137,14 @@ def _open(path: Path) -> Iterator[_Arrays]:
     if path.suffix.lower() not in SUFFIXES:
         raise BatchRLError(f"Its name must end in {', '.join(SUFFIXES)}.")
     is_npz = path.suffix.lower() == ".npz"
-    with _reporting_damage():
+    with reporting_damage():
         file = zipfile.ZipFile(path) if is_npz else h5py.File(path, "r", locking=False)
     with file:
         yield _Npz(file) if is_npz else _Hdf5(file)
 
 
 @contextlib.contextmanager
-def _reporting_damage() -> Iterator[None]:
+def reporting_damage() -> Iterator[None]:
     try:
         yield
     except (EOFError, OSError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
@@ -162,7 +171,7 @@ class _Npz:
 
     @contextlib.contextmanager
     def _stream(self, name: str) -> Iterator[NpyStream]:
-        with _reporting_damage(), self._file.open(member := f"{name}.npy") as file:
+        with reporting_damage(), self._file.open(member := f"{name}.npy") as file:
             stream = NpyStream(file)
             if stream.dtype.kind not in "iufb":
                 raise ValueError(f"{name} holds {stream.dtype}, not numbers")
@@ -174,7 +183,7 @@ class _Npz:
 class _Hdf5:
     def __init__(self, file: h5py.File) -> None:
         self._file = file
-        with _reporting_damage():
+        with reporting_damage():
             self.names = [name for name, item in file.items() if isinstance(item, h5py.Dataset)]
 
     def shape(self, name: str) -> tuple[int, ...]:
@@ -183,6 +192,6 @@ class _Hdf5:
     def chunks(self, name: str) -> Iterator[np.ndarray]:
         array = self._file[name]
         step = max(1, _CHUNK_BYTES // math.prod(array.shape[1:], start=array.dtype.itemsize))
-        with _reporting_damage():
+        with reporting_damage():
             for start in range(0, len(array), step):
                 yield array[start : start + step]

@@ -1,5 +1,6 @@
 """Transitions, assembled from rows as they are asked for."""
 
+import abc
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,18 +14,11 @@ from batch_rl.data.vectors import VectorStore
 _FRAMES_FOR_MEDIAN = 1000
 
 
-class ReplayDataset:
-    """Numbers the transitions of all parts from 0 to `len(dataset) - 1`."""
+class Dataset(abc.ABC):
+    """Numbers its transitions from 0 to `len(dataset) - 1`."""
 
-    def __init__(
-        self, parts: Sequence[Part], store: FrameStore | VectorStore, gamma: float
-    ) -> None:
-        self.store, self._horizon = store, parts[0].horizon
-        self._action = np.concatenate([part.columns.action for part in parts])
-        self._reward = np.concatenate([part.columns.reward for part in parts])
-        self._terminal = np.concatenate([part.columns.terminal for part in parts])
-        self._start_rows = np.flatnonzero(np.concatenate([part.can_start for part in parts]))
-        self._gamma_powers = (gamma ** np.arange(self._horizon + 1)).astype(np.float32)
+    store: FrameStore | VectorStore
+    _start_rows: np.ndarray  # The store's row of each transition's observation.
 
     def __len__(self) -> int:
         return len(self._start_rows)
@@ -42,8 +36,25 @@ class ReplayDataset:
         stacks, next_stacks = self.store.stacks(batch.observation, batch.next_observation)
         return batch._replace(observation=stacks, next_observation=next_stacks)
 
+    @abc.abstractmethod
     def locate(self, indices: np.ndarray) -> Batch:
         """A batch with, for each observation, the store's row of its newest frame."""
+
+
+class ReplayDataset(Dataset):
+    """The transitions of shards, one part after another."""
+
+    def __init__(
+        self, parts: Sequence[Part], store: FrameStore | VectorStore, gamma: float
+    ) -> None:
+        self.store, self._horizon = store, parts[0].horizon
+        self._action = np.concatenate([part.columns.action for part in parts])
+        self._reward = np.concatenate([part.columns.reward for part in parts])
+        self._terminal = np.concatenate([part.columns.terminal for part in parts])
+        self._start_rows = np.flatnonzero(np.concatenate([part.can_start for part in parts]))
+        self._gamma_powers = (gamma ** np.arange(self._horizon + 1)).astype(np.float32)
+
+    def locate(self, indices: np.ndarray) -> Batch:
         rows = self._start_rows[indices]
         window = rows[:, None] + np.arange(self._horizon)
         terminal = self._terminal[window]

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -24,28 +25,35 @@ def find(path: Path) -> Path | None:
     return next((folder for folder in candidates if _is_dataset(folder)), None)
 
 
-def read(folder: Path) -> Source:
+def open_dataset(folder: Path) -> Any:
     try:
         import minari
     except ImportError:
         raise BatchRLError(
             f"{folder} is a Minari dataset, which needs the minari extra: pip install '.[minari]'"
         ) from None
-    from gymnasium import spaces
-
-    with naming(folder), _reporting_damage():
+    with naming(folder), reporting_damage():
         # Without them, Minari would import and call whatever the file names as its environment.
         if not {"observation_space", "action_space"} <= _metadata(folder).keys():
             raise BatchRLError(f"Its {_METADATA} must state observation_space and action_space.")
-        dataset = minari.MinariDataset(folder)
+        return minari.MinariDataset(folder)
+
+
+def read(folder: Path) -> Source:
+    from gymnasium import spaces
+
+    dataset = open_dataset(folder)
+    with naming(folder):
         seen, chosen = dataset.observation_space, dataset.action_space
         if not (isinstance(chosen, spaces.Discrete) and chosen.start == 0):
             raise BatchRLError(f"Its actions must be Discrete and count from 0, not {chosen}.")
         if not isinstance(seen, spaces.Box):
-            raise BatchRLError(f"Its observations must be frames, not a {type(seen).__name__}.")
+            raise BatchRLError(
+                f"Its observations must be frames or vectors, not a {type(seen).__name__}."
+            )
 
     def episodes() -> Iterator[RawEpisode]:
-        with _reporting_damage():
+        with reporting_damage():
             for episode in dataset.iterate_episodes():
                 steps = len(episode.actions)
                 frames = episode.observations[:steps]  # No action follows the last.
@@ -68,7 +76,7 @@ def _metadata(folder: Path) -> dict[str, object]:
 
 
 @contextlib.contextmanager
-def _reporting_damage() -> Iterator[None]:
+def reporting_damage() -> Iterator[None]:
     try:
         yield
     except BatchRLError:

@@ -14,9 +14,16 @@ _LUMINANCE = np.array([0.2989, 0.5870, 0.1140])  # As the emulator weighs red, g
 
 
 def as_frames(observations: Any, *, reduce: bool) -> np.ndarray:
-    """[n, height, width], with or without an axis for colour, gives uint8 [n, height, width]."""
+    """[n, height, width], with or without an axis for colour, gives uint8 [n, height, width].
+
+    Vectors, [n, size], give float32.
+    """
     frames = np.asarray(observations)
     shape = frames.shape[1:]
+    if len(shape) == 1 and frames.dtype.kind in "fiub" and 0 < shape[0] <= MOST_PIXELS:
+        if (is_bad := ~(np.abs(frames) <= np.finfo(np.float32).max)).any():
+            raise BatchRLError(f"An observation holds {frames[is_bad][0]}.")
+        return frames.astype(np.float32)
     if frames.dtype.kind not in "iu":
         raise BatchRLError(f"Frames must be whole numbers from 0 to 255, not {frames.dtype}.")
     if frames.dtype != np.uint8 and frames.size and not 0 <= frames.min() <= frames.max() <= 255:
@@ -52,6 +59,13 @@ def as_actions(values: Any, num_actions: int | None) -> np.ndarray:
             f"to {limit - 1}."
         )
     return actions.astype(np.int32)
+
+
+def as_probabilities(values: Any, num_steps: int) -> np.ndarray:
+    chances = as_column(values, "probabilities")
+    if len(chances) != num_steps or not ((chances > 0) & (chances <= 1)).all():
+        raise BatchRLError(f"The probabilities must be {num_steps}, each above 0 and at most 1.")
+    return chances
 
 
 def as_column(values: Any, name: str) -> np.ndarray:

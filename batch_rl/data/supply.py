@@ -2,33 +2,34 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from isal import isal_zlib
 
 from batch_rl import _background, _seeding
 from batch_rl.data import frame_cache, memory
-from batch_rl.data.dataset import ReplayDataset
+from batch_rl.data.dataset import Dataset, ReplayDataset
 from batch_rl.data.frames import FrameStore
 from batch_rl.data.parts import Part
 from batch_rl.data.selection import Selection
 
 _FIRST_FRAMES = 256
+_Dataset = TypeVar("_Dataset", bound=Dataset)
 
 
-class Fixed:
+class Fixed(Generic[_Dataset]):
     """One dataset for every iteration."""
 
     rotates = False
 
-    def __init__(self, dataset: ReplayDataset) -> None:
+    def __init__(self, dataset: _Dataset) -> None:
         self._dataset = dataset
 
-    def dataset(self, iteration: int, poll: Callable[[], None]) -> ReplayDataset:
+    def dataset(self, iteration: int, poll: Callable[[], None]) -> _Dataset:
         return self._dataset
 
 
-class AllRows(Fixed):
+class AllRows(Fixed[ReplayDataset]):
     def __init__(self, selection: Selection, gamma: float, cache_dir: Path) -> None:
         parts = with_transitions(selection)
         store = frame_cache.load(parts, cache_dir)

@@ -41,6 +41,7 @@ class EpisodeSink:
         actions: np.ndarray,
         rewards: np.ndarray,
         game_over: bool,
+        probabilities: np.ndarray | None = None,
     ) -> None:
         """Takes what `preprocessing` gives, the frames in chunks."""
         chunks = iter(chunks)
@@ -57,7 +58,10 @@ class EpisodeSink:
 
         shard, self._shard = self._shard, None  # A shard whose write fails is not finished later.
         shard = shard or ShardWriter(self._output.folder, len(manifest.shards), first.shape[1:])
-        shard.add_episode(itertools.chain([first], chunks), actions, rewards, game_over=game_over)
+        frames = itertools.chain([first], chunks)
+        shard.add_episode(
+            frames, actions, rewards, game_over=game_over, probabilities=probabilities
+        )
         self._shard = shard
         if shard.num_rows >= self._rows_per_shard:
             self.finish_shard()
@@ -126,7 +130,11 @@ class ReplayWriter:
         if self._steps:
             raise BatchRLError("The episode begun with add() must end first: pass cut=True.")
         frames, actions, rewards = self._checked(episode.frames, episode.actions, episode.rewards)
-        self._write([frames], actions, rewards, bool(episode.game_over))
+        chances = episode.probabilities
+        chances = None if chances is None else preprocessing.as_probabilities(chances, len(actions))
+        self._store(
+            lambda: self._sink.add([frames], actions, rewards, bool(episode.game_over), chances)
+        )
 
     def close(self) -> None:
         """Stores an unfinished episode as cut."""
@@ -158,12 +166,7 @@ class ReplayWriter:
     def _end_episode(self, game_over: bool) -> None:
         frames, actions, rewards = zip(*self._steps, strict=True)
         self._steps = []
-        self._write(frames, np.array(actions), np.array(rewards), game_over)
-
-    def _write(
-        self, chunks: Iterable[np.ndarray], actions: np.ndarray, rewards: np.ndarray, over: bool
-    ) -> None:
-        self._store(lambda: self._sink.add(chunks, actions, rewards, over))
+        self._store(lambda: self._sink.add(frames, np.array(actions), np.array(rewards), game_over))
 
     def _store(self, write: Callable[[], None]) -> None:
         def write_and_publish() -> None:

@@ -1,9 +1,9 @@
-"""Finds a game by its name, among Atari's or Gymnasium's."""
+"""Finds a game by its name, among Atari's, D4RL's or Gymnasium's."""
 
 import gymnasium
 
 from batch_rl._errors import BatchRLError, did_you_mean
-from batch_rl.envs import atari, gyms
+from batch_rl.envs import atari, d4rl, gyms
 from batch_rl.envs.games import Game
 
 
@@ -11,6 +11,10 @@ def find(name: str, sticky_actions: bool = True) -> Game:
     """'Pong' is Atari's, and 'CartPole-v1' Gymnasium's. `sticky_actions` is only for Atari."""
     if atari.find_game(atari.without_decoration(name)):
         return atari.Game.named(name, sticky_actions)
+    if name in d4rl.FILE_NAMES:
+        return d4rl.Task(name)
+    if name not in gymnasium.registry and name.islower() and name.count("-") > 1:
+        raise BatchRLError(f"Unknown D4RL task {name!r}.{did_you_mean(name, d4rl.FILE_NAMES)}")
     if name in gymnasium.registry or "-v" in name:
         return gyms.Game.named(name)
     if versions := sorted(known for known in gymnasium.registry if known.startswith(f"{name}-v")):

@@ -39,12 +39,27 @@ class Game:
     def num_actions(self) -> int:
         space = self._sample.action_space
         if not isinstance(space, spaces.Discrete):
-            raise BatchRLError(f"{self.name}'s actions are {space}, and must be Discrete.")
+            hint = " `batch-rl continuous` trains for a Box." * isinstance(space, spaces.Box)
+            raise BatchRLError(f"{self.name}'s actions are {space}, and must be Discrete.{hint}")
         return int(space.n)
 
     @property
+    def action_bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of continuous actions."""
+        space = self._sample.action_space
+        if not (isinstance(space, spaces.Box) and len(space.shape) == 1 and space.is_bounded()):
+            raise BatchRLError(f"{self.name}'s actions are {space}, and must be a bounded Box.")
+        return space.low, space.high
+
+    @property
+    def time_limit(self) -> int | None:
+        return gymnasium.spec(self.name).max_episode_steps
+
+    @property
     def action_names(self) -> list[str]:
-        return [f"action {number}" for number in range(self.num_actions)]
+        """Of the actions, or of a continuous one's parts."""
+        (count,) = self._sample.action_space.shape or (self.num_actions,)
+        return [f"action {number}" for number in range(count)]
 
     @property
     def steps_per_second(self) -> float:
@@ -68,10 +83,10 @@ class Game:
 
     def make(self, max_episode_steps: int, **options: Any) -> gymnasium.Env[Any, Any]:
         """An episode is cut at its own limit, or at this one if that is lower."""
-        limit = min(filter(None, [gymnasium.spec(self.name).max_episode_steps, max_episode_steps]))
+        limit = min(filter(None, [self.time_limit, max_episode_steps]))
         with self._explaining(), warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # That a newer version exists.
-            env = gymnasium.make(self.name, limit, disable_env_checker=True, **options)
+            env = self._simulator(limit, disable_env_checker=True, **options)
         seen, chosen = env.observation_space, env.action_space
         if len(seen.shape or ()) > 2 or not seen.is_np_flattenable:
             raise BatchRLError(
@@ -84,6 +99,9 @@ class Game:
         is_flat = isinstance(seen, spaces.Box) and len(seen.shape) == 1
         return env if is_flat else gymnasium.wrappers.FlattenObservation(env)
 
+    def _simulator(self, limit: int, **options: Any) -> gymnasium.Env[Any, Any]:
+        return gymnasium.make(self.name, limit, **options)
+
     @functools.cached_property
     def _sample(self) -> gymnasium.Env[Any, Any]:
         (env := self.make(1)).close()
@@ -94,7 +112,10 @@ class Game:
         try:
             yield
         except (gymnasium.error.Error, ImportError) as error:
-            raise BatchRLError(f"{self.name} does not run: {error}") from error
+            advice = " pip install '.[mujoco]' adds it." * any(
+                package in str(error).lower() for package in ("mujoco", "robotics")
+            )
+            raise BatchRLError(f"{self.name} does not run: {error}.{advice}") from error
 
 
 class Emulators:

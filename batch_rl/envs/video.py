@@ -22,8 +22,8 @@ _CHOSEN, _OTHER = "#f5b942", "#9aa7b8"
 
 
 class Moment(NamedTuple):
-    action: int
-    q_values: np.ndarray
+    action: np.ndarray
+    q_values: np.ndarray  # Or a continuous action's parts.
     score: float  # So far.
 
 
@@ -88,7 +88,7 @@ def play(
     moments: list[Moment] = []
     while True:
         action = player(observation, np.array([0]), np.array([not moments]))
-        moments.append(Moment(int(action[0]), q_values()[0], score))
+        moments.append(Moment(action[0], q_values()[0], score))
         step = emulator.step(action)
         if step.episode_over[0]:
             return moments
@@ -98,12 +98,13 @@ def play(
 def _draw_values(
     pen: ImageDraw.ImageDraw, names: Sequence[str], moment: Moment, scale: np.ndarray
 ) -> None:
-    pen.text((_NAMES_AT, 12), "Q-values")
-    pen.text((_VALUES_END, 12), f"return {moment.score:g}", anchor="ra")
+    is_continuous = bool(moment.action.shape)
+    pen.text((_NAMES_AT, 12), "Action" if is_continuous else "Q-values")
+    pen.text((_VALUES_END, 12), f"return {round(moment.score, 1):g}", anchor="ra")
     height = min(_TALLEST_ROW, (_VIDEO_SIZE[1] - _ROWS_FROM) // len(names))
     for action, (name, value) in enumerate(zip(names, moment.q_values, strict=True)):
         middle = _ROWS_FROM + height * action + height // 2
-        color = _CHOSEN if action == moment.action else _OTHER
+        color = _CHOSEN if is_continuous or action == moment.action else _OTHER
         end = float(np.interp(value, scale, (_BARS_FROM + 2, _BARS_TO)))
         pen.text((_NAMES_AT, middle), name, color, anchor="lm")
         pen.rectangle((_BARS_FROM, middle - height // 3, end, middle + height // 3), color)

@@ -13,13 +13,12 @@ from typing import Self
 
 from batch_rl import _background, _seeding
 from batch_rl.backend import Device
-from batch_rl.envs import players
+from batch_rl.envs import d4rl, players
 from batch_rl.envs.evaluation import Evaluation
 from batch_rl.experiment.checkpoints import Checkpoint, Position
 from batch_rl.experiment.metrics import Line
 from batch_rl.experiment.run import Run
 from batch_rl.learning import descriptions
-from batch_rl.learning.policies import GreedyPolicy
 
 
 @dataclasses.dataclass
@@ -85,8 +84,11 @@ class Evaluator:
         )
         with self._device.as_default():
             scores = evaluation.run(_player(checkpoint), rng, on_steps)
+        mean = statistics.fmean(scores.returns)
+        normalized = d4rl.normalized_score(evaluation.game.name, mean)
         return {
-            "eval_average_return": statistics.fmean(scores.returns),
+            "eval_average_return": mean,
+            **({} if normalized is None else {"eval_d4rl_score": normalized}),
             "eval_episode_returns": scores.returns,
             "eval_episode_lengths": scores.lengths,
         }
@@ -95,4 +97,6 @@ class Evaluator:
 def _player(checkpoint: Checkpoint) -> players.Player:
     if not checkpoint.state:  # The random agent's.
         return players.IDLE
-    return GreedyPolicy(descriptions.rebuild(checkpoint.policy), checkpoint.state)._player()
+    return descriptions.policy_of(
+        descriptions.rebuild(checkpoint.policy), checkpoint.state
+    )._player()

@@ -9,7 +9,7 @@ from batch_rl import _seeding, backend
 from batch_rl.backend import Device, Tensor, ops
 from batch_rl.data.batch import Batch
 from batch_rl.data.columns import STACK_SIZE
-from batch_rl.data.dataset import ReplayDataset
+from batch_rl.data.dataset import Dataset
 from batch_rl.data.tiles import Grid
 
 _MOST_BLOCKS_OF_ROWS = 50
@@ -17,12 +17,12 @@ _MOST_BLOCKS_OF_ROWS = 50
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Feed:
-    dataset: ReplayDataset
+    dataset: Dataset
     store: list[Tensor] | None  # The store's arrays, if the device holds them.
 
     @classmethod
     def on_device(
-        cls, dataset: ReplayDataset, device: Device, spare_bytes: int, room: "Room | None"
+        cls, dataset: Dataset, device: Device, spare_bytes: int, room: "Room | None"
     ) -> "Feed":
         """Or from the host, if the device has no room."""
         arrays = room.padded(dataset.store.arrays) if room else dataset.store.arrays

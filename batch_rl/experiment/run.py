@@ -95,6 +95,8 @@ class Run:
         parts += [f"{k} {v:.4g}" for k, v in line.items() if k.endswith(("_loss", "_q"))]
         if returns := line.get("eval_episode_returns"):
             parts.append(f"return {line['eval_average_return']:.1f} ({len(returns)} episodes)")
+        if "eval_d4rl_score" in line:
+            parts.append(f"D4RL score {line['eval_d4rl_score']:.1f}")
         _console.report(f"{self.prefix}{self.label(position.iteration)}: {', '.join(parts)}")
 
     def _measures(self, position: Position) -> Line:

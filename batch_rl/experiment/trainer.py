@@ -15,7 +15,7 @@ import numpy as np
 from batch_rl import _background, _console, backend
 from batch_rl.backend import Device, Tensor, ops
 from batch_rl.data.batch import Batch
-from batch_rl.data.dataset import ReplayDataset
+from batch_rl.data.dataset import Dataset
 from batch_rl.data.tiles import Grid
 from batch_rl.experiment import feed
 from batch_rl.experiment.feed import Feed
@@ -30,7 +30,7 @@ _WORKING_BYTES_PER_SEED = 1 << 30  # What a GPU must have free beside the frames
 class Supply(Protocol):
     rotates: bool  # Whether each iteration has a dataset of its own.
 
-    def dataset(self, iteration: int, poll: Callable[[], None]) -> ReplayDataset: ...
+    def dataset(self, iteration: int, poll: Callable[[], None]) -> Dataset: ...
 
 
 class Learner(Hashable, Protocol):

@@ -6,7 +6,7 @@ from typing import Any
 
 from batch_rl import _console
 from batch_rl._errors import BatchRLError
-from batch_rl.data import columns, folders, selection, supply
+from batch_rl.data import columns, folders, imports, selection, supply
 from batch_rl.data.replay import Replay
 from batch_rl.data.selection import Selection
 from batch_rl.envs import atari
@@ -32,7 +32,7 @@ class Data:
 
 def select(job: Job) -> Data:
     """Reads no frames."""
-    replay, buffer = Replay(job.replay_dir), job.buffer
+    replay, buffer = Replay(imports.cached_shards(job.replay_dir, job.cache_dir)), job.buffer
     rows = selection.select(
         replay,
         selection.resolve(replay, buffer.data_fraction, buffer.data_rule, buffer.data_seed),

@@ -72,6 +72,10 @@ def _load(location: str) -> InitialWeights:
     else:
         checkpoint = checkpoints.load(path)
         state, description = checkpoint.state, checkpoint.policy
+        if "background" not in state:  # It is the random agent's, or a continuous one's.
+            raise BatchRLError(
+                f"--init_checkpoint_dir: {path} has no network for discrete actions."
+            )
     inputs = {
         "pixel_scale": description.get("pixel_scale", 255.0),
         "subtract_background": bool(state["background"].any()),

@@ -2,9 +2,8 @@
 
 import dataclasses
 
-from batch_rl import backend
 from batch_rl.backend import Device
-from batch_rl.experiment.trainer import OfflineTrainer, Supply
+from batch_rl.data.supply import AllRows, RotatingShards
 from batch_rl.fixed_replay._data import Data
 from batch_rl.fixed_replay._job import Job
 from batch_rl.launch import looping
@@ -14,21 +13,20 @@ from batch_rl.learning.q_learner import QLearner
 
 
 def iterate(
-    job: Job, claim: Claim, learner: QLearner, data: Data, supply: Supply, device: Device
+    job: Job,
+    claim: Claim,
+    learner: QLearner,
+    data: Data,
+    supply: AllRows | RotatingShards,
+    device: Device,
 ) -> None:
     has_new_run = not all(start.checkpoint for start in claim.starts.values())
     if job.agent.subtract_background and has_new_run and not learner.given:  # Checkpoints hold it.
         background = supply.dataset(0, poll=lambda: None).median_frame()
         background = background if data.rows.holds_vectors else background[..., None]
         learner = dataclasses.replace(learner, given={"background": background})
-    trainer = OfflineTrainer(
-        learner,
-        supply,
-        device,
-        batch_size=job.buffer.batch_size,
-        frames_on_device=job.buffer.frames_on_device,
-        vectorize_seeds=bool(backend.vectorize)
-        and looping.unless_bound(job.runner.vectorize_seeds, device.is_gpu),
+    trainer = looping.offline_trainer(
+        job.runner, learner, supply, device, job.buffer.batch_size, job.buffer.frames_on_device
     )
     looping.iterate(
         claim,

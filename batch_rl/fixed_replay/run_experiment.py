@@ -4,25 +4,21 @@ import dataclasses
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 from batch_rl.compat.gin_names import Environment, bound_environment
 from batch_rl.fixed_replay.agents._base import FixedReplayAgent
 from batch_rl.fixed_replay.replay_memory.fixed_replay_buffer import WrappedFixedReplayBuffer
-from batch_rl.launch.runner import Runner
-from batch_rl.settings import kinds
-from batch_rl.settings.base import Role, configurable
+from batch_rl.launch.runner import OfflineRunner
+from batch_rl.settings.base import configurable
 
 
 @configurable("FixedReplayRunner")
 @dataclasses.dataclass(kw_only=True)
-class FixedReplayRunner(Runner):
+class FixedReplayRunner(OfflineRunner):
     """Trains an agent on replay shards, in iterations. docs/gin.md explains each setting."""
 
     _command: ClassVar[str] = "train"
-
-    checkpoint_seconds: Annotated[float, kinds.POSITIVE, Role.MAY_CHANGE] = 600.0
-    vectorize_seeds: Annotated[bool | None, kinds.SWITCH, Role.MAY_CHANGE] = None
 
     def run_experiment(
         self,

@@ -8,7 +8,8 @@ import gin
 import batch_rl.fixed_replay  # These register their gin names. Hints prefer the earliest.
 
 # isort: split
-import batch_rl.baselines  # noqa: F401
+import batch_rl.baselines
+import batch_rl.continuous  # noqa: F401
 from batch_rl import _console
 from batch_rl._errors import BatchRLError, did_you_mean
 from batch_rl.launch import jobs

@@ -6,7 +6,7 @@ import functools
 import operator
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from batch_rl._errors import BatchRLError
 from batch_rl.compat.gin_names import Environment
@@ -35,6 +35,7 @@ class BaseJob(abc.ABC):
     require_gpu: bool
     init_checkpoint_dir: str | None = None
     demo: Any = None
+    data_flag: ClassVar[str] = "--replay_dir"
 
     def __post_init__(self) -> None:
         seeds = (self.seeds,) if isinstance(self.seeds, int) else self.seeds

@@ -3,7 +3,7 @@
 import importlib.util
 from typing import Any
 
-from batch_rl import _allocation, _console, _quiet
+from batch_rl import _allocation, _console, _quiet, backend
 from batch_rl.backend import Device
 from batch_rl.compat.tensorboard_logs import TensorBoardLogs
 from batch_rl.envs.evaluation import Evaluation
@@ -15,8 +15,10 @@ from batch_rl.experiment.metrics import MetricsLog, Mirror
 from batch_rl.experiment.run import Run
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.experiment.schedule import Schedule
+from batch_rl.experiment.trainer import Learner, OfflineTrainer, Supply
 from batch_rl.launch.claims import Claim
 from batch_rl.launch.jobs import BaseJob
+from batch_rl.launch.runner import OfflineRunner
 
 _CORES_PER_EVALUATION = 4
 
@@ -42,6 +44,25 @@ def evaluation(job: BaseJob, game: Game | None, epsilon: float | None) -> Evalua
         max_episode_steps=job.runner.max_steps_per_episode,
         epsilon=epsilon,
         num_emulators=job.runner.num_emulators,
+    )
+
+
+def offline_trainer(
+    runner: OfflineRunner,
+    learner: Learner,
+    supply: Supply,
+    device: Device,
+    batch_size: int,
+    frames_on_device: bool | None = None,
+) -> OfflineTrainer:
+    vectorizes = bool(backend.vectorize) and _unless_bound(runner.vectorize_seeds, device.is_gpu)
+    return OfflineTrainer(
+        learner,
+        supply,
+        device,
+        batch_size=batch_size,
+        frames_on_device=frames_on_device,
+        vectorize_seeds=vectorizes,
     )
 
 
@@ -74,12 +95,12 @@ def iterate(
         trainer,
         Evaluator(evaluation, device, max(1, cores // _CORES_PER_EVALUATION)),
         schedule,
-        overlap_evaluation=unless_bound(job.runner.overlap_evaluation, has_cores_to_spare),
+        overlap_evaluation=_unless_bound(job.runner.overlap_evaluation, has_cores_to_spare),
         resume_flag=run_folder.as_flag(claim.base_dir),
     ).run(list(claim.starts.values()))
 
 
-def unless_bound(setting: bool | None, suits_machine: bool) -> bool:
+def _unless_bound(setting: bool | None, suits_machine: bool) -> bool:
     return suits_machine if setting is None else setting
 
 

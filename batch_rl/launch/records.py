@@ -49,7 +49,8 @@ def operative_config(job: BaseJob, seed: int) -> str:
 
 def setting_differences(job: BaseJob, seed: int, previous: dict[str, Any]) -> Iterator[str]:
     if previous["data"] and previous["demo"] != (job.demo is not None):
-        yield "it was a demo, with no --replay_dir" if previous["demo"] else "it had a --replay_dir"
+        flag = job.data_flag
+        yield f"it was a demo, with no {flag}" if previous["demo"] else f"it had a {flag}"
         return
     if previous["agent"] != job.agent._gin_name:
         yield f"its agent was {previous['agent']}, and is now {job.agent._gin_name}"

@@ -20,3 +20,9 @@ class Runner(Settings):
     checkpoints_to_keep: Annotated[int, kinds.POSITIVE_COUNT, Role.MAY_CHANGE] = 2
     keep_every: Annotated[int | None, kinds.optional(kinds.POSITIVE_COUNT), Role.MAY_CHANGE] = None
     overlap_evaluation: Annotated[bool | None, kinds.SWITCH, Role.MAY_CHANGE] = None
+
+
+@dataclasses.dataclass(kw_only=True)
+class OfflineRunner(Runner):
+    checkpoint_seconds: Annotated[float, kinds.POSITIVE, Role.MAY_CHANGE] = 600.0
+    vectorize_seeds: Annotated[bool | None, kinds.SWITCH, Role.MAY_CHANGE] = None

@@ -1,12 +1,19 @@
 """A network as plain data, which is how a checkpoint holds it."""
 
 import dataclasses
-from typing import Any
+from typing import Any, TypeAlias
 
 from batch_rl._errors import BatchRLError
 from batch_rl.learning import heads, torsos
+from batch_rl.learning.arrays import Arrays
+from batch_rl.learning.continuous.networks import ActorCritic
+from batch_rl.learning.continuous.policies import ContinuousPolicy
 from batch_rl.learning.networks import QNetwork
+from batch_rl.learning.policies import GreedyPolicy
 from batch_rl.learning.recurrent import RecurrentQNetwork
+
+Network: TypeAlias = QNetwork | ActorCritic
+Policy: TypeAlias = GreedyPolicy | ContinuousPolicy
 
 # The keys are stored in checkpoints. A user's head goes by its module and name.
 _PARTS: dict[str, type] = {
@@ -25,8 +32,16 @@ _PARTS: dict[str, type] = {
 _KINDS = {part: kind for kind, part in _PARTS.items()}
 
 
-def describe(network: QNetwork) -> dict[str, Any]:
+def policy_of(network: Network, state: Arrays) -> Policy:
+    if isinstance(network, ActorCritic):
+        return ContinuousPolicy(network, state)
+    return GreedyPolicy(network, state)
+
+
+def describe(network: Network) -> dict[str, Any]:
     description = dataclasses.asdict(network)
+    if isinstance(network, ActorCritic):
+        return description
     for name in ("torso", "head"):
         part = type(getattr(network, name))
         description[name]["kind"] = _KINDS.get(part, f"{part.__module__}.{part.__name__}")
@@ -34,8 +49,10 @@ def describe(network: QNetwork) -> dict[str, Any]:
     return description
 
 
-def rebuild(description: dict[str, Any]) -> QNetwork:
+def rebuild(description: dict[str, Any]) -> Network:
     fields = _with_tuples(description)
+    if "num_critics" in fields:
+        return ActorCritic(**fields)
     fields["num_actions"] = fields["head"].pop("num_actions")
     for name in ("torso", "head"):
         kind = fields[name].pop("kind")

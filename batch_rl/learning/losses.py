@@ -1,8 +1,12 @@
 """The terms of the objective, in their plainest form. docs/cql.md sets them beside the paper."""
 
+import math
+
 import numpy as np
 
 from batch_rl.backend import Tensor, ops
+
+_LOG_OF_LARGEST_MULTIPLIER = math.log(1e6)
 
 
 def at_action(values: Tensor, action: Tensor) -> Tensor:
@@ -20,6 +24,15 @@ def conservative_gap(q_values: Tensor, action: Tensor) -> Tensor:
         action: [B], the data's actions.
     """
     return ops.mean(ops.logsumexp(q_values, axis=1) - at_action(q_values, action))
+
+
+def lagrangian(logarithm: Tensor, excess: Tensor) -> Tensor:
+    """The network descends on multiplier * excess, and the multiplier's logarithm ascends."""
+    multiplier = ops.exp(ops.minimum(ops.stop_gradient(logarithm), _LOG_OF_LARGEST_MULTIPLIER))
+    # A plain clip has no slope at the cap, from which the multiplier could then never return.
+    may_move = ops.logical_or(logarithm < _LOG_OF_LARGEST_MULTIPLIER, excess < 0)
+    slope = ops.stop_gradient(ops.where(may_move, multiplier * excess, 0.0))
+    return multiplier * excess - slope * (logarithm - ops.stop_gradient(logarithm))
 
 
 def huber(error: Tensor, kappa: float) -> Tensor:

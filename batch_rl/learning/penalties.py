@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import math
 import re
 
 from batch_rl.backend import Tensor, ops
@@ -10,8 +9,6 @@ from batch_rl.learning import losses
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.context import Context
 from batch_rl.learning.heads import BCQHead
-
-_LOG_OF_LARGEST_MULTIPLIER = math.log(1e6)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,13 +60,8 @@ class LagrangeConservative(Conservative):
         return {"log_multiplier": 0.0}
 
     def weigh(self, loss: Tensor, context: Context) -> Tensor:
-        """The network descends on multiplier * excess, and the multiplier's logarithm ascends."""
-        logarithm, excess = context.variables["log_multiplier"], self.weight * loss - self.threshold
-        multiplier = ops.exp(ops.minimum(ops.stop_gradient(logarithm), _LOG_OF_LARGEST_MULTIPLIER))
-        # A plain clip has no slope at the cap, from which the multiplier could then never return.
-        may_move = ops.logical_or(logarithm < _LOG_OF_LARGEST_MULTIPLIER, excess < 0)
-        slope = ops.stop_gradient(ops.where(may_move, multiplier * excess, 0.0))
-        return multiplier * excess - slope * logarithm
+        excess = self.weight * loss - self.threshold
+        return losses.lagrangian(context.variables["log_multiplier"], excess)
 
 
 @dataclasses.dataclass(frozen=True)

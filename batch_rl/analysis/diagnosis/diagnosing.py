@@ -2,23 +2,27 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from batch_rl import _console, backend
 from batch_rl._errors import BatchRLError
-from batch_rl._stored_networks import Choice, Stored
+from batch_rl._stored_networks import Choice
 from batch_rl.analysis import trained
-from batch_rl.analysis.diagnosis import picture, samples, values
+from batch_rl.analysis.diagnosis import continuous, picture, samples, values
 from batch_rl.analysis.diagnosis.samples import Sample
-from batch_rl.data import folders, frame_cache, selection, supply
+from batch_rl.data import folders, frame_cache, imports, selection, supply
 from batch_rl.data.parts import Part
 from batch_rl.data.replay import Replay
+from batch_rl.data.transitions.table import Table
 from batch_rl.experiment import checkpoints, metrics
 from batch_rl.experiment.metrics import Line
 from batch_rl.experiment.trainer import OfflineTrainer
 from batch_rl.learning import fitted_q
+from batch_rl.learning.arrays import Arrays
+from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.policies import GreedyPolicy
 from batch_rl.settings import kinds
 
@@ -56,59 +60,84 @@ def diagnose(
     plot = run.folder.path / "diagnosis.png" if plot is None else plot
     plot_path = folders.file_to_write(plot, "--plot", folders.PICTURES)
     gamma, cache = run.agent_setting("gamma"), frame_cache.folder(cache_dir, "--cache_dir")
-    lines, are_returns = metrics.read(run.folder.metrics), run.stored.network.head._bootstraps
+    lines, network = metrics.read(run.folder.metrics), run.stored.network
+    are_returns = not isinstance(network, QNetwork) or network.head._bootstraps
 
-    rows = samples.trained_rows(run, replay_dir)
-    unseen = Sample.of(_held_out(run, rows, held_out_dir), gamma, cache)
-    seen = Sample.of(samples.bounded(rows), gamma, cache)
-    assert seen
+    def draw(on_seen: values.Values) -> None:
+        name = f"{run.folder.path.resolve().name}: {run.stored.path.name}"
+        picture.draw(plot_path, lines, on_seen, "DEMO: " * run.facts["demo"] + name)
+
     with (device := backend.select_device(0)).as_default():
-        policy = run.stored.policy()
-        on_seen = values.measure(policy, seen, "Valuing the training data")
-        on_unseen = unseen and values.measure(policy, unseen, "Valuing held-out episodes")
-        if are_returns:
-            title = (
-                "DEMO: " * run.facts["demo"]
-                + f"{run.folder.path.resolve().name}: {run.stored.path.name}"
+        if isinstance(network, QNetwork):
+            rows = samples.trained_rows(run, replay_dir, cache)
+            unseen = Sample.of(_held_out(run, rows, held_out_dir, cache), gamma, cache)
+            seen = Sample.of(samples.bounded(rows), gamma, cache)
+            assert seen
+            policy = GreedyPolicy(network, run.stored.state)
+            on_seen = values.measure(policy, seen, "Valuing the training data")
+            on_unseen = unseen and values.measure(policy, unseen, "Valuing held-out episodes")
+            if are_returns:
+                draw(on_seen)
+            epsilon = run.agent_setting("epsilon_eval")
+            weighed = values.importance_sampling(policy, seen, gamma=gamma, epsilon=epsilon)
+            fitted = (
+                _fit(network, run.stored.state, seen, gamma, fqe_updates, device)
+                if fqe_updates
+                else None
             )
-            picture.draw(plot_path, lines, on_seen, title)
-        fitted = _fit(run.stored, seen, gamma, fqe_updates, device) if fqe_updates else None
-
-        def value_by(estimator: GreedyPolicy) -> float | None:
-            return values.mean_at_first_steps(
-                seen, lambda s: estimator.q_values(s)[np.arange(len(s)), policy.act(s)]
-            )
-
-        observed = seen.returns[seen.first_rows]
-        observed = observed[~np.isnan(observed)]
-        first_steps = {
-            "episodes": len(seen.first_rows),
-            "fqe": fitted and value_by(fitted),
-            "own_q": value_by(policy) if are_returns else None,
-            "observed_return": float(observed.mean()) if observed.size else None,
-        }
+            first_steps = _first_steps(policy, seen, fitted, are_returns)
+        else:
+            judge = continuous.Judge(run, continuous.read(run, replay_dir, is_own=True))
+            other = held_out_dir and continuous.read(run, held_out_dir, is_own=False)
+            draw(on_seen := judge.values())
+            on_unseen = continuous.Judge(run, other).values() if isinstance(other, Table) else None
+            first_steps, weighed = judge.first_steps(), judge.importance_sampling()
     return run.facts | {
         "gamma": gamma,
         "training": on_seen.summary(are_returns=are_returns),
         "held_out": on_unseen and on_unseen.summary(are_returns=are_returns),
         "first_steps": first_steps,
+        "importance_sampling": weighed,
         "recommended": _recommendation(run, lines) if are_returns else None,
         "plot": str(plot_path) if are_returns else None,
     }
 
 
+def _first_steps(
+    policy: GreedyPolicy, seen: Sample, fitted: GreedyPolicy | None, are_returns: bool
+) -> dict[str, Any]:
+    def value_by(estimator: GreedyPolicy) -> float | None:
+        return values.mean_at_first_steps(
+            seen, lambda s: estimator.q_values(s)[np.arange(len(s)), policy.act(s)]
+        )
+
+    observed = seen.returns[seen.first_rows]
+    return {
+        "episodes": len(seen.first_rows),
+        "fqe": fitted and value_by(fitted),
+        "own_q": value_by(policy) if are_returns else None,
+        "observed_return": values.mean(observed[~np.isnan(observed)]),
+    }
+
+
 def _held_out(
-    run: trained.Trained, rows: selection.Selection, location: folders.Location | None
+    run: trained.Trained, rows: selection.Selection, location: folders.Location | None, cache: Path
 ) -> list[Part]:
-    candidates = selection.select(rows.replay if location is None else Replay(location))
+    replay = rows.replay if location is None else Replay(imports.cached_shards(location, cache))
+    candidates = selection.select(replay)
     samples.check_fit(candidates, run)
     return samples.held_out(candidates, rows)
 
 
 def _fit(
-    stored: Stored, sample: Sample, gamma: float, num_updates: int, device: backend.Device
+    network: QNetwork,
+    state: Arrays,
+    sample: Sample,
+    gamma: float,
+    num_updates: int,
+    device: backend.Device,
 ) -> GreedyPolicy:
-    learner = fitted_q.FittedQLearner.of(stored.network, stored.state, gamma, num_updates)
+    learner = fitted_q.FittedQLearner.of(network, state, gamma, num_updates)
     if (backups := num_updates // learner.target_update_period) < fitted_q.backups_needed(gamma):
         _console.warn(
             f"with {num_updates:,} updates, fitted Q evaluation sees only the rewards of the next "
@@ -137,6 +166,8 @@ def _recommendation(run: trained.Trained, lines: Sequence[Line]) -> dict[str, An
         "iteration": peak["iteration"],
         "dataset_q": peak["dataset_q"],
         "last_dataset_q": lines[-1]["dataset_q"],
-        "has_penalty": bool(run.agent_setting("minq_weight")),
+        "has_penalty": bool(
+            run.agent_setting("minq_weight") or (run.is_continuous and "minq_loss" in peak)
+        ),
         "checkpoint": path and str(path),
     }

@@ -10,12 +10,13 @@ from scipy import signal
 
 from batch_rl._errors import BatchRLError
 from batch_rl.analysis.trained import Trained
-from batch_rl.data import episodes, folders, frame_cache, selection, shards, supply
+from batch_rl.data import episodes, folders, frame_cache, imports, selection, shards, supply
 from batch_rl.data.dataset import ReplayDataset
 from batch_rl.data.parts import Part
 from batch_rl.data.replay import Replay
 from batch_rl.data.selection import Selection
 from batch_rl.fixed_replay import WrappedFixedReplayBuffer
+from batch_rl.learning.networks import QNetwork
 
 _MOST_TRAINING_ROWS = 1_000_000
 _HELD_OUT_ROWS = 50_000
@@ -27,6 +28,7 @@ _NEGLIGIBLE_DISCOUNT = 0.01
 class Sample:
     """One-step transitions, whatever the run's `update_horizon`."""
 
+    parts: list[Part]
     dataset: ReplayDataset
     returns: np.ndarray  # By row: the discounted return that followed, or NaN if it is not known.
     first_rows: np.ndarray  # Those of episodes' first steps.
@@ -37,13 +39,14 @@ class Sample:
         if not (kept := [part for part in single_steps if part.num_transitions]):
             return None
         return cls(
+            kept,
             ReplayDataset(kept, frame_cache.load(kept, cache_dir), gamma),
             np.concatenate([_returns(part, gamma) for part in kept]),
             np.flatnonzero(np.concatenate([_is_first_step(part) for part in kept])),
         )
 
 
-def trained_rows(run: Trained, replay_dir: folders.Location | None) -> Selection:
+def trained_rows(run: Trained, replay_dir: folders.Location | None, cache_dir: Path) -> Selection:
     recorded = run.record.get("data")
     if replay_dir is None and run.record and not recorded:  # It was online, and kept its own.
         replay_dir = run.folder.path
@@ -55,7 +58,7 @@ def trained_rows(run: Trained, replay_dir: folders.Location | None) -> Selection
         replay_dir = str(recorded["folder"])
         if "://" not in replay_dir and not Path(replay_dir).exists():
             raise BatchRLError(f"The run's data is no longer at {replay_dir}. Pass --replay_dir.")
-    replay = Replay(replay_dir)
+    replay = Replay(imports.cached_shards(replay_dir, cache_dir))
     fraction, rule, seed, capacity = (
         run.setting(WrappedFixedReplayBuffer, name)
         for name in ("data_fraction", "data_rule", "data_seed", "replay_capacity")
@@ -78,6 +81,7 @@ def trained_rows(run: Trained, replay_dir: folders.Location | None) -> Selection
 
 def check_fit(rows: Selection, run: Trained) -> None:
     network, shape = run.stored.network, rows.observation_shape
+    assert isinstance(network, QNetwork)
     if shape != network.observation_shape or rows.largest_action >= network.num_actions:
         raise BatchRLError(
             f"{rows.replay.folder} has states of shape {shape} and actions up to "
@@ -146,16 +150,22 @@ def _in_turn(lists: list[list[list[episodes.Piece]]]) -> Iterator[list[episodes.
 
 
 def _returns(part: Part, gamma: float) -> np.ndarray:
-    columns, returns = part.columns, np.full(part.num_rows, np.nan)
-    ends = (columns.last_rows_of_episodes() + 1).tolist()
-    for start, stop in zip([0, *ends], [*ends, part.num_rows], strict=True):
+    columns = part.columns
+    return discounted_returns(
+        columns.reward, columns.terminal, columns.last_rows_of_episodes(), gamma
+    )
+
+
+def discounted_returns(
+    reward: np.ndarray, terminal: np.ndarray, last_rows: np.ndarray, gamma: float
+) -> np.ndarray:
+    returns, ends = np.full(len(reward), np.nan), (last_rows + 1).tolist()
+    for start, stop in zip([0, *ends], [*ends, len(reward)], strict=True):
         if start < stop:
-            backwards = signal.lfilter([1], [1, -gamma], columns.reward[start:stop][::-1])
+            backwards = signal.lfilter([1], [1, -gamma], reward[start:stop][::-1])
             # Where the episode was cut, the return is known only long before that.
             is_known = gamma ** np.arange(1, stop - start + 1) <= _NEGLIGIBLE_DISCOUNT
-            returns[start:stop] = np.where(
-                is_known | columns.terminal[stop - 1], backwards, np.nan
-            )[::-1]
+            returns[start:stop] = np.where(is_known | terminal[stop - 1], backwards, np.nan)[::-1]
     return returns
 
 

@@ -1,16 +1,21 @@
 """A policy's own values, set against the data."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from batch_rl import _console
+from batch_rl.analysis.diagnosis import importance
+from batch_rl.analysis.diagnosis.importance import Played
 from batch_rl.analysis.diagnosis.samples import Sample
+from batch_rl.data.columns import Columns
+from batch_rl.data.episodes import stretches
 from batch_rl.learning.policies import GreedyPolicy
 
 _MOST_TRANSITIONS = 4096
 _BATCH_SIZE = 256
+_MOST_FRAMES_WEIGHED = 20_000
 
 
 class Values(NamedTuple):
@@ -18,7 +23,7 @@ class Values(NamedTuple):
 
     of_data: np.ndarray  # Q(s, the data's action)
     of_policy: np.ndarray  # Q(s, the policy's action)
-    agrees: np.ndarray
+    agrees: np.ndarray  # Empty for continuous actions.
     td_error: np.ndarray
     returns: np.ndarray  # NaN where unknown.
 
@@ -26,22 +31,25 @@ class Values(NamedTuple):
         """Behaviour cloning's outputs are not returns, and only their agreement means anything."""
         known = ~np.isnan(self.returns)
         of_values = {
-            "data_action_q": _mean(self.of_data),
-            "policy_action_q": _mean(self.of_policy),
-            "observed_return": _mean(self.returns[known]),
-            "q_minus_return": _mean((self.of_data - self.returns)[known]),
+            "data_action_q": mean(self.of_data),
+            "policy_action_q": mean(self.of_policy),
+            "observed_return": mean(self.returns[known]),
+            "q_minus_return": mean((self.of_data - self.returns)[known]),
             "rms_td_error": float(np.sqrt(np.mean(self.td_error**2))),
         }
-        common = {"transitions": len(known), "agreement": _mean(self.agrees)}
+        common = {"transitions": len(known), "agreement": mean(self.agrees)}
         return common | (of_values if are_returns else dict.fromkeys(of_values))
+
+
+def drawn(count: int) -> np.ndarray:
+    return np.random.default_rng(0).choice(count, min(count, _MOST_TRANSITIONS), replace=False)
 
 
 def measure(policy: GreedyPolicy, sample: Sample, label: str) -> Values:
     dataset, pieces = sample.dataset, []
-    count = min(len(dataset), _MOST_TRANSITIONS)
-    drawn = np.random.default_rng(0).choice(len(dataset), count, replace=False)
-    with _console.progress(label, count, "transitions") as advance:
-        for indices in _batches(drawn):
+    chosen = drawn(len(dataset))
+    with _console.progress(label, len(chosen), "transitions") as advance:
+        for indices in _batches(chosen):
             batch, rows = dataset.gather(indices), np.arange(len(indices))
             here, there = (
                 policy._answers(batch.observation),
@@ -65,12 +73,42 @@ def measure(policy: GreedyPolicy, sample: Sample, label: str) -> Values:
 def mean_at_first_steps(sample: Sample, value: Callable[[np.ndarray], np.ndarray]) -> float | None:
     rows = sample.first_rows[:: -(-len(sample.first_rows) // _MOST_TRANSITIONS) or 1]
     found = [value(sample.dataset.store.stacks(some, some)[0]) for some in _batches(rows)]
-    return _mean(np.concatenate(found)) if found else None
+    return mean(np.concatenate(found)) if found else None
+
+
+def importance_sampling(
+    policy: GreedyPolicy, sample: Sample, *, gamma: float, epsilon: float
+) -> dict[str, Any] | None:
+    """Of the policy as it is evaluated: with a chance `epsilon` of a random action."""
+    chances = [part.probabilities for part in sample.parts]
+    if any(each is None for each in chances):
+        return None
+    columns = Columns.concatenate([part.columns for part in sample.parts])
+    episodes, offset = [], 0
+    for part in sample.parts:
+        for stretch in stretches([part]):
+            if stretch.is_whole and stretch.num_steps:
+                stop = offset + stretch.pieces[-1].stop
+                episodes.append(
+                    Played(slice(stop - stretch.num_steps, stop), columns.terminal[stop - 1])
+                )
+        offset += part.num_rows
+
+    def log_policy(rows: np.ndarray) -> np.ndarray:
+        is_greedy = policy.act(sample.dataset.store.stacks(rows, rows)[0]) == columns.action[rows]
+        return np.asarray(np.log(epsilon / policy.num_actions + (1 - epsilon) * is_greedy))
+
+    most = _MOST_FRAMES_WEIGHED if policy.observation_shape[1:] else len(columns)
+    with np.errstate(divide="ignore"):
+        logs = np.log(np.concatenate([each for each in chances if each is not None]))
+        return importance.measure(
+            episodes, columns.reward, logs, log_policy, gamma=gamma, most_steps=most
+        )
 
 
 def _batches(indices: np.ndarray) -> list[np.ndarray]:
     return [indices[i : i + _BATCH_SIZE] for i in range(0, len(indices), _BATCH_SIZE)]
 
 
-def _mean(values: np.ndarray) -> float | None:
+def mean(values: np.ndarray) -> float | None:
     return float(values.mean()) if values.size else None

@@ -41,7 +41,7 @@ def interquartile_mean(scores: Scores) -> np.ndarray:
 
 
 def optimality_gap(scores: Scores) -> np.ndarray:
-    """How far the runs fall short of the human."""
+    """How far the runs fall short of the human, or of D4RL's expert."""
     return mean([1 - np.minimum(game, 1) for game in scores])
 
 

@@ -9,6 +9,7 @@ from batch_rl.analysis import reference_scores
 from batch_rl.analysis.reports import groups, runs
 from batch_rl.analysis.reports.groups import Group
 from batch_rl.analysis.reports.runs import Run
+from batch_rl.envs import d4rl
 
 _LAST_FEW = 5
 _MOST_NAMED = 4
@@ -32,6 +33,11 @@ class Comparison:
     @property
     def unit(self) -> str:
         return self.groups[0].runs[0].unit
+
+    @property
+    def standard(self) -> str:
+        """Whose score is 1, once normalised."""
+        return "expert" if any(map(d4rl.references, self.games)) else "human"
 
     def scores(self, group: Group, game: str, measure: str) -> list[float]:
         """One for each replicate."""
@@ -60,7 +66,7 @@ class Comparison:
         return [
             game
             for game in self.games
-            if game in reference_scores.RANDOM_AND_HUMAN
+            if reference_scores.references(game)
             and all(self.scores(group, game, "last") for group in self.groups)
         ]
 
@@ -147,8 +153,10 @@ def _about_replicates(comparison: Comparison) -> list[str]:
         twins = collections.defaultdict(list)
         for run in group.runs:
             if run.record:
+                recorded = run.record["data"] or {}
                 data = (
-                    str((run.record["data"] or {}).get("shards")),
+                    recorded.get("shards"),
+                    recorded.get("crc32"),
                     run.record.get("initial_weights"),
                 )
                 twins[run.game, run.record["seed"], str(data)].append(run)
@@ -157,7 +165,7 @@ def _about_replicates(comparison: Comparison) -> list[str]:
     if left_out := sorted(set(comparison.games) - set(comparison.games_of_aggregates)):
         notes.append(
             f"The aggregates leave out {', '.join(left_out)}: they need a run of every group, and "
-            "a human score."
+            f"{'an' if comparison.standard == 'expert' else 'a'} {comparison.standard} score."
         )
     if len(comparison.games_of_aggregates) == 1:
         notes.append("The aggregates cover one game, so they say nothing of others.")

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 
 from batch_rl.analysis import reference_scores
-from batch_rl.analysis.reference_scores import PUBLISHED, PUBLISHED_NAME, RANDOM_AND_HUMAN
+from batch_rl.analysis.reference_scores import PUBLISHED, PUBLISHED_NAME, references
 from batch_rl.analysis.reports import aggregates, groups
 from batch_rl.analysis.reports.aggregates import Estimate
 from batch_rl.analysis.reports.comparison import MEASURES, Comparison
@@ -22,21 +22,23 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
     checkpoint = "best" if measure == "best" else "last"
     others = {f"{PUBLISHED_NAME}, {checkpoint}": PUBLISHED[checkpoint]}
     if not normalized:
-        others["Random"] = {game: pair[0] for game, pair in RANDOM_AND_HUMAN.items()}
-        others["Human"] = {game: pair[1] for game, pair in RANDOM_AND_HUMAN.items()}
+        known = {game: pair for game in comparison.games if (pair := references(game))}
+        others["Random"] = {game: pair[0] for game, pair in known.items()}
+        others[comparison.standard.title()] = {game: pair[1] for game, pair in known.items()}
     others = {
         name: by_game for name, by_game in others.items() if by_game.keys() & comparison.games
     }
 
+    top = 100 if comparison.standard == "expert" else 1  # As each field's papers have it.
     rows, records = [], []
     for game in comparison.games:
         row = [game, f"{comparison.limits[game]:,}"]
         ours = [(g.label, comparison.scores(g, game, measure), True) for g in comparison.groups]
         theirs = [(n, [s[game]] if game in s else [], False) for n, s in others.items()]
         is_large = any(abs(value) >= 1000 for _, values, _ in ours + theirs for value in values)
-        digits = 3 if normalized else 0 if is_large else 1
+        digits = (3 if top == 1 else 1) if normalized else 0 if is_large else 1
         for name, values, is_ours in ours + theirs:
-            values = _normalized(game, values) if normalized else values
+            values = [top * value for value in _normalized(game, values)] if normalized else values
             if not values:
                 row.append(_ABSENT)
                 continue
@@ -50,7 +52,9 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
             records.append({**record, **of_runs_or_none, "measure": measure if is_ours else None})
         rows.append(row)
 
-    caption = "Mean ± standard deviation (runs)." + " 0 is random play, and 1 human." * normalized
+    caption = "Mean ± standard deviation (runs)."
+    caption += f" 0 is random play, and {top} {comparison.standard}." * normalized
+    kind = f"{comparison.standard.title()}-normalised" if normalized else "Raw"
     caption += comparison.too_few(comparison.games) * (measure == "last5")
     if measure == "best":
         caption += " The best is chosen by the very games that score it, so it flatters."
@@ -61,7 +65,7 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
         )
     return Table(
         name=f"{'normalized' if normalized else 'raw'}_{measure}",
-        title=f"{'Human-normalised' if normalized else 'Raw'} score: {MEASURES[measure]}",
+        title=f"{kind} score: {MEASURES[measure]}",
         caption=caption,
         header=[
             "Game",
@@ -75,7 +79,7 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
 
 
 def _normalized(game: str, raw: Sequence[float]) -> list[float]:
-    values = (reference_scores.human_normalized(game, score) for score in raw)
+    values = (reference_scores.normalized(game, score) for score in raw)
     return [value for value in values if value is not None]
 
 
@@ -83,7 +87,7 @@ def aggregate_scores(summary: Summary) -> Table:
     estimates = summary.estimates.items()
     return Table(
         name="aggregates",
-        title=f"Aggregates of the human-normalised score: {MEASURES['last5']}",
+        title=f"Aggregates of the {summary.standard}-normalised score: {MEASURES['last5']}",
         caption=f"{summary.scope} A lower gap is better. {_INTERVALS}",
         header=["Group", *STATISTICS],
         rows=[[group.label, *map(_with_interval, own.values())] for group, own in estimates],

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from batch_rl.analysis.reference_scores import RANDOM_AND_HUMAN
+from batch_rl.analysis.reference_scores import references
 from batch_rl.analysis.reports.aggregates import Estimate
 from batch_rl.analysis.reports.comparison import MEASURES, Comparison
 from batch_rl.analysis.reports.groups import Group
@@ -99,7 +99,7 @@ def _curves(comparison: Comparison, game: str, axes: Axes) -> None:
     if comparison.limits[game] < furthest:
         axes.axvline(comparison.limits[game], color="gray", linewidth=0.8)
     bottom, top = axes.get_ylim()
-    for name, score in zip(("random", "human"), RANDOM_AND_HUMAN.get(game, ()), strict=False):
+    for name, score in zip(("random", comparison.standard), references(game) or (), strict=False):
         if bottom < score < top:
             axes.axhline(score, color="gray", linewidth=0.7, linestyle="dotted")
             place = axes.get_yaxis_transform()
@@ -117,7 +117,7 @@ def aggregate_scores(summary: Summary) -> Chart:
         )
         for name in STATISTICS
     }
-    caption = f"Human-normalised {MEASURES['last5']}, with 95% intervals."
+    caption = f"{summary.standard.title()}-normalised {MEASURES['last5']}, with 95% intervals."
     return Chart("aggregates", "Aggregates", caption, dict(panels), panel_height=_height(labels))
 
 
@@ -158,7 +158,7 @@ def profiles(summary: Summary) -> Chart:
             axes.plot(summary.thresholds, value, linewidth=1.4, **style._asdict())
             if low is not None and high is not None:
                 axes.fill_between(summary.thresholds, low, high, **_band(style))
-        axes.set(xlabel="human-normalised score", ylabel="share of runs above it")
+        axes.set(xlabel=f"{summary.standard}-normalised score", ylabel="share of runs above it")
 
     caption = f"By the {MEASURES['last5']}, with pointwise 95% bands."
     return Chart(

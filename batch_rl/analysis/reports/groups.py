@@ -22,9 +22,17 @@ _OF_ANY_METHOD = (
     "FixedReplayRunner.",
     "atari_lib.",
     "LoggedRunner.",
+    "ContinuousRunner.",
+    "TransitionDataset.",
     "data_policy",
 )
-_METHODS = {"Quantile": "QR-DQN", "Rainbow": "C51", "HLGauss": "HL-Gauss", "PQNLSTM": "PQN-LSTM"}
+_METHODS = {
+    "Quantile": "QR-DQN",
+    "Rainbow": "C51",
+    "HLGauss": "HL-Gauss",
+    "PQNLSTM": "PQN-LSTM",
+    "ContinuousCQL": "Continuous CQL",
+}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -86,6 +94,12 @@ def _settings(run: Run) -> dict[str, str]:
             values.setdefault(binding.name, binding.default)
             if binding.role or binding.name in _OF_REPLICATES:
                 del values[binding.name]
+    # Each of D4RL's sets has its own weight, and together they are one method.
+    values |= {
+        name: "published"
+        for name in (run.record["data"] or {}).get("published", ())
+        if name in values
+    }
     prefix = f"{run.record['agent']}."
     settings_by_name = {name.removeprefix(prefix): _spelled(v) for name, v in values.items()}
     hashes = sorted(str(digest)[:8] for digest in run.record.get("code_sha256", {}).values())

@@ -24,8 +24,9 @@ _THRESHOLDS = 101
 
 @dataclasses.dataclass(frozen=True)
 class Summary:
-    """Of human-normalised means of the last five evaluations."""
+    """Of normalised means of the last five evaluations."""
 
+    standard: str  # Whose score is 1.
     scope: str  # The games and updates, as a sentence.
     estimates: dict[Group, dict[str, Estimate]]
     thresholds: np.ndarray
@@ -51,6 +52,7 @@ def summarize(comparison: Comparison) -> Summary | None:
     if len(ranked) > _MOST_GROUPS_FOR_ALL_PAIRS:
         pairs = pairs[: len(ranked) - 1]  # The leader against each.
     return Summary(
+        comparison.standard,
         _scope(comparison, games),
         estimates,
         thresholds,
@@ -72,4 +74,4 @@ def _scope(comparison: Comparison, games: list[str]) -> str:
 
 def _scores(comparison: Comparison, group: Group, game: str) -> np.ndarray:
     raw = comparison.scores(group, game, "last5")
-    return np.array([reference_scores.human_normalized(game, score) for score in raw])
+    return np.array([reference_scores.normalized(game, score) for score in raw])

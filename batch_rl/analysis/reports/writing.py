@@ -38,7 +38,7 @@ def report(
     *,
     updates: int | None = None,
     game: str | None = None,
-    title: str = "Offline RL on Atari",
+    title: str | None = None,
 ) -> Report:
     """Writes `report.html`, `tables/` and `figures/` for all the runs under some folders.
 
@@ -63,6 +63,9 @@ def report(
             "\n".join([f"There is no run to report under {', '.join(map(str, roots))}.", *reasons])
         )
 
+    if title is None:
+        title = "Offline RL" if compared.unit == "updates" else "Online RL"
+        title += " on Atari" * all(map(atari.find_game, compared.games))
     sections = _sections(compared)
     counts = {
         "run": sum(len(group.runs) for group in compared.groups),

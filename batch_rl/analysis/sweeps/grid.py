@@ -19,9 +19,15 @@ _MOST_JOBS = 10_000
 _LONGEST_NAME = 200  # File systems take 255 bytes.
 _GAME = "atari_lib.create_atari_environment.game_name"
 _ENVIRONMENT = "gym_lib.create_gym_environment.environment_name"
-_AXES = {"games": kinds.ANY_GAME, "data_runs": kinds.COUNT, "seeds": kinds.COUNT}
+_AXES = {
+    "games": kinds.ANY_GAME,
+    "datasets": kinds.TEXT,
+    "data_runs": kinds.COUNT,
+    "seeds": kinds.COUNT,
+}
 _OF_A_VARIANT = ("gin_files", "gin_bindings", "agent_name", "bindings")
-_OF_THE_FILE = (*_AXES, *_OF_A_VARIANT, "variants", "zip", "report_at_updates")
+_OF_THE_FILE = (*_AXES, *_OF_A_VARIANT, "variants", "zip", "report_at_updates", "command")
+_COMMAND = kinds.one_of("train", "continuous")
 _LIST = Kind("a list, in [brackets], that is not empty", lambda v: isinstance(v, list) and bool(v))
 _TABLE = Kind("a table", lambda value: isinstance(value, dict))
 
@@ -32,6 +38,7 @@ class Config(NamedTuple):
     gin_files: tuple[str, ...]
     gin_bindings: tuple[str, ...]
     agent_name: str | None
+    command: str = "train"
 
     @property
     def flags(self) -> list[str]:
@@ -93,7 +100,10 @@ def _cells(file: dict[str, Any], folder: Path) -> list[Cell]:
             tuple(str((folder / f).absolute()) if (folder / f).is_file() else f for f in files),
             (*_list(file, "gin_bindings", kinds.TEXT), *_list(variant, "gin_bindings", kinds.TEXT)),
             kinds.optional(kinds.TEXT).check("agent_name", (file | variant).get("agent_name")),
+            _COMMAND.check("command", file.get("command", "train")),
         )
+        if config.command == "continuous" and (config.agent_name or "data_runs" in file):
+            raise BatchRLError("a continuous sweep has no agent_name or data_runs. Use datasets.")
         points = _points(axes, zipped, room=_MOST_JOBS - len(cells))
         cells += (_cell(name, config, point) for point in points)
     for axis in sorted({str(axis) for group in zipped for axis in group} - every_axis):
@@ -129,7 +139,7 @@ def _points(
 
 
 def _cell(variant: str, config: Config, point: dict[str, Any]) -> Cell:
-    game, data_run, seed = (point.get(axis) for axis in _AXES)
+    game, dataset, data_run, seed = (point.get(axis) for axis in _AXES)
     bound = {name: value for name, value in point.items() if name not in _AXES}
     bindings = [f"{name} = {value}" for name, value in bound.items()]
     bindings += [f"{_GAME if atari.find_game(game) else _ENVIRONMENT} = {game!r}"] if game else []
@@ -137,14 +147,17 @@ def _cell(variant: str, config: Config, point: dict[str, Any]) -> Cell:
         variant,
         ",".join(f"{name.rpartition('.')[2]}={value}" for name, value in sorted(bound.items())),
         game or "",
+        dataset or "",
         ("" if data_run is None else f"data_{data_run}_") + f"seed_{seed or 0}",
     ]
     safe = [re.sub(r"[^\w.,=+-]+", "_", part.replace("'", "")).strip("._") for part in parts]
+    # A continuous game names no folder: a D4RL name has its own file.
+    place = dataset or (game if config.command == "train" else None)
     return Cell(
         name="/".join(part[:_LONGEST_NAME] for part in safe if part),
         config=config._replace(gin_bindings=(*config.gin_bindings, *bindings)),
         seed=seed or 0,
-        data=tuple(str(part) for part in (game, data_run) if part is not None),
+        data=tuple(str(part) for part in (place, data_run) if part is not None),
     )
 
 

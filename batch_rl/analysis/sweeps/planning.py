@@ -12,9 +12,12 @@ import gin
 from batch_rl import _console
 from batch_rl._errors import BatchRLError
 from batch_rl.analysis.sweeps.grid import Cell, Config
+from batch_rl.continuous import _configure as continuous
+from batch_rl.continuous._job import Job as Continuous
 from batch_rl.data import supply
 from batch_rl.data.replay import Replay
 from batch_rl.data.rules import Share
+from batch_rl.data.transitions import sources
 from batch_rl.experiment import metrics
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.fixed_replay import _configure, _data
@@ -27,18 +30,18 @@ class Job:
     folder: Path
     replay_dir: str | None  # None for the demo.
     cell: Cell
-    training: Training  # Its settings.
+    training: Training | Continuous  # Its settings.
 
     @property
     def name(self) -> str:
         return self.cell.name
 
     @property
-    def flags(self) -> list[str]:
-        """Of `batch-rl train`."""
-        data = [f"--replay_dir={self.replay_dir}"] if self.replay_dir else []
+    def arguments(self) -> list[str]:
+        """Of `batch-rl`: the subcommand, and its flags."""
+        data = [f"{self.training.data_flag}={self.replay_dir}"] if self.replay_dir else []
         own = [f"--seed={self.cell.seed}", f"--base_dir={self.folder}"]
-        return [*self.cell.config.flags, *data, *own]
+        return [self.cell.config.command, *self.cell.config.flags, *data, *own]
 
     @property
     def log(self) -> Path:
@@ -53,34 +56,56 @@ class Job:
 
 
 def plan(cells: Sequence[Cell], base_dir: Path, data_dir: str | None) -> list[Job]:
-    trainings: dict[Config, Training] = {}
+    trainings: dict[tuple[Config, str | None], Training | Continuous] = {}
     jobs = []
     with _gin_set_aside(), _each_note_once():
         for cell in cells:
             replay_dir = data_dir and "/".join([data_dir.rstrip("/"), *cell.data])
-            if cell.config not in trainings:
-                trainings[cell.config] = configure(cell.config, replay_dir, cell.name)
-            job = Job(base_dir / cell.name, replay_dir, cell, trainings[cell.config])
+            is_continuous = cell.config.command == "continuous"
+            if (key := (cell.config, replay_dir if is_continuous else None)) not in trainings:
+                trainings[key] = configure(cell.config, replay_dir, cell.name, bool(cell.data))
+            if isinstance(training := trainings[key], Continuous):
+                replay_dir = None if training.demo else str(training.dataset)
+            job = Job(base_dir / cell.name, replay_dir, cell, training)
             _check_against_earlier_run(job)
             jobs.append(job)
     return jobs
 
 
-def configure(config: Config, replay_dir: str | None, name: str) -> Training:
+def configure(
+    config: Config, location: str | None, name: str, names_data: bool = True
+) -> Training | Continuous:
+    """Without `names_data`, a continuous job's `location` is the folder of D4RL's files."""
     gin.clear_config()
+    files: dict[str, Any] = {"gin_files": config.gin_files, "gin_bindings": config.gin_bindings}
     try:
-        return _configure.job_from_flags(**config._asdict(), replay_dir=replay_dir)
+        if config.command == "train":
+            return _configure.job_from_flags(
+                **files, agent_name=config.agent_name, replay_dir=location
+            )
+        if names_data or location is None:
+            return continuous.job_from_flags(**files, dataset=location)
+        job = continuous.job_from_flags(**files, d4rl_folder=Path(location))
+        if job.demo:
+            raise BatchRLError("--data_dir needs D4RL's names as games, or a datasets axis.")
+        return job
     except BatchRLError as error:
         raise BatchRLError(f"{name}: {error.message}") from None
 
 
 def data_problems(jobs: Sequence[Job]) -> Iterator[str]:
     """Of local folders, whose listing costs nothing."""
-    for folder in sorted(
-        {j.replay_dir for j in jobs if j.replay_dir and "://" not in j.replay_dir}
-    ):
+    by_place = {
+        j.replay_dir: j.training for j in jobs if j.replay_dir and "://" not in j.replay_dir
+    }
+    for place, training in sorted(by_place.items()):
+        if sources.is_one(place):
+            continue
+        if isinstance(training, Continuous):
+            yield f"{place} is no dataset."
+            continue
         try:
-            Replay(folder)
+            Replay(place)
         except BatchRLError as error:
             yield error.message
 
@@ -89,9 +114,11 @@ def _check_against_earlier_run(job: Job) -> None:
     """Else a finished run of other settings would pass for this job."""
     folder = RunFolder(job.folder)
     if previous := folder.record_to_resume():
-        asked, data = job.training.buffer, previous["data"]
-        if not data:
-            folder.refuse_if_any("settings", [f"its agent was {previous['agent']}"])
+        data = previous["data"]
+        if isinstance(job.training, Continuous) or "shards" not in (data or ()):
+            differences = records.setting_differences(job.training, job.cell.seed, previous)
+            return folder.refuse_if_any("settings", list(differences))
+        asked = job.training.buffer
         # What the bindings leave open, the run took from its data.
         share = Share(
             asked.data_fraction or _fraction_held(job.replay_dir, data["fraction"]),

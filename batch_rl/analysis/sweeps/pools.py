@@ -59,7 +59,7 @@ class LocalPool:
 
     def start(self, job: Job) -> None:
         slot = self._free.pop(0)
-        self._running[job] = worker.start(job.flags, job.log, os.getcwd(), slot), slot
+        self._running[job] = worker.start(job.arguments, job.log, os.getcwd(), slot), slot
 
     def ended(self) -> Iterator[tuple[Job, str | None]]:
         for job, (process, slot) in list(self._running.items()):
@@ -111,7 +111,9 @@ class RayPool:
         self._running: dict[Any, Job] = {}
 
     def start(self, job: Job) -> None:
-        self._running[self._task.remote(job.flags, job.log, os.getcwd(), self.environment)] = job
+        self._running[self._task.remote(job.arguments, job.log, os.getcwd(), self.environment)] = (
+            job
+        )
 
     def ended(self) -> Iterator[tuple[Job, str | None]]:
         tasks = list(self._running)
@@ -129,9 +131,9 @@ class RayPool:
 
 
 def _run_to_the_end(
-    flags: Sequence[str], log: Path, working_dir: str, environment: dict[str, str]
+    arguments: Sequence[str], log: Path, working_dir: str, environment: dict[str, str]
 ) -> int:
-    with worker.start(flags, log, working_dir, environment) as process:
+    with worker.start(arguments, log, working_dir, environment) as process:
         return process.wait()
 
 

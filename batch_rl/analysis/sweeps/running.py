@@ -74,7 +74,7 @@ def sweep(
                 _run(statuses, pool, retries)
     if dry_run:
         for i, each in enumerate(statuses):
-            command = shlex.join(["batch-rl", "train", *each.job.flags])
+            command = shlex.join(["batch-rl", *each.job.arguments])
             _console.report(f"\n# {i}: {each.job.name}, {each.state}\n{command}")
         return Sweep([job.folder for job in jobs], [])
 
@@ -88,14 +88,14 @@ def sweep(
     return Sweep([job.folder for job in jobs], list(filter(None, reports)))
 
 
-def flags_at(
+def arguments_at(
     index: int, file: str, base_dir: folders.Location, data_dir: folders.Location | None
 ) -> list[str]:
-    """Internal. Those of `batch-rl train` for one job, for a scheduler's array."""
+    """Internal. Those of `batch-rl` for one job, for a scheduler's array."""
     cells = grid.read(folders.local_path(file, "The sweep file")).cells
     if not 0 <= index < len(cells):
         raise BatchRLError(f"--index must be from 0 to {len(cells) - 1}, not {index}.")
-    return _jobs([cells[index]], base_dir, data_dir)[0].flags
+    return _jobs([cells[index]], base_dir, data_dir)[0].arguments
 
 
 def _jobs(
@@ -103,7 +103,9 @@ def _jobs(
 ) -> list[Job]:
     data = None if data_dir is None else os.fspath(data_dir)
     if data is None and any(cell.data not in ((), ("Pong",)) for cell in cells):
-        raise BatchRLError("Pass --data_dir, the folder that holds <Game>/<run>/replay_logs.")
+        raise BatchRLError(
+            "Pass --data_dir, the folder that holds <Game>/<run>/replay_logs, or the datasets."
+        )
     if data is not None and "://" not in data:
         data = str(folders.local_path(data, "--data_dir").absolute())
     return planning.plan(cells, folders.local_path(base_dir, "--base_dir").absolute(), data)

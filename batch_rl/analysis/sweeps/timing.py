@@ -36,7 +36,7 @@ def forecast(unfinished: Sequence[Status], width: int, environment: Mapping[str,
     seconds = []
     for status in unfinished:
         training, done = status.job.training, len(status.lines)
-        if not isinstance(training.game, atari.Game):
+        if not (isinstance(training, Training) and isinstance(training.game, atari.Game)):
             return "Time: not forecast, because the data is of no Atari game."
         if (kind := _kind(training)) not in rates:
             _console.note(f"Timing {status.job.name} for a few seconds.")
@@ -118,7 +118,7 @@ def _measure(training: Training, scratch: Path) -> dict[str, float]:
 
 if __name__ == "__main__":
     fields, replay_dir = json.load(sys.stdin)
+    job = planning.configure(Config(*fields), replay_dir, "")
+    assert isinstance(job, Training)
     with tempfile.TemporaryDirectory() as folder:
-        print(
-            json.dumps(_measure(planning.configure(Config(*fields), replay_dir, ""), Path(folder)))
-        )
+        print(json.dumps(_measure(job, Path(folder))))

@@ -16,7 +16,7 @@ _SECONDS_FOR_A_PREDECESSOR = 120
 
 
 def start(
-    flags: Sequence[str], log: Path, working_dir: str, environment: Mapping[str, str]
+    arguments: Sequence[str], log: Path, working_dir: str, environment: Mapping[str, str]
 ) -> subprocess.Popen[bytes]:
     """Closing its stdin, as dying does, makes it write a checkpoint and stop."""
     log.parent.mkdir(parents=True, exist_ok=True)
@@ -24,7 +24,7 @@ def start(
         file.write(time.strftime("\n--- %Y-%m-%d %H:%M:%S\n").encode())
         file.flush()
         return subprocess.Popen(
-            [sys.executable, "-um", __name__, str(log.parent), *flags],
+            [sys.executable, "-um", __name__, str(log.parent), *arguments],
             stdin=subprocess.PIPE,
             stdout=file,
             stderr=subprocess.STDOUT,
@@ -51,4 +51,4 @@ def _await_predecessor(folder: Path) -> None:
 if __name__ == "__main__":
     threading.Thread(target=_stop_with_the_parent, daemon=True).start()
     _await_predecessor(Path(sys.argv[1]))
-    sys.exit(cli.main(["train", *sys.argv[2:]]))
+    sys.exit(cli.main(sys.argv[2:]))

@@ -1,0 +1,104 @@
+"""What `diagnose` measures of a run with continuous actions. Returns are of its scaled rewards."""
+
+from typing import Any
+
+import numpy as np
+
+from batch_rl import _console
+from batch_rl._errors import BatchRLError
+from batch_rl.analysis.diagnosis import importance, samples, values
+from batch_rl.analysis.trained import Trained
+from batch_rl.continuous import TransitionDataset
+from batch_rl.data import folders
+from batch_rl.data.transitions import sources
+from batch_rl.data.transitions.table import Table
+from batch_rl.learning.continuous.networks import ActorCritic
+from batch_rl.learning.continuous.policies import ContinuousPolicy
+
+_MOST_STEPS_WEIGHED = 1_000_000
+
+
+def read(run: Trained, location: folders.Location | None, *, is_own: bool) -> Table:
+    if not (recorded := run.record.get("data")):
+        raise BatchRLError(f"{run.stored.path} has no run.json beside it to say how data is read.")
+    table = sources.read(
+        recorded["folder"] if location is None else location, recorded["time_limit"]
+    )
+    if is_own and table.checksums != recorded["crc32"]:
+        raise BatchRLError(
+            f"{location or recorded['folder']} is not the data that {run.folder.path} was trained "
+            "on. Other data goes in --held_out_dir."
+        )
+    network = run.stored.network
+    assert isinstance(network, ActorCritic)
+    sizes = network.observation_shape, (network.action_size,)
+    if (table.observation.shape[1:], table.action.shape[1:]) != sizes:
+        raise BatchRLError(
+            f"{location} has observations or actions of another size than the run's."
+        )
+    return table
+
+
+class Judge:
+    def __init__(self, run: Trained, table: Table) -> None:
+        network, bindings = run.stored.network, run.record["bindings"]
+        assert isinstance(network, ActorCritic)
+        self._table, self._policy = table, ContinuousPolicy(network, run.stored.state)
+        self._gamma = run.agent_setting("gamma")
+        scale, shift = (bindings[f"{run.record['agent']}.reward_{x}"] for x in ("scale", "shift"))
+        self._reward = scale * table.reward + shift
+        center, reach = network.action_center_and_reach
+        are_normalized = run.setting(TransitionDataset, "actions_are_normalized")
+        actions = table.action * reach + center if are_normalized else table.action
+        self._actions = actions.clip(center - reach, center + reach)
+        self._log_volume = 0.0 if are_normalized else float(np.log(reach).sum())
+        self._returns = samples.discounted_returns(
+            self._reward, table.terminal, np.flatnonzero(table.is_last), self._gamma
+        )
+
+    def values(self) -> values.Values:
+        table, policy = self._table, self._policy
+        rows = np.flatnonzero(table.is_transition)
+        rows = rows[values.drawn(len(rows))]
+        of_data = policy.q_values(table.observation[rows], self._actions[rows])
+        future = self._gamma * ~table.terminal[rows] * policy.q_values(table.next_observation[rows])
+        of_policy = policy.q_values(table.observation[rows])
+        td_error = self._reward[rows] + future - of_data
+        return values.Values(of_data, of_policy, np.zeros(0), td_error, self._returns[rows])
+
+    def first_steps(self) -> dict[str, Any]:
+        rows = [steps.start for steps in self._table.episodes]
+        observed = self._returns[rows]
+        return {
+            "episodes": len(rows),
+            "fqe": None,
+            "own_q": float(self._policy.q_values(self._table.observation[rows]).mean()),
+            "observed_return": values.mean(observed[~np.isnan(observed)]),
+        }
+
+    def importance_sampling(self) -> dict[str, Any] | None:
+        table = self._table
+        if (logs := table.log_probability) is None:
+            return None
+        if np.ptp(logs) == 0 and not np.isclose(
+            logs[0], -self._log_volume - table.action.shape[1] * np.log(2)
+        ):
+            _console.warn(
+                "every action of the data has the same density, and it is not uniform play's. That "
+                "is a placeholder, so importance sampling is left out."
+            )
+            return None
+
+        def log_policy(rows: np.ndarray) -> np.ndarray:
+            density = self._policy._log_density(table.observation[rows], self._actions[rows])
+            return np.asarray(density - self._log_volume)
+
+        episodes = [importance.Played(s, bool(table.terminal[s.stop - 1])) for s in table.episodes]
+        return importance.measure(
+            episodes,
+            self._reward,
+            logs,
+            log_policy,
+            gamma=self._gamma,
+            most_steps=_MOST_STEPS_WEIGHED,
+        )

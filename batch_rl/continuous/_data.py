@@ -1,0 +1,119 @@
+"""The data of a continuous job, and whether it suits the job's environment."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from batch_rl import _console
+from batch_rl._errors import BatchRLError
+from batch_rl.continuous._job import Job
+from batch_rl.data.transitions import sources
+from batch_rl.data.transitions.table import Table
+from batch_rl.envs import d4rl
+
+_BINDING = "TransitionDataset.actions_are_normalized"
+_SLACK = 1.001  # For rounding.
+_MOST_OUTSIDE = 0.01  # A Gaussian policy's tails may have been stored before they were clipped.
+_CLEARLY_WIDER = 1.25
+
+
+@dataclasses.dataclass(frozen=True)
+class Data:
+    table: Table
+    bounds: tuple[np.ndarray, np.ndarray]  # Of the environment's actions.
+    actions: np.ndarray  # The table's, with those bounds at -1 and 1.
+    description: dict[str, Any]
+
+
+def missing_file(job: Job) -> str | None:
+    if not isinstance(job.game, d4rl.Task) or job.dataset.exists():
+        return None
+    if job.dataset.name != d4rl.FILE_NAMES[job.game.name]:
+        return None
+    return (
+        f"The data of {job.game.name} belongs at {job.dataset}, where D4RL keeps its downloads. "
+        "Put it there, set D4RL_DATASET_DIR to its folder, or name it with --dataset."
+    )
+
+
+def load(job: Job) -> Data:
+    if problem := missing_file(job):
+        raise BatchRLError(problem)
+    game, time_limit = job.simulator, job.reading.time_limit
+    if time_limit is None and isinstance(game, d4rl.Task):
+        time_limit = game.time_limit
+    table = sources.read(job.dataset, time_limit)
+    if table.is_discrete:
+        raise BatchRLError(
+            f"{job.dataset} has discrete actions. Give it to `batch-rl train` as --replay_dir, or "
+            "to `batch-rl import`."
+        )
+    bounds = _bounds(job, table)
+    actions = scaled(table.action, bounds, job.reading.actions_are_normalized)
+    _mention_misfit(job, table, bounds, actions)
+    description = {
+        "folder": sources.address(job.dataset),
+        # A report keeps datasets apart by it. A D4RL name does that already.
+        "policy": None
+        if isinstance(game, d4rl.Task)
+        else "/".join(job.dataset.parts[-1 - (table.format == "Minari") :]),
+        "format": table.format,
+        "transitions": int(table.is_transition.sum()),
+        "mean_return": float(table.returns.mean()),
+        "time_limit": time_limit,
+        "crc32": table.checksums,
+        "published": job.published,
+    }
+    return Data(
+        table, bounds, actions.clip(-1, 1) if job.agent.clip_actions else actions, description
+    )
+
+
+def scaled(actions: np.ndarray, bounds: tuple[np.ndarray, ...], are_normalized: bool) -> np.ndarray:
+    low, high = bounds
+    return actions if are_normalized else (2 * actions - (high + low)) / (high - low)
+
+
+def _bounds(job: Job, table: Table) -> tuple[np.ndarray, np.ndarray]:
+    sizes = table.observation.shape[1], table.action.shape[1]
+    if game := job.simulator:
+        if sizes != (own := (game.observation_shape[0], len(game.action_bounds[0]))):
+            raise BatchRLError(
+                f"{job.dataset} has observations of size {sizes[0]} and actions of size "
+                f"{sizes[1]}, but {game.name} has {own[0]} and {own[1]}."
+            )
+        return game.action_bounds
+    if table.bounds:
+        return table.bounds
+    reach = np.ones(sizes[1], np.float32)
+    if (
+        not job.reading.actions_are_normalized
+        and (most := np.abs(table.action).max(axis=0)).max() > _SLACK
+    ):
+        reach = np.maximum(reach, most)
+        _console.note(
+            f"With no environment, the actions' bounds are the data's: up to {reach.max():,.4g} "
+            "either way."
+        )
+    return -reach, reach
+
+
+def _mention_misfit(
+    job: Job, table: Table, bounds: tuple[np.ndarray, np.ndarray], actions: np.ndarray
+) -> None:
+    are_normalized, largest = job.reading.actions_are_normalized, np.abs(table.action).max()
+    outside, widest = np.mean(np.abs(actions) > _SLACK), np.abs(bounds).max()
+    if outside > _MOST_OUTSIDE:
+        limits = "[-1, 1]" if are_normalized else "the environment's bounds"
+        fits_otherwise = (np.abs(scaled(table.action, bounds, not are_normalized)) <= _SLACK).all()
+        _console.warn(
+            f"{outside:.0%} of the data's actions lie outside {limits}, up to {largest:,.4g}"
+            + (", and are clipped." if job.agent.clip_actions else ".")
+            + f" Is {_BINDING} = {not are_normalized} meant?" * bool(fits_otherwise)
+        )
+    elif not are_normalized and largest <= _SLACK and widest >= _CLEARLY_WIDER:
+        _console.warn(
+            f"the data's actions stay within [-1, 1], but the environment's reach {widest:g}. If "
+            f"they are normalised, bind {_BINDING} = True."
+        )

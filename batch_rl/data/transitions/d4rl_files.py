@@ -1,0 +1,27 @@
+"""An HDF5 file in D4RL's layout."""
+
+from pathlib import Path
+
+import h5py
+
+from batch_rl._errors import BatchRLError
+from batch_rl.data import array_files
+from batch_rl.data.transitions import table
+from batch_rl.data.transitions.table import Table
+
+SUFFIXES = (".hdf5", ".h5")
+_REQUIRED = ("observations", "actions", "rewards", "terminals")
+_NAMES = {name: name for name in (*_REQUIRED, "timeouts", "next_observations")} | {
+    "log_probabilities": "infos/action_log_probs"
+}
+
+
+def read(path: Path, time_limit: int | None) -> Table:
+    with array_files.reporting_damage(), h5py.File(path, "r", locking=False) as file:
+        names = {k: name for k, name in _NAMES.items() if isinstance(file.get(name), h5py.Dataset)}
+        if missing := [name for name in _REQUIRED if name not in names]:
+            held = ", ".join(list(file)[:12])[:200] or "none"
+            raise BatchRLError(f"It needs an array named {missing[0]}. Its names: {held}.")
+        table.refuse_beyond_memory(sum(file[name].nbytes for name in names.values()))
+        raw = {name: file[name][()] for name in names.values()}
+    return Table.of(table.checked(raw, names), "D4RL", time_limit)

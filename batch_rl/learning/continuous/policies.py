@@ -1,0 +1,99 @@
+"""Acting by the actor's mean. Here, actions are in the environment's units."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from batch_rl import backend
+from batch_rl._errors import BatchRLError
+from batch_rl.backend import Tensor, ops
+from batch_rl.learning.arrays import Arrays, select
+from batch_rl.learning.continuous.networks import ActorCritic
+from batch_rl.learning.policies import checked_states, in_pieces
+
+
+class ContinuousPolicy:
+    memory_size = 0
+
+    def __init__(self, network: ActorCritic, state: Arrays) -> None:
+        self.observation_shape, self._network = network.observation_shape, network
+        self.action_low, self.action_high = np.array([network.action_low, network.action_high])
+        self._weights = {k: ops.convert_to_tensor(w) for k, w in select("online", state).items()}
+        self._actor = {k: w for k, w in self._weights.items() if k.startswith("actor/")}
+
+    def act(self, states: np.ndarray) -> np.ndarray:
+        """Vectors [n, size] give the mean actions, [n, action size]."""
+        program = functools.partial(_compiled(mean_actions, self._network), self._actor)
+        return np.asarray(in_pieces(program, self._checked(states))["actions"])
+
+    def q_values(self, states: np.ndarray, actions: np.ndarray | None = None) -> np.ndarray:
+        """The lower critic's, of one action for each state, or of its own; or of several.
+
+        `actions` [n, action size] gives [n], and [n, m, action size] gives [n, m].
+        """
+        return self._judge(states, self.act(states) if actions is None else actions, "q_values")
+
+    def step(
+        self, states: np.ndarray, memory: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`act`, in the form that any policy has."""
+        return self.act(states), np.zeros((len(states), 0), np.float32)
+
+    def _log_density(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """Under the whole Gaussian, per unit of the actions scaled to [-1, 1]."""
+        return self._judge(states, actions, "log_density")
+
+    def _player(self) -> "_Player":
+        return _Player(self)
+
+    def _judge(self, states: np.ndarray, actions: np.ndarray, answer: str) -> np.ndarray:
+        states, actions, size = self._checked(states), np.asarray(actions), len(self.action_low)
+        is_shaped = actions.ndim in (2, 3) and (len(actions), actions.shape[-1]) == (
+            len(states),
+            size,
+        )
+        if not is_shaped or actions.dtype.kind not in "fiu":
+            raise BatchRLError(
+                f"The actions must be numbers of shape ({len(states)}, {size}) or "
+                f"({len(states)}, m, {size}), not {actions.dtype} of shape {actions.shape}."
+            )
+        several = (actions if actions.ndim == 3 else actions[:, None]).astype(np.float32)
+        program = functools.partial(_compiled(judged, self._network), self._weights)
+        return np.asarray(in_pieces(program, states, several)[answer]).reshape(actions.shape[:-1])
+
+    def _checked(self, states: np.ndarray) -> np.ndarray:
+        return checked_states(states, self.observation_shape, "float32")
+
+
+class _Player:
+    def __init__(self, policy: ContinuousPolicy) -> None:
+        self._policy, self._latest = policy, np.zeros(0)
+
+    def __call__(self, states: np.ndarray, seats: np.ndarray, is_first: np.ndarray) -> np.ndarray:
+        self._latest = self._policy.act(states)
+        return self._latest
+
+    def q_values(self) -> np.ndarray:
+        """For a video's bars, the latest actions stand in."""
+        return self._latest
+
+
+def mean_actions(network: ActorCritic, weights: Arrays, states: Tensor) -> Arrays:
+    center, reach = network.action_center_and_reach
+    return {"actions": ops.tanh(network.actor(weights, states).mean[:, 0]) * reach + center}
+
+
+def judged(network: ActorCritic, weights: Arrays, states: Tensor, actions: Tensor) -> Arrays:
+    center, reach = network.action_center_and_reach
+    scaled = (actions - center) / reach
+    return {
+        "q_values": ops.min(network.critics(weights, states, scaled), axis=0),
+        "log_density": network.actor(weights, states).log_density(scaled),
+    }
+
+
+@functools.lru_cache(maxsize=8)
+def _compiled(function: Callable[..., Arrays], network: ActorCritic) -> Callable[..., Any]:
+    return backend.compile(functools.partial(function, network))
