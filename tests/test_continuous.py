@@ -224,10 +224,15 @@ def test_a_sweep_over_d4rl_names_reports_one_method_with_normalised_scores(succe
     [("umaze", (0, 8), 700), ("medium-play", (20, 20), 1000), ("large-diverse", (32, 24), 1000)],
 )
 def test_antmaze_has_d4rls_coordinates(name, goal, limit):
-    """Its cells are 4 wide, and count from the start's."""
+    """Its cells are 4 wide, and count from the start's. A goal lies 0.75 further, on average."""
     task = d4rl.Task(f"antmaze-{name}-v2")
     with task.make(5000) as env:
-        observation, _ = env.reset(seed=0)
+        offsets = []
+        for seed in range(100):
+            observation, _ = env.reset(seed=seed)
+            offsets.append(env.unwrapped.goal - env.unwrapped.reset_pos - goal)
+        assert np.mean(offsets, axis=0) == pytest.approx([0.75, 0.75], abs=0.1)
+        goal += offsets[-1]
         assert observation.shape == (29,) and observation[:3].tolist() == [0, 0, 0.75]
         ant = env.unwrapped.ant_env
         ant.set_state(ant.data.qpos + np.pad(goal, (0, 13)), ant.data.qvel)

@@ -36,6 +36,7 @@ _MAZES = {
     "large": ("LARGE_MAZE", (7, 9), 1000),
 }
 _START = (1, 1)
+_GOAL_OFFSETS = (1.0, 0.5)  # D4RL moves a goal from its cell's middle by two uniform draws.
 _ANT_TIMESTEP, _ANT_TORQUE = 0.02, 30.0  # Gymnasium's ant has 0.01 and 150.
 
 
@@ -121,6 +122,13 @@ class _AsD4RLsAnt(gymnasium.ObservationWrapper[Any, Any, Any]):
         maze.position_noise_range = 0.0
         size = 2 + maze.observation_space["observation"].shape[0]
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (size,), np.float64)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        first = super().reset(seed=seed, options=options)
+        maze: Any = self.unwrapped
+        maze.goal += sum(maze.np_random.uniform(0, most, 2) for most in _GOAL_OFFSETS)
+        maze.update_target_site_pos()
+        return first
 
     def observation(self, observation: dict[str, np.ndarray]) -> np.ndarray:
         return np.append(observation["achieved_goal"] - self._origin, observation["observation"])

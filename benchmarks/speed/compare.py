@@ -19,6 +19,7 @@ from batch_rl.data import ReplayReader
 _HERE = Path(__file__).parent
 RECORDED_PONG = _HERE.parents[1] / "tests/data/recorded/Pong/1"
 _RIVAL = "d3rlpy"
+_TASKS = ["atari", "continuous"]
 
 
 class Variant(NamedTuple):
@@ -45,6 +46,25 @@ def variants(libraries: list[str], gpu: bool) -> list[Variant]:
     return found
 
 
+def continuous_variants(libraries: list[str]) -> list[Variant]:
+    found = [Variant(library, library, {}) for library in libraries]
+    ours = [library for library in libraries if library != _RIVAL]
+    return [*found, Variant(f"{ours[0]}, bfloat16", ours[0], {"precision": "bfloat16"})]
+
+
+def make_up_vectors(path: Path) -> None:
+    """Of Hopper's sizes. The speed does not depend on their values."""
+    rng, steps = np.random.default_rng(0), 100_000
+    arrays: dict[str, Any] = {
+        "observations": rng.normal(size=(steps, 11)).astype(np.float32),
+        "actions": rng.uniform(-1, 1, (steps, 3)).astype(np.float32),
+        "rewards": rng.normal(size=steps).astype(np.float32),
+        "terminals": np.zeros(steps, bool),
+        "timeouts": np.arange(steps) % 1000 == 999,
+    }
+    np.savez(path, **arrays)
+
+
 def export_steps(replay_dir: str, path: Path) -> None:
     """The same data, for a process that cannot import our reader."""
     episodes = list(ReplayReader(replay_dir).episodes(fragments=True))
@@ -59,7 +79,9 @@ def export_steps(replay_dir: str, path: Path) -> None:
     np.savez(path, game_over=game_over, is_cut=is_cut, **steps)
 
 
-def measure(variant: Variant, flags: argparse.Namespace, scratch: Path) -> dict[str, float] | None:
+def measure(
+    task: str, variant: Variant, flags: argparse.Namespace, scratch: Path
+) -> dict[str, float] | None:
     options = {"gpu": flags.gpu, "seconds": flags.seconds, "launched": time.time()}
     if variant.library == _RIVAL:
         command = [flags.d3rlpy_python, _HERE / "rival.py"]
@@ -67,6 +89,7 @@ def measure(variant: Variant, flags: argparse.Namespace, scratch: Path) -> dict[
     else:
         command = [sys.executable, _HERE / "ours.py"]
         options["replay_dir"] = flags.replay_dir
+    options |= {"vectors": str(scratch / "vectors.npz")} if task == "continuous" else {}
     result = subprocess.run(
         [*command, json.dumps(options | variant.options)],
         env=os.environ | {"KERAS_BACKEND": variant.library, "XDG_CACHE_HOME": str(scratch)},
@@ -82,15 +105,15 @@ def measure(variant: Variant, flags: argparse.Namespace, scratch: Path) -> dict[
     return figures
 
 
-def print_table(results: dict[str, list[dict[str, float]]]) -> None:
+def print_table(task: str, results: dict[str, list[dict[str, float]]]) -> None:
     def median(name: str, key: str) -> float:
         return statistics.median(figures[key] for figures in results[name])
 
     rivals = [median(name, "updates_per_second") for name in results if name.startswith(_RIVAL)]
-    print(
-        "| | Updates/s | Range | Times d3rlpy | Host memory (GB) | First update (s) "
-        "| Evaluation steps/s |\n|---|--:|--:|--:|--:|--:|--:|"
-    )
+    is_evaluated = all("evaluation_steps_per_second" in own[0] for own in results.values())
+    columns = ["Updates/s", "Range", "Times d3rlpy", "Host memory (GB)", "First update (s)"]
+    columns += ["Evaluation steps/s"] * is_evaluated
+    print(f"| {task} | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
     for name in results:
         rates = [figures["updates_per_second"] for figures in results[name]]
         cells = (
@@ -100,7 +123,7 @@ def print_table(results: dict[str, list[dict[str, float]]]) -> None:
             f"{statistics.median(rates) / max(rivals):.2f}" if rivals else "not measured",
             f"{median(name, 'peak_kib') * 1024 / 1e9:.2f}",
             f"{median(name, 'first_update_seconds'):.1f}",
-            f"{median(name, 'evaluation_steps_per_second'):,.0f}",
+            *([f"{median(name, 'evaluation_steps_per_second'):,.0f}"] if is_evaluated else []),
         )
         print(f"| {' | '.join(cells)} |")
 
@@ -109,6 +132,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--d3rlpy_python", help="the Python that has d3rlpy; without it, only ours")
     parser.add_argument("--backends", nargs="+", choices=["tensorflow", "jax"])
+    parser.add_argument("--tasks", nargs="+", choices=_TASKS, default=_TASKS)
     parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=10, help="of updates, once warm")
@@ -116,16 +140,23 @@ def main() -> None:
     flags = parser.parse_args()
 
     libraries = (flags.backends or ["tensorflow", "jax"]) + [_RIVAL] * bool(flags.d3rlpy_python)
-    results: dict[str, list[dict[str, float]]] = {}
+    by_task = {
+        "atari": variants(libraries, flags.gpu),
+        "continuous": continuous_variants(libraries),
+    }
     failed = set()
     with tempfile.TemporaryDirectory() as scratch:
         export_steps(flags.replay_dir, Path(scratch, "steps.npz"))
-        for variant in variants(libraries, flags.gpu) * flags.rounds:
-            if figures := measure(variant, flags, Path(scratch)):
-                results.setdefault(variant.name, []).append(figures)
-            else:
-                failed.add(variant.name)
-    print_table(results)
+        make_up_vectors(Path(scratch, "vectors.npz"))
+        for task in flags.tasks:
+            results: dict[str, list[dict[str, float]]] = {}
+            for variant in by_task[task] * flags.rounds:
+                if figures := measure(task, variant, flags, Path(scratch)):
+                    results.setdefault(variant.name, []).append(figures)
+                else:
+                    failed.add(f"{task}, {variant.name}")
+            print_table(task, results)
+            print(flush=True)
     if failed:
         sys.exit(f"Failed: {'; '.join(sorted(failed))}.")
 

@@ -37,7 +37,13 @@ def commands(gpu: bool, scratch: str, d3rlpy_python: str) -> dict[str, list[str]
         ],
         "profile": [str(_HERE / "hot_spots.py"), *on_gpu],
         "speed": [
-            *(str(_HERE / "compare.py"), "--backends=jax", "--rounds=1", "--seconds=4"),
+            *(
+                str(_HERE / "compare.py"),
+                "--tasks=atari",
+                "--backends=jax",
+                "--rounds=1",
+                "--seconds=4",
+            ),
             *(*on_gpu, f"--d3rlpy_python={d3rlpy_python}"),
         ],
     }

@@ -9,8 +9,11 @@ import time
 import numpy as np
 
 from batch_rl import backend
+from batch_rl.continuous import ContinuousCQLAgent, TransitionDataset
 from batch_rl.data import frame_cache, selection, supply
 from batch_rl.data.replay import Replay
+from batch_rl.data.transitions.dataset import TableDataset
+from batch_rl.data.transitions.table import Table
 from batch_rl.envs import atari
 from batch_rl.envs.evaluation import Evaluation
 from batch_rl.experiment.trainer import OfflineTrainer
@@ -44,6 +47,19 @@ def prepare(
     return learner, trainer
 
 
+def _prepare_continuous(vectors: str, device: backend.Device, precision: str) -> OfflineTrainer:
+    with np.load(vectors) as arrays:
+        table = Table.of(dict(arrays), "made up")
+    reach, batch_size = np.ones(table.action.shape[1]), TransitionDataset.batch_size
+    agent = ContinuousCQLAgent(precision=precision, bc_iters=0)
+    learner = agent._learner(table.observation.shape[1], (-reach, reach), batch_size)
+    data = supply.Fixed(TableDataset(table, table.action, agent.gamma))
+    trainer = OfflineTrainer(learner, data, device, batch_size=batch_size)
+    trainer.start(0)
+    trainer.begin_iteration(0, poll=lambda: None)
+    return trainer
+
+
 def _evaluation_rate(policy: GreedyPolicy) -> float:
     count = FixedReplayRunner().num_emulators
     policy.act(np.zeros((count, *atari.OBSERVATION_SHAPE), np.uint8))  # Compiles it.
@@ -60,11 +76,15 @@ def measure(
     launched: float,
     precision: str = "float32",
     seeds: int = 1,
+    vectors: str | None = None,
     **path: bool,
 ) -> dict[str, float]:
     device, ends, done = select_device(gpu), [], [0]
     with device.as_default():
-        learner, trainer = prepare(replay_dir, device, precision, seeds, **path)
+        if vectors:
+            trainer = _prepare_continuous(vectors, device, precision)
+        else:
+            learner, trainer = prepare(replay_dir, device, precision, seeds, **path)
         warm = None
         with contextlib.closing(trainer.advance(range(seeds), 0, 62_500)) as calls:
             for blocks_by_seed in calls:
@@ -75,13 +95,14 @@ def measure(
                 if warm and ends[-1] - warm[0] >= seconds:
                     break
         assert warm
-        policy = GreedyPolicy(learner.network, trainer.snapshot(0))
-        return {
+        figures = {
             "first_update_seconds": ends[0] - launched,
             "updates_per_second": seeds * (done[-1] - warm[1]) / (ends[-1] - warm[0]),
-            "evaluation_steps_per_second": _evaluation_rate(policy),
-            "peak_kib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
         }
+        if not vectors:
+            policy = GreedyPolicy(learner.network, trainer.snapshot(0))
+            figures["evaluation_steps_per_second"] = _evaluation_rate(policy)
+        return figures | {"peak_kib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss}
 
 
 if __name__ == "__main__":

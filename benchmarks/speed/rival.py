@@ -32,6 +32,32 @@ def _dataset(path: str) -> Any:
         )
 
 
+def _discrete_config(compile_graph: bool) -> Any:
+    return d3rlpy.algos.DiscreteCQLConfig(
+        learning_rate=5e-5,
+        optim_factory=d3rlpy.optimizers.AdamFactory(eps=3.125e-4),
+        batch_size=32,
+        alpha=4.0,
+        q_func_factory=d3rlpy.models.QRQFunctionFactory(n_quantiles=200),
+        observation_scaler=d3rlpy.preprocessing.PixelObservationScaler(),
+        target_update_interval=2000,
+        compile_graph=compile_graph,
+    )
+
+
+def _continuous_config() -> Any:
+    """With our networks and batch, and like ours with no Lagrange multiplier."""
+    layers = d3rlpy.models.VectorEncoderFactory([256, 256, 256])
+    return d3rlpy.algos.CQLConfig(
+        actor_encoder_factory=layers,
+        critic_encoder_factory=layers,
+        batch_size=256,
+        n_action_samples=10,
+        conservative_weight=5.0,
+        alpha_learning_rate=0.0,
+    )
+
+
 def _evaluation_rate(agent: Any, steps: int) -> float:
     spec = gymnasium.envs.registration.EnvSpec("Pong-v0", entry_point="ale_py.env:AtariEnv")
     game = gymnasium.make(spec, game="pong", frameskip=1)
@@ -50,21 +76,19 @@ def measure(
     seconds: float,
     launched: float,
     compile_graph: bool = False,
+    vectors: str | None = None,
 ) -> dict[str, float]:
     torch.set_num_threads(threads)
-    agent = d3rlpy.algos.DiscreteCQLConfig(
-        learning_rate=5e-5,
-        optim_factory=d3rlpy.optimizers.AdamFactory(eps=3.125e-4),
-        batch_size=32,
-        alpha=4.0,
-        q_func_factory=d3rlpy.models.QRQFunctionFactory(n_quantiles=200),
-        observation_scaler=d3rlpy.preprocessing.PixelObservationScaler(),
-        target_update_interval=2000,
-        compile_graph=compile_graph,
-    ).create(device=gpu)
+    if vectors:
+        config = _continuous_config()
+        with np.load(vectors) as steps:
+            dataset = d3rlpy.dataset.MDPDataset(**steps)
+    else:
+        config, dataset = _discrete_config(compile_graph), _dataset(episodes)
+    agent = config.create(device=gpu)
     ends: list[float] = []
     epochs = agent.fitter(
-        _dataset(episodes),
+        dataset,
         n_steps=10**9,
         n_steps_per_epoch=_UPDATES_PER_EPOCH,
         logger_adapter=d3rlpy.logging.NoopAdapterFactory(),
@@ -76,12 +100,13 @@ def measure(
     warm = len(ends) - 1
     while ends[-1] - ends[warm] < seconds:
         next(epochs)
-    return {
+    figures = {
         "first_update_seconds": ends[0] - launched,
         "updates_per_second": (len(ends) - 1 - warm) / (ends[-1] - ends[warm]),
-        "evaluation_steps_per_second": _evaluation_rate(agent, steps=1000),
-        "peak_kib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
     }
+    if not vectors:
+        figures["evaluation_steps_per_second"] = _evaluation_rate(agent, steps=1000)
+    return figures | {"peak_kib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss}
 
 
 if __name__ == "__main__":
