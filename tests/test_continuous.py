@@ -33,6 +33,12 @@ def torques():
     return recorded("torques.hdf5", gyms.Game("Pendulum-v1"))
 
 
+def write_sweep(**axes):
+    bindings = [flag.partition("=")[2] for flag in continuous_flags("", None)[2:]]
+    keys = {"command": "continuous", "gin_bindings": bindings, **axes}
+    Path("sweep.toml").write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in keys.items()))
+
+
 def aim_data(low=0.0, high=4.0, **more):
     rng = np.random.default_rng(0)
     place, action = rng.uniform(-1, 1, (4000, 1)), rng.uniform(low, high, (4000, 1))
@@ -123,6 +129,25 @@ def test_evaluate_export_diagnose_and_report(succeed, as_json, torques):
     assert "Continuous CQL" in succeed("report", str(RUN), "--output_dir=report").out
 
 
+def test_two_datasets_of_one_name_are_neither_replicates_nor_one_sweep(succeed, failure):
+    for folder, steps in (("a", 60), ("b", 61)):
+        file = recorded(f"{folder}/data.hdf5", gyms.Game("Pendulum-v1"), steps=steps)
+        succeed(*continuous_flags(f"{folder}/runs/Pendulum-v1/data.hdf5/seed_0", file), PENDULUM)
+    succeed("report", "a", "b", "--output_dir=report")
+    assert "2 runs in 2 groups" in Path("report/report.html").read_text()
+
+    write_sweep(games=["Pendulum-v1"], datasets=["data.hdf5"])
+    flags = "sweep", "sweep.toml", "--base_dir=a/runs"
+    assert "1 finished" in succeed(*flags, "--data_dir=a").out
+    assert "other data" in failure(*flags, "--data_dir=b")
+
+
+def test_the_environments_limit_cuts_a_file_that_marks_no_time_outs(succeed):
+    steps = {"observations": np.ones((400, 3)), "actions": np.full((400, 1), 2.0)}
+    file = write_hdf5("a.hdf5", **steps, rewards=np.ones(400), terminals=np.zeros(400))
+    assert "398 transitions in 2 episode(s)" in succeed(*continuous_flags(RUN, file), PENDULUM).out
+
+
 def test_without_an_environment_it_trains_within_the_datas_bounds(torques, capfd):
     runner = ContinuousRunner(num_iterations=1, training_steps=3)
     agent, reading = ContinuousCQLAgent(hidden_sizes=(4,)), TransitionDataset(batch_size=4)
@@ -201,13 +226,10 @@ def test_a_d4rl_name_picks_its_file_and_its_config(failure, tmp_path, name, file
 def test_a_sweep_over_d4rl_names_reports_one_method_with_normalised_scores(succeed, as_json):
     for name in ("hopper-medium-v2", "walker2d-medium-v2"):
         recorded(f"files/{d4rl.FILE_NAMES[name]}", d4rl.Task(name))
-    bindings = [flag.partition("=")[2] for flag in continuous_flags("", None)[2:]]
-    Path("sweep.toml").write_text(
-        f"command = 'continuous'\ngames = ['hopper-medium-v2', 'walker2d-medium-v2']\n"
-        f"gin_bindings = {json.dumps(bindings)}\n"
-    )
+    write_sweep(games=["hopper-medium-v2", "walker2d-medium-v2"])
     flags = "sweep", "sweep.toml", "--base_dir=runs", "--data_dir=files"
-    assert "2 runs in 1 group" in (succeed(*flags), Path("runs/report/report.html").read_text())[1]
+    succeed(*flags)
+    assert "2 runs in 1 group" in Path("runs/report/report.html").read_text()
     assert "2 finished" in succeed(*flags).out
 
     hopper = Path("runs/hopper-medium-v2/seed_0")

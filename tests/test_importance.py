@@ -11,9 +11,13 @@ from batch_rl.analysis.diagnosis.importance import Played
 
 def test_the_estimates_by_hand():
     found = importance.estimates(np.log([2.0, 0.5, 0.5]), np.array([1.0, 4.0, 10.0]))
-    assert found == pytest.approx({"ordinary": 3, "weighted": 3, "effective_sample_size": 2})
+    assert found == pytest.approx(
+        {"ordinary": 3, "weighted": 3, "effective_sample_size": 2, "mean_weight": 1}
+    )
     found = importance.estimates(np.array([np.log(4), -np.inf]), np.array([3.0, 100.0]))
-    assert found == pytest.approx({"ordinary": 6, "weighted": 3, "effective_sample_size": 1})
+    assert found == pytest.approx(
+        {"ordinary": 6, "weighted": 3, "effective_sample_size": 1, "mean_weight": 2}
+    )
 
 
 def test_weights_beyond_a_float_still_give_the_weighted_estimate():
@@ -32,7 +36,7 @@ def test_an_episode_that_was_cut_short_is_left_out():
     assert found["episodes"] == 2 and found["weighted"] == pytest.approx((1.75 + 5) / 2)
 
 
-def test_random_play_gives_a_policys_true_value(record, as_json, train):
+def test_random_play_gives_a_policys_true_value(record, as_json, succeed):
     """Counter pays 10 t at step t, and ends at action 2 or after two steps."""
     record(*online_flags("online", epsilon_eval=0.3, gamma=0.9))
     flags = "--policy=random", "--steps=20000", "--max_steps_per_episode=2", "--output_dir=data"
@@ -45,3 +49,8 @@ def test_random_play_gives_a_policys_true_value(record, as_json, train):
     assert abs(truth - facts["first_steps"]["observed_return"]) > 3
     assert [weighed["ordinary"], weighed["weighted"]] == pytest.approx([truth] * 2, rel=0.04)
     assert 0.2 < weighed["effective_sample_size"] / weighed["episodes"] < 0.6
+
+    as_json("collect", "--policy=online", "--epsilon=0", "--steps=900", "--output_dir=greedy")
+    record(*online_flags("other", epsilon_eval=0.9))
+    said = succeed("diagnose", "--base_dir=other", "--replay_dir=greedy", "--fqe_updates=0").out
+    assert "trust neither estimate" in said

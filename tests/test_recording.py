@@ -162,6 +162,11 @@ def test_scripted_pong_has_its_manifest_and_probabilities_and_trains(collect, tr
     assert manifest_of("half")["recording"] == manifest_of("data")["recording"]
 
 
+def test_an_id_that_is_also_an_atari_game_and_has_a_tuple_of_observations(collect):
+    collect("--game=Blackjack-v1", steps=50)
+    assert episodes_of("data")[0].frames.shape[1] == 32 + 11 + 2
+
+
 def test_the_seed_decides_every_byte(collect):
     for folder, seed in (("a", 1), ("b", 1), ("c", 2)):
         collect(COUNTER, f"--seed={seed}", "--num_envs=3", steps=1500, folder=folder)
@@ -252,7 +257,8 @@ def test_a_long_episode_waits_on_disk():
         (["--game=Pong", "--policy=random", "--epsilon=0", "--epsilon=1"], "once for each"),
         (["--game=Pong", "--policy=random", "--steps=0"], "--steps must be"),
         (["--game=Pong", "--policy=random", "--checkpoint=best"], "needs a run folder"),
-        (["--game=Pong", "--policy=."], "holds no checkpoint"),
+        (["--game=Pong", "--policy=."], "holds no checkpoint. --policy must"),
+        (["--game=Pong", "--policy=random", "--num_envs=10"], "hold no transition"),
     ],
 )
 def test_bad_input_is_named_and_leaves_no_data(failure, flags, message):

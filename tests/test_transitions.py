@@ -128,7 +128,10 @@ def test_rllibs_lines_may_be_interleaved_zipped_in_a_folder_or_saved_on_windows(
     Path("out").mkdir()
     for name, rows in (("part_2.json", [0, 1, 2]), ("part_10.json", [3, 4, 5, 6])):
         Path("out", name).write_text(line(rows, eps_id=None))
-    for location in ("plain.json", "windows.json", "packed.zip", "out", "out/part_*.json"):
+    Path("parts").mkdir()  # One episode goes on in the next file, and another takes a used eps_id.
+    Path("parts/1.json").write_text(line([0, 1, 2, 3], eps_id=[7, 7, 7, 8]))
+    Path("parts/2.json").write_text(line([4, 5, 6], eps_id=[8, 7, 7]))
+    for location in ("parts", "plain.json", "windows.json", "packed.zip", "out", "out/part_*.json"):
         assert_steps(sources.read(location))
 
 
@@ -268,6 +271,18 @@ def test_rllibs_cartpole_trains_the_discrete_agent(train, as_json, failure):
         == 21
     )
     assert "has discrete actions" in failure("continuous", f"--dataset={file}")
+
+
+@needs_rllib
+def test_files_that_flag_time_outs_do_not_speak_for_others():
+    assert not sources.read(RLLIB / "pendulum").terminal.any()
+
+
+def test_an_import_takes_a_time_limit(as_json):
+    dones = np.isin(np.arange(7), (2, 4, 6))
+    np.savez("a.npz", obs=OBSERVATIONS, actions=np.zeros(7), rewards=np.zeros(7), dones=dones)
+    as_json("import", "--source=a.npz", "--output_dir=shards", "--time_limit=3")
+    assert [e.game_over for e in ReplayReader("shards").episodes()] == [False, True, True]
 
 
 def test_discrete_steps_become_shards_with_their_probabilities(as_json, failure):

@@ -101,9 +101,12 @@ class Trained:
 
 
 def open_run(
-    base_dir: folders.Location, checkpoint: Choice, description: dict[str, Any]
+    base_dir: folders.Location,
+    checkpoint: Choice,
+    description: dict[str, Any],
+    flag: str = "--base_dir",
 ) -> Trained:
-    path = _stored_networks.find(base_dir, "--base_dir", checkpoint)
+    path = _stored_networks.find(base_dir, flag, checkpoint)
     stored = _stored_networks.load(path, Description(**description))
     # From the checkpoint, since a file of any run may have been named.
     holder = path.parent if path.parent.name else path.absolute().parent

@@ -66,10 +66,12 @@ def collect(
     folder = folders.local_path(output_dir, "--output_dir")
     policies = _policies(policy, epsilon, checkpoint)
     played = _game(game, policies, sticky_actions)
-    if steps < 2 * len(policies):
-        raise BatchRLError("--steps must give each policy two steps, for one transition.")
-
     num_envs = num_envs or min(_MOST_ENVS, max(1, steps // len(policies) // _STEPS_PER_ENV))
+    if steps // len(policies) <= num_envs:
+        raise BatchRLError(
+            f"--steps must give each policy more steps than its {num_envs} environment(s), or they "
+            "hold no transition."
+        )
     quotas = [(steps + i) // len(policies) for i in reversed(range(len(policies)))]
     plan = recording.manifest(
         played,
@@ -146,7 +148,7 @@ def _policy(name: str, epsilon: float | None, checkpoint: str | None) -> _Policy
         )
     from batch_rl.analysis import trained  # It imports the tensor library.
 
-    run = trained.open_run(path, None if path.is_file() else checkpoint, {})
+    run = trained.open_run(path, None if path.is_file() else checkpoint, {}, "--policy")
     if run.is_continuous:
         raise BatchRLError(f"{name} takes continuous actions, and shards hold discrete ones.")
     words = " after ".join(filter(None, [run.record.get("agent", "a checkpoint"), run.age]))

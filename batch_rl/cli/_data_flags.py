@@ -43,7 +43,7 @@ def define_time_limit(values: flags.FlagValues) -> None:
         "time_limit",
         None,
         "For a file that does not tell time-outs from game overs: the steps after which episodes "
-        "were cut, or 0 for never. Default: the longest length, if it recurs.",
+        "were cut, or 0 for never. Default: in RLlib's, the longest length if it recurs.",
         lower_bound=0,
         flag_values=values,
     )

@@ -32,6 +32,7 @@ _WEIGHED = {
     "ordinary": "Ordinary",
     "weighted": "Weighted",
     "effective_sample_size": "Effective sample size",
+    "mean_weight": "Mean weight, which should be near 1",
 }
 _FEWEST_TO_TRUST = 30
 
@@ -81,6 +82,8 @@ def _lines(facts: dict[str, Any]) -> list[str]:
         lines += [row(label, ".4g", weighed[key]) for key, label in _WEIGHED.items()]
         if weighed["effective_sample_size"] < _FEWEST_TO_TRUST:
             lines.append("Too few episodes carry weight for either estimate to be trusted.")
+        elif not 0.5 < (weighed["mean_weight"] or 0) < 2:
+            lines.append("The data lacks much of what this policy does, so trust neither estimate.")
     lines += ["", _advice(facts)]
     return lines + [f"Plot: {facts['plot']}"] * bool(facts["plot"])
 

@@ -41,23 +41,20 @@ def load(job: Job) -> Data:
     if problem := missing_file(job):
         raise BatchRLError(problem)
     game, time_limit = job.simulator, job.reading.time_limit
-    if time_limit is None and isinstance(game, d4rl.Task):
+    if time_limit is None and game:
         time_limit = game.time_limit
     table = sources.read(job.dataset, time_limit)
     if table.is_discrete:
         raise BatchRLError(
-            f"{job.dataset} has discrete actions. Give it to `batch-rl train` as --replay_dir, or "
-            "to `batch-rl import`."
+            f"{job.dataset} has discrete actions. `batch-rl import` makes shards of it, for "
+            "`batch-rl train`."
         )
     bounds = _bounds(job, table)
-    actions = scaled(table.action, bounds, job.reading.actions_are_normalized)
+    actions = _scaled(table.action, bounds, job.reading.actions_are_normalized)
     _mention_misfit(job, table, bounds, actions)
     description = {
         "folder": sources.address(job.dataset),
-        # A report keeps datasets apart by it. A D4RL name does that already.
-        "policy": None
-        if isinstance(game, d4rl.Task)
-        else "/".join(job.dataset.parts[-1 - (table.format == "Minari") :]),
+        "policy": _label(job, table),
         "format": table.format,
         "transitions": int(table.is_transition.sum()),
         "mean_return": float(table.returns.mean()),
@@ -70,7 +67,23 @@ def load(job: Job) -> Data:
     )
 
 
-def scaled(actions: np.ndarray, bounds: tuple[np.ndarray, ...], are_normalized: bool) -> np.ndarray:
+def _label(job: Job, table: Table) -> str | None:
+    """A report keeps datasets apart by it. A D4RL name does that already, for its own file."""
+    if job.game and job.dataset.name == d4rl.FILE_NAMES.get(job.game.name):
+        return None
+    return f"{job.dataset.name} ({sum(table.checksums.values()) % 16**6:06x})"
+
+
+def is_other_than(job: Job, recorded: dict[str, Any]) -> bool:
+    """Data that is gone, or at the same place, is not read."""
+    if sources.address(job.dataset) == recorded["folder"] or not sources.is_one(job.dataset):
+        return False
+    return bool(sources.read(job.dataset, recorded["time_limit"]).checksums != recorded["crc32"])
+
+
+def _scaled(
+    actions: np.ndarray, bounds: tuple[np.ndarray, ...], are_normalized: bool
+) -> np.ndarray:
     low, high = bounds
     return actions if are_normalized else (2 * actions - (high + low)) / (high - low)
 
@@ -106,7 +119,7 @@ def _mention_misfit(
     outside, widest = np.mean(np.abs(actions) > _SLACK), np.abs(bounds).max()
     if outside > _MOST_OUTSIDE:
         limits = "[-1, 1]" if are_normalized else "the environment's bounds"
-        fits_otherwise = (np.abs(scaled(table.action, bounds, not are_normalized)) <= _SLACK).all()
+        fits_otherwise = (np.abs(_scaled(table.action, bounds, not are_normalized)) <= _SLACK).all()
         _console.warn(
             f"{outside:.0%} of the data's actions lie outside {limits}, up to {largest:,.4g}"
             + (", and are clipped." if job.agent.clip_actions else ".")

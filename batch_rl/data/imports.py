@@ -58,7 +58,7 @@ def write(
                                 (preprocessing.as_frames(c, reduce=reduce) for c in episode.chunks),
                                 preprocessing.as_actions(episode.actions, num_actions),
                                 preprocessing.as_column(episode.rewards, "rewards"),
-                                episode.game_over,
+                                episode.game_over and len(episode.actions) != time_limit,
                                 episode.probabilities,
                             )
                         advance(len(episode.actions))

@@ -9,13 +9,16 @@ from batch_rl.envs.games import Game
 
 def find(name: str, sticky_actions: bool = True) -> Game:
     """'Pong' is Atari's, and 'CartPole-v1' Gymnasium's. `sticky_actions` is only for Atari."""
+    spec = gymnasium.registry.get(name)
+    if spec and "ale_py" not in str(spec.entry_point):  # Such as Blackjack-v1, which Atari has too.
+        return gyms.Game(name)
     if atari.find_game(atari.without_decoration(name)):
         return atari.Game.named(name, sticky_actions)
     if name in d4rl.FILE_NAMES:
         return d4rl.Task(name)
-    if name not in gymnasium.registry and name.islower() and name.count("-") > 1:
+    if name.islower() and name.count("-") > 1:
         raise BatchRLError(f"Unknown D4RL task {name!r}.{did_you_mean(name, d4rl.FILE_NAMES)}")
-    if name in gymnasium.registry or "-v" in name:
+    if "-v" in name:
         return gyms.Game.named(name)
     if versions := sorted(known for known in gymnasium.registry if known.startswith(f"{name}-v")):
         raise BatchRLError(f"Unknown game {name!r}.{did_you_mean(name, versions[-1:])}")

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import os
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
@@ -75,6 +76,8 @@ class Game:
     def screens(self, actions: Sequence[Any], seeds: np.ndarray) -> Iterator[np.ndarray]:
         if "rgb_array" not in self._sample.metadata.get("render_modes", ()):
             raise BatchRLError(f"{self.name} cannot be filmed: it has no render mode rgb_array.")
+        for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):  # Else pygame looks for a desktop.
+            os.environ.setdefault(driver, "dummy")
         with self.make(len(actions), render_mode="rgb_array") as env, self._explaining():
             env.reset(seed=int(seeds[0]))
             for action in actions:

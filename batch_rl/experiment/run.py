@@ -128,6 +128,6 @@ class Run:
         self.failure = (
             f"{self.prefix}Training diverged by {self.schedule.unit} {self.position.updates:,}: "
             + f"{symptom}. "
-            + (f"The last good checkpoint is {saved[-1]}." if saved else "Nothing was saved.")
+            + (f"The last good checkpoint is {saved[-1]}." if saved else "No checkpoint was saved.")
             + " Try a lower learning rate, in a new --base_dir."
         )

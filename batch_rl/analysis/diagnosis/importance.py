@@ -27,14 +27,16 @@ class Played(NamedTuple):
 def estimates(log_weights: np.ndarray, returns: np.ndarray) -> dict[str, float | None]:
     """Each has one number for an episode. Long episodes' weights would overflow, if not as logs."""
     if np.isneginf(log_weights).all():
-        return {"ordinary": 0.0, "weighted": None, "effective_sample_size": 0.0}
+        return {"ordinary": 0.0, "weighted": None, "effective_sample_size": 0.0, "mean_weight": 0.0}
     shares = special.softmax(log_weights)
     with np.errstate(over="ignore", invalid="ignore"):
-        ordinary = np.exp(special.logsumexp(log_weights)) / len(returns) * (shares @ returns)
+        mean_weight = np.exp(special.logsumexp(log_weights)) / len(returns)
+        ordinary = mean_weight * (shares @ returns)
     return {
         "ordinary": float(ordinary) if np.isfinite(ordinary) else None,
         "weighted": float(shares @ returns),
         "effective_sample_size": float(1 / np.sum(shares**2)),
+        "mean_weight": float(mean_weight) if np.isfinite(mean_weight) else None,
     }
 
 

@@ -13,8 +13,9 @@ from batch_rl import _console
 from batch_rl._errors import BatchRLError
 from batch_rl.analysis.sweeps.grid import Cell, Config
 from batch_rl.continuous import _configure as continuous
+from batch_rl.continuous._data import is_other_than
 from batch_rl.continuous._job import Job as Continuous
-from batch_rl.data import supply
+from batch_rl.data import imports, supply
 from batch_rl.data.replay import Replay
 from batch_rl.data.rules import Share
 from batch_rl.data.transitions import sources
@@ -117,7 +118,12 @@ def _check_against_earlier_run(job: Job) -> None:
         data = previous["data"]
         if isinstance(job.training, Continuous) or "shards" not in (data or ()):
             differences = records.setting_differences(job.training, job.cell.seed, previous)
-            return folder.refuse_if_any("settings", list(differences))
+            folder.refuse_if_any("settings", list(differences))
+            if isinstance(job.training, Continuous) and is_other_than(job.training, data):
+                folder.refuse_if_any(
+                    "data", [f"it was {data['folder']}, and is now {job.replay_dir}"]
+                )
+            return
         asked = job.training.buffer
         # What the bindings leave open, the run took from its data.
         share = Share(
@@ -138,7 +144,10 @@ def _check_against_earlier_run(job: Job) -> None:
 
 def _is_other_data(training: Training, replay_dir: str, recorded: dict[str, Any]) -> bool:
     try:
-        if Replay(replay_dir).folder.address == recorded["folder"]:
+        if (
+            Replay(imports.cached_shards(replay_dir, training.cache_dir)).folder.address
+            == recorded["folder"]
+        ):
             return False
     except BatchRLError:  # Finished runs need no data.
         return False

@@ -32,8 +32,7 @@ _OPTIONAL = {
 
 def read(paths: Sequence[Path], time_limit: int | None) -> Table:
     batches: list[dict[str, np.ndarray]] = []
-    episodes: dict[tuple[str, str], int] = {}  # By file and eps_id, in the order of their start.
-    num_bytes = 0
+    episodes, num_bytes = _Episodes(), 0
     for name, file in _files(paths):
         for number in itertools.count(1):
             with array_files.naming(f"{name}, line {number}"), array_files.reporting_damage():
@@ -43,9 +42,8 @@ def read(paths: Sequence[Path], time_limit: int | None) -> Table:
                     raise BatchRLError(f"It is over {_LONGEST_LINE >> 20} MB.")
                 if text := line.decode("utf-8-sig").strip():
                     batch, ids = _batch(text)
-                    owners = [episodes.setdefault((name, each), len(episodes)) for each in ids]
-                    batches.append(batch | {"episode": np.array(owners)})
-                    _check_alike(batches[0], batches[-1])
+                    _check_alike(batches[0] if batches else batch, batch)
+                    batches.append(batch | {"episode": episodes.numbers(name, ids, batch)})
                     num_bytes += sum(column.nbytes for column in batch.values())
                     if len(batches) % 1000 == 0 or len(line) > 1 << 20:
                         table.refuse_beyond_memory(num_bytes)
@@ -57,9 +55,28 @@ def read(paths: Sequence[Path], time_limit: int | None) -> Table:
     order = np.argsort(owners_of_steps, kind="stable")
     shared = [name for name in batches[0] if all(name in batch for batch in batches)]
     columns = {name: np.concatenate([b[name] for b in batches])[order] for name in shared}
-    if any(each for _, each in episodes):
+    if episodes.are_named:
         columns["ends"] = np.diff(owners_of_steps[order], append=-1) != 0
     return Table.of(columns, "RLlib", time_limit)
+
+
+class _Episodes:
+    """Numbers them as they start. Two files may use one eps_id for two episodes, or for one."""
+
+    def __init__(self) -> None:
+        self.are_named = False
+        self._by_file: dict[tuple[str, str], int] = {}
+        self._latest: dict[str, tuple[int, np.ndarray]] = {}  # By eps_id: a number, and its state.
+
+    def numbers(self, file: str, ids: list[str], batch: dict[str, np.ndarray]) -> np.ndarray:
+        self.are_named |= any(ids)
+        for row, name in enumerate(ids):
+            if (file, name) not in self._by_file:
+                number, state = self._latest.get(name, (0, np.zeros(0)))
+                goes_on = np.array_equal(state, batch["observations"][row])
+                self._by_file[file, name] = number if goes_on else len(self._by_file)
+            self._latest[name] = self._by_file[file, name], batch["next_observations"][row]
+        return np.array([self._by_file[file, name] for name in ids])
 
 
 def _files(paths: Sequence[Path]) -> Iterator[tuple[str, IO[bytes]]]:
@@ -115,17 +132,21 @@ def _batch(text: str) -> tuple[dict[str, np.ndarray], list[str]]:
         are_cut = [isinstance(info, dict) and info.get("TimeLimit.truncated") for info in infos]
         columns["timeouts"] = np.array(list(map(bool, are_cut)))
 
-    ids = _unpacked(raw.get("eps_id", [""] * count), "eps_id", by_row=False)
+    ids = _unpacked(raw.get("eps_id", [""] * count), "eps_id")
     if not (isinstance(ids, list | np.ndarray) and np.ndim(ids) == 1 and len(ids) == count):
         raise BatchRLError(f"eps_id must name an episode for each of its {count} steps.")
     return columns, list(map(str, ids))
 
 
-def _unpacked(value: Any, name: str, by_row: bool = True) -> Any:
+def _unpacked(value: Any, name: str) -> Any:
     try:
         if isinstance(value, str):
             return packed_arrays.unpack(value)
-        if by_row and isinstance(value, list) and all(isinstance(row, str) for row in value):
+        if (
+            name.endswith("obs")
+            and isinstance(value, list)
+            and all(isinstance(row, str) for row in value)
+        ):
             return list(map(packed_arrays.unpack, value))
     except ValueError as error:
         raise BatchRLError(f"{name} cannot be unpacked: {str(error)[:200]}.") from error

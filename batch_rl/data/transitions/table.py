@@ -46,8 +46,7 @@ class Table:
             is_last = _cut_at(is_last, time_limit)
         if "terminals" not in columns:
             terminal = done & ~timeout
-            if not timeout.any():
-                terminal &= ~_are_timeouts(done, is_last, time_limit)
+            terminal &= ~_are_timeouts(terminal, is_last, time_limit)
 
         is_transition = ~nowhere if following is not None else terminal | ~is_last
         if following is None:
@@ -150,18 +149,23 @@ def _cut_at(is_last: np.ndarray, time_limit: int | None) -> np.ndarray:
             "the data has neither timeouts nor next_observations, so episodes are taken to end "
             "only at terminals. If they had a limit, bind TransitionDataset.time_limit."
         )
+    elif time_limit:
+        _console.note(
+            f"The data marks no time-outs, so episodes are cut after {time_limit:,} steps."
+        )
     return is_last | (_ages(is_last) % time_limit == 0) if time_limit else is_last
 
 
 def _are_timeouts(done: np.ndarray, is_last: np.ndarray, time_limit: int | None) -> np.ndarray:
     """Gym's `done` is also set at a time limit. That shows as a longest length that recurs."""
     ages = _ages(is_last)
-    at_limit = done & (ages == (ages.max() if time_limit is None else time_limit))
-    if time_limit is None:
-        if at_limit.sum() < 2:
-            return np.zeros_like(done)
-        _console.note(
-            f"{at_limit.sum():,} episodes are done after exactly {ages.max():,} steps, and none is "
-            "longer, so those are taken for time-outs. A time_limit of 0 makes them game overs."
-        )
-    return np.asarray(at_limit)
+    if time_limit == 0 or (done & (ages == time_limit)).any():
+        return np.asarray(done & (ages == time_limit))
+    if (at_longest := done & (ages == ages.max())).sum() < 2:
+        return np.zeros_like(done)
+    _console.note(
+        f"{at_longest.sum():,} episodes are done after exactly {ages.max():,} steps, and none is "
+        "longer, so those are taken for time-outs. If they are game overs, bind "
+        "TransitionDataset.time_limit = 0, or use `batch-rl import --time_limit=0`."
+    )
+    return np.asarray(at_longest)
