@@ -97,6 +97,8 @@ def _advice(facts: dict[str, Any]) -> str:
     reading = "A clear rise and then a fall suggests overfitting."
     if not peak["has_penalty"]:
         reading = "Without a penalty, overestimation raises it too, so the peak says little."
+    elif peak["iteration"] == 0 and peak["dataset_q"] < 0:
+        reading = "Values start near 0 and sink to negative returns, so this peak says little."
     return (
         f"dataset_q peaks at {peak['dataset_q']:.3f} after {peak['updates']:,} updates, and ends "
         f"at {peak['last_dataset_q']:.3f}.\n{reading}\n"

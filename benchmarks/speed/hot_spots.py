@@ -34,11 +34,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--precision", default="float32", choices=["float32", "bfloat16"])
+    parser.add_argument("--continuous", action="store_true", help="continuous CQL, not Atari's")
     flags = parser.parse_args()
 
     device, count = ours.select_device(flags.gpu), 500 if flags.gpu else 40
     with device.as_default(), tempfile.TemporaryDirectory() as scratch:
-        _, trainer = ours.prepare(str(compare.RECORDED_PONG), device, flags.precision)
+        if flags.continuous:
+            compare.make_up_vectors(vectors := Path(scratch, "vectors.npz"))
+            trainer = ours.prepare_continuous(str(vectors), device, flags.precision)
+        else:
+            _, trainer = ours.prepare(str(compare.RECORDED_PONG), device, flags.precision)
         list(trainer.advance([0], 0, count))
         with _tracing(scratch):
             began = time.perf_counter()

@@ -47,7 +47,7 @@ def prepare(
     return learner, trainer
 
 
-def _prepare_continuous(vectors: str, device: backend.Device, precision: str) -> OfflineTrainer:
+def prepare_continuous(vectors: str, device: backend.Device, precision: str) -> OfflineTrainer:
     with np.load(vectors) as arrays:
         table = Table.of(dict(arrays), "made up")
     reach, batch_size = np.ones(table.action.shape[1]), TransitionDataset.batch_size
@@ -82,7 +82,7 @@ def measure(
     device, ends, done = select_device(gpu), [], [0]
     with device.as_default():
         if vectors:
-            trainer = _prepare_continuous(vectors, device, precision)
+            trainer = prepare_continuous(vectors, device, precision)
         else:
             learner, trainer = prepare(replay_dir, device, precision, seeds, **path)
         warm = None

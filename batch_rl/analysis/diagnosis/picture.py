@@ -42,6 +42,11 @@ def _over_training(axes: Axes, lines: Sequence[Line]) -> None:
 
 def _against_returns(axes: Axes, values: Values) -> None:
     known = ~np.isnan(values.returns)
+    if not known.any():
+        words = "No returns to compare with:\nthe episodes were cut too soon."
+        axes.text(0.5, 0.5, words, ha="center", va="center")
+        axes.set_axis_off()
+        return
     axes.plot(values.returns[known], values.of_data[known], ".", markersize=3, alpha=0.25)
     start = float(values.of_data.mean())
     axes.axline((start, start), slope=1, color="gray", linewidth=1, label="equal")
