@@ -1,5 +1,7 @@
 """Gymnasium environments whose every step can be worked out by hand."""
 
+from typing import ClassVar
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -56,8 +58,15 @@ class Constant(gymnasium.Env):
 class Aim(gymnasium.Env):
     """One step. The best action, from 0 to 4, is 2 plus the observation."""
 
+    metadata: ClassVar = {"render_modes": ["rgb_array"]}
     observation_space = spaces.Box(-1, 1, (1,), np.float32)
     action_space = spaces.Box(0, 4, (1,), np.float32)
+
+    def __init__(self, render_mode=None):
+        self.render_mode = render_mode
+
+    def render(self):
+        raise OSError("no display")
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)

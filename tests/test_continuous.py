@@ -129,6 +129,12 @@ def test_evaluate_export_diagnose_and_report(succeed, as_json, torques):
     assert "Continuous CQL" in succeed("report", str(RUN), "--output_dir=report").out
 
 
+def test_a_renderer_that_fails_is_named(succeed, failure):
+    succeed(*continuous_flags(RUN, aim_data()), "--env_name=Aim-v0")
+    said = failure("evaluate", f"--base_dir={RUN}", "--video=a.mp4")
+    assert "Aim-v0 cannot be filmed: no display." in said and not Path("a.mp4").exists()
+
+
 def test_two_datasets_of_one_name_are_neither_replicates_nor_one_sweep(succeed, failure):
     for folder, steps in (("a", 60), ("b", 61)):
         file = recorded(f"{folder}/data.hdf5", gyms.Game("Pendulum-v1"), steps=steps)

@@ -49,12 +49,12 @@ def evaluate(
     iteration = run.stored.position.iteration if run.stored.position else 0
 
     with backend.select_device(0).as_default():
+        if video_path:  # First, so that a missing renderer costs no evaluation.
+            _film(video_path, run, evaluation, seed)
         rng = _seeding.generator(seed, _seeding.Purpose.EVALUATION, iteration)
         total, unit = (episodes, "episodes") if episodes else (evaluation.min_steps, "steps")
         with _console.progress("Evaluating", total, unit) as advance:
             scores = evaluation.run(run.stored.policy()._player(), rng, advance)
-        if video_path:
-            _film(video_path, run, evaluation, seed)
 
     mean = statistics.fmean(scores.returns)
     return run.facts | {

@@ -81,7 +81,7 @@ class Game:
         with self.make(len(actions), render_mode="rgb_array") as env, self._explaining():
             env.reset(seed=int(seeds[0]))
             for action in actions:
-                yield np.asarray(env.render())
+                yield self._render(env)
                 env.step(action)
 
     def make(self, max_episode_steps: int, **options: Any) -> gymnasium.Env[Any, Any]:
@@ -101,6 +101,16 @@ class Game:
             env = gymnasium.wrappers.TransformAction(env, lambda a: a + first, from_zero)
         is_flat = isinstance(seen, spaces.Box) and len(seen.shape) == 1
         return env if is_flat else gymnasium.wrappers.FlattenObservation(env)
+
+    def _render(self, env: gymnasium.Env[Any, Any]) -> np.ndarray:
+        try:
+            return np.asarray(env.render())
+        except Exception as error:  # Each graphics library has its own.
+            advice = " Without a display, set MUJOCO_GL=egl, or osmesa with libosmesa6 installed."
+            is_mujoco = "mujoco" in type(env.unwrapped).__module__ + type(error).__module__
+            raise BatchRLError(
+                f"{self.name} cannot be filmed: {error}.{advice * is_mujoco}"
+            ) from error
 
     def _simulator(self, limit: int, **options: Any) -> gymnasium.Env[Any, Any]:
         return gymnasium.make(self.name, limit, **options)

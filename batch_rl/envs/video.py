@@ -2,6 +2,7 @@
 
 import contextlib
 import tempfile
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -59,7 +60,9 @@ def film(
             contextlib.closing(encoder),
             _console.progress("Filming", len(moments), "steps") as bar,
         ):
-            encoder.send(None)
+            # JAX warns of any fork, though this one only starts ffmpeg.
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                encoder.send(None)
             pictures = game.screens([moment.action for moment in moments], seeds)
             for screen, moment in zip(pictures, moments, strict=True):
                 picture = Image.new("RGB", _VIDEO_SIZE, "#14181f")
