@@ -134,7 +134,7 @@ def test_a_folder_of_files_comes_in_counting_order(command):
         ({"observations": A["observations"].astype(int) * 2}, "must lie in 0 to 255"),
         ({"observations": np.stack([A["observations"]] * 3, -1)}, "Pass --reduce"),
         ({"observations": np.stack([A["observations"]] * 4, -1)}, "only the newest frame"),
-        ({"observations": np.zeros((25, 4))}, "not one frame for each step"),
+        ({"observations": np.zeros(25)}, "not one frame or vector for each step"),
         ({"actions": A["actions"] + 0.5}, "is not a whole number"),
         ({"actions": np.zeros((25, 2))}, "actions has shape (25, 2)"),
         ({"actions": np.full(25, {})}, "holds object"),
