@@ -204,7 +204,7 @@ def test_a_rollout_trains_on_what_was_played_and_not_on_resets(device, network):
     ]
     expected = np.mean((rollout.target - taken)[rollout.is_played] ** 2)
     spoilt = rollout._replace(target=np.where(rollout.is_played, rollout.target, np.float32(1e6)))
-    assert loss(rollout) == loss(spoilt) == pytest.approx(expected, rel=1e-5)
+    assert loss(rollout) == loss(spoilt) == pytest.approx(float(expected), rel=1e-5)
 
 
 def test_the_learning_rate_falls_to_zero(device):
