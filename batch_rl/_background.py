@@ -12,6 +12,7 @@ from batch_rl import _console
 _Item = TypeVar("_Item")
 _ITEMS_AHEAD = 3
 _SECONDS_BETWEEN_POLLS = 0.1
+_SECONDS_FOR_LAST_ITEM = 2.0  # A stalled download must not hold Ctrl-C up.
 
 
 def start(work: Callable[[], _Item]) -> Future[_Item]:
@@ -72,6 +73,8 @@ def read_ahead(items: Iterator[_Item]) -> Iterator[Iterator[_Item]]:
         is_abandoned.set()
         while not ready.empty():  # Frees a producer that waits for room.
             ready.get()
+        # Python can abort if it exits while that thread is in compiled code.
+        wait([producer], _SECONDS_FOR_LAST_ITEM)
 
 
 def without_interruption(work: Callable[[], None]) -> None:
