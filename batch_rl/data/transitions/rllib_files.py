@@ -64,12 +64,14 @@ class _Episodes:
     """Numbers them as they start. Two files may use one eps_id for two episodes, or for one."""
 
     def __init__(self) -> None:
-        self.are_named = False
         self._by_file: dict[tuple[str, str], int] = {}
         self._latest: dict[str, tuple[int, np.ndarray]] = {}  # By eps_id: a number, and its state.
 
+    @property
+    def are_named(self) -> bool:
+        return any(self._latest)
+
     def numbers(self, file: str, ids: list[str], batch: dict[str, np.ndarray]) -> np.ndarray:
-        self.are_named |= any(ids)
         for row, name in enumerate(ids):
             if (file, name) not in self._by_file:
                 number, state = self._latest.get(name, (0, np.zeros(0)))

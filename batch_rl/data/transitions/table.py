@@ -159,8 +159,9 @@ def _cut_at(is_last: np.ndarray, time_limit: int | None) -> np.ndarray:
 def _are_timeouts(done: np.ndarray, is_last: np.ndarray, time_limit: int | None) -> np.ndarray:
     """Gym's `done` is also set at a time limit. That shows as a longest length that recurs."""
     ages = _ages(is_last)
-    if time_limit == 0 or (done & (ages == time_limit)).any():
-        return np.asarray(done & (ages == time_limit))
+    at_limit = done & (ages == time_limit)
+    if time_limit == 0 or at_limit.any():
+        return np.asarray(at_limit)
     if (at_longest := done & (ages == ages.max())).sum() < 2:
         return np.zeros_like(done)
     _console.note(
