@@ -58,6 +58,7 @@ class Job:
 
 def plan(cells: Sequence[Cell], base_dir: Path, data_dir: str | None) -> list[Job]:
     trainings: dict[tuple[Config, str | None], Training | Continuous] = {}
+    accepted: set[tuple[Config, str, str]] = set()
     jobs = []
     with _gin_set_aside(), _each_note_once():
         for cell in cells:
@@ -68,7 +69,7 @@ def plan(cells: Sequence[Cell], base_dir: Path, data_dir: str | None) -> list[Jo
             if isinstance(training := trainings[key], Continuous):
                 replay_dir = None if training.demo else str(training.dataset)
             job = Job(base_dir / cell.name, replay_dir, cell, training)
-            _check_against_earlier_run(job)
+            _check_against_earlier_run(job, accepted)
             jobs.append(job)
     return jobs
 
@@ -111,43 +112,49 @@ def data_problems(jobs: Sequence[Job]) -> Iterator[str]:
             yield error.message
 
 
-def _check_against_earlier_run(job: Job) -> None:
-    """Else a finished run of other settings would pass for this job."""
+def _check_against_earlier_run(job: Job, accepted: set[tuple[Config, str, str]]) -> None:
+    """Else a finished run of other settings would pass for this job.
+
+    `accepted` remembers the data that was compared, so that it is not read again for each seed.
+    """
     folder = RunFolder(job.folder)
-    if previous := folder.record_to_resume():
-        data = previous["data"]
-        if isinstance(job.training, Continuous) or "shards" not in (data or ()):
-            differences = records.setting_differences(job.training, job.cell.seed, previous)
-            folder.refuse_if_any("settings", list(differences))
-            if isinstance(job.training, Continuous) and is_other_than(job.training, data):
-                folder.refuse_if_any(
-                    "data", [f"it was {data['folder']}, and is now {job.replay_dir}"]
-                )
-            return
-        asked = job.training.buffer
-        # What the bindings leave open, the run took from its data.
-        share = Share(
-            asked.data_fraction or _fraction_held(job.replay_dir, data["fraction"]),
-            asked.data_rule or data["rule"],
-            data["seed"]
-            if asked.data_seed is None or data["rule"] != "episodes"
-            else asked.data_seed,
-        )
-        training = job.training.with_share(share)
-        if shape := data.get("observation_shape"):
-            training = training.for_observations(shape)
-        differences = records.setting_differences(training, job.cell.seed, previous)
-        folder.refuse_if_any("settings", list(differences))
-        if job.replay_dir and _is_other_data(training, job.replay_dir, data):
+    if not (previous := folder.record_to_resume()):
+        return
+    data, training = previous["data"], job.training
+    if isinstance(training, Training) and "shards" in (data or ()):
+        training = _completed(training, job.replay_dir, data)
+    differences = records.setting_differences(training, job.cell.seed, previous)
+    folder.refuse_if_any("settings", list(differences))
+    if job.replay_dir and (key := (job.cell.config, job.replay_dir, str(data))) not in accepted:
+        if _is_other_data(training, job.replay_dir, data):
             folder.refuse_if_any("data", [f"it was {data['folder']}, and is now {job.replay_dir}"])
+        accepted.add(key)
 
 
-def _is_other_data(training: Training, replay_dir: str, recorded: dict[str, Any]) -> bool:
+def _completed(training: Training, replay_dir: str | None, recorded: dict[str, Any]) -> Training:
+    """What the bindings leave open, the run took from its data."""
+    asked = training.buffer
+    seed = asked.data_seed if recorded["rule"] == "episodes" else None
+    share = Share(
+        asked.data_fraction or _fraction_held(replay_dir, recorded["fraction"]),
+        asked.data_rule or recorded["rule"],
+        recorded["seed"] if seed is None else seed,
+    )
+    training = training.with_share(share)
+    shape = recorded.get("observation_shape")
+    return training.for_observations(shape) if shape else training
+
+
+def _is_other_data(
+    training: Training | Continuous, replay_dir: str, recorded: dict[str, Any]
+) -> bool:
+    if isinstance(training, Continuous):
+        return is_other_than(training, recorded)
+    if "shards" not in (recorded or ()):
+        return False
     try:
-        if (
-            Replay(imports.cached_shards(replay_dir, training.cache_dir)).folder.address
-            == recorded["folder"]
-        ):
+        shards = imports.cached_shards(replay_dir, training.cache_dir)
+        if Replay(shards).folder.address == recorded["folder"]:
             return False
     except BatchRLError:  # Finished runs need no data.
         return False
