@@ -106,11 +106,14 @@ def test_a_subsets_source_is_held_out_only_beyond_the_subset(train, as_json):
 
 
 @pytest.mark.parametrize(("values", "is_doubted"), [((-1.0, -2.0), True), ((-2.0, -1.0), False)])
-def test_a_peak_that_is_only_the_start_from_zero_is_doubted(train, command, values, is_doubted):
+def test_a_peak_that_is_only_the_start_is_doubted(train, command, as_json, values, is_doubted):
     train(*tiny_flags(RUN, {"FixedReplayQuantileAgent.minq_weight": 1.0}))
     lines = [line | {"dataset_q": q} for line, q in zip(metrics_of(RUN), values, strict=True)]
     (RUN / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
-    assert ("this peak says little" in command(*DIAGNOSE, "--fqe_updates=0").out) == is_doubted
+    said = command(*DIAGNOSE, "--fqe_updates=0").out
+    assert ("this peak says little" in said) == is_doubted
+    assert ("Recommended:" in said) != is_doubted
+    assert as_json(*DIAGNOSE, "--fqe_updates=0")["recommended"]["is_only_the_start"] == is_doubted
 
 
 def test_the_peak_is_recommended(train, as_json, command):

@@ -93,14 +93,17 @@ def _advice(facts: dict[str, Any]) -> str:
         return "Behaviour cloning has no Q-values, so no checkpoint can be recommended by them."
     if not (peak := facts["recommended"]):
         return "The run has logged no dataset_q, so no checkpoint can be recommended by it."
+    course = (
+        f"dataset_q peaks at {peak['dataset_q']:.3f} after {peak['updates']:,} updates, and ends "
+        f"at {peak['last_dataset_q']:.3f}."
+    )
+    if peak["is_only_the_start"]:
+        return (
+            f"{course}\nValues start near 0 and sink to negative returns, so this peak says "
+            "little. No checkpoint is recommended."
+        )
     place = peak["checkpoint"] and f"{peak['checkpoint']} (--checkpoint=peak)"
     reading = "A clear rise and then a fall suggests overfitting."
     if not peak["has_penalty"]:
         reading = "Without a penalty, overestimation raises it too, so the peak says little."
-    elif peak["iteration"] == 0 and peak["dataset_q"] < 0:
-        reading = "Values start near 0 and sink to negative returns, so this peak says little."
-    return (
-        f"dataset_q peaks at {peak['dataset_q']:.3f} after {peak['updates']:,} updates, and ends "
-        f"at {peak['last_dataset_q']:.3f}.\n{reading}\n"
-        f"Recommended: {place or 'that checkpoint, but it was not kept'}"
-    )
+    return f"{course}\n{reading}\nRecommended: {place or 'that checkpoint, but it was not kept'}"

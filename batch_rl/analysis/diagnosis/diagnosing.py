@@ -169,5 +169,7 @@ def _recommendation(run: trained.Trained, lines: Sequence[Line]) -> dict[str, An
         "has_penalty": bool(
             run.agent_setting("minq_weight") or (run.is_continuous and "minq_loss" in peak)
         ),
+        # Values start near 0, so on their way down to negative returns the first is the highest.
+        "is_only_the_start": peak["iteration"] == 0 and peak["dataset_q"] < 0,
         "checkpoint": path and str(path),
     }
