@@ -69,7 +69,7 @@ def expected_of(episodes):
 
 def train_on(train, episodes, **share):
     bindings = OWN_DATA | {f"WrappedFixedReplayBuffer.{name}": v for name, v in share.items()}
-    data = write_episodes("data", episodes)
+    data = write_episodes("data", episodes, clip_rewards=False)
     train(*tiny_flags(RUN, bindings, data, config="configs/quantile_own_data.gin"))
 
 
@@ -89,6 +89,17 @@ def test_every_figure_equals_a_count_by_hand(train, as_json, command, failure):
     assert "states of shape (84, 84, 4)" in failure(
         *DIAGNOSE, "--replay_dir=moved", f"--held_out_dir={PONG}"
     )
+
+
+def test_long_numbers_keep_to_their_columns(train, command):
+    episode = Episode(np.zeros((12, 8, 8), np.uint8), np.arange(12) % 3, np.full(12, 2.0**20), True)
+    train_on(train, [episode] * 4, data_fraction=0.35)
+    table = command(*DIAGNOSE).out.split("\n\n")[1].splitlines()
+    steps_left = np.r_[1:13, 2:13]  # Two episodes are held out, less the shard's last row.
+    mean_return = np.mean(2.0**21 * (1 - GAMMA**steps_left))
+    (returns,) = (line for line in table if "return that followed" in line)
+    assert float(returns.split()[-1]) == pytest.approx(mean_return)
+    assert len(set(map(len, table))) == 1
 
 
 def test_an_episode_that_was_partly_trained_on_is_not_held_out(train, as_json):

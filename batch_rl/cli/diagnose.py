@@ -64,28 +64,34 @@ def run(values: flags.FlagValues) -> None:
 
 
 def _lines(facts: dict[str, Any]) -> list[str]:
-    def row(label: str, form: str, *numbers: float | None) -> str:
-        cells = ("n/a" if number is None else format(number, form) for number in numbers)
-        return f"{label:<38}" + "".join(f"{cell:>10}" for cell in cells)
+    def row(label: str, form: str, *numbers: float | None) -> list[str]:
+        return [label, *("n/a" if number is None else format(number, form) for number in numbers)]
 
     training, held_out, first = facts["training"], facts["held_out"] or {}, facts["first_steps"]
-    lines = [f"Checkpoint: {_run_flags.checkpoint_line(facts)}", "", f"{'training':>48}  held out"]
-    lines += [row(*how, training[key], held_out.get(key)) for key, how in _ROWS.items()]
+    lines = [f"Checkpoint: {_run_flags.checkpoint_line(facts)}", ""]
+    rows = [row(*how, training[key], held_out.get(key)) for key, how in _ROWS.items()]
+    lines += _aligned([["", "training", "held out"], *rows])
     if not held_out:
         lines.append(
             "No episode is held out. Pass --held_out_dir, or train on a share of the folder."
         )
     lines += ["", f"The discounted return from the start of {first['episodes']:,} episode(s)"]
-    lines += [row(label, ".3f", first[key]) for key, label in _FIRST_STEPS.items()]
+    lines += _aligned([row(label, ".3f", first[key]) for key, label in _FIRST_STEPS.items()])
     if weighed := facts["importance_sampling"]:
         lines += ["", f"The policy's, by importance sampling of {weighed['episodes']:,} episode(s)"]
-        lines += [row(label, ".4g", weighed[key]) for key, label in _WEIGHED.items()]
+        lines += _aligned([row(label, ".4g", weighed[key]) for key, label in _WEIGHED.items()])
         if weighed["effective_sample_size"] < _FEWEST_TO_TRUST:
             lines.append("Too few episodes carry weight for either estimate to be trusted.")
         elif not 0.5 < (weighed["mean_weight"] or 0) < 2:
             lines.append("The data lacks much of what this policy does, so trust neither estimate.")
     lines += ["", _advice(facts)]
     return lines + [f"Plot: {facts['plot']}"] * bool(facts["plot"])
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    """The columns widen for the long numbers of a run that diverged."""
+    width = max(10, *(len(cell) + 2 for _, *cells in rows for cell in cells))
+    return [f"{label:<38}" + "".join(c.rjust(width) for c in cells) for label, *cells in rows]
 
 
 def _advice(facts: dict[str, Any]) -> str:
