@@ -36,7 +36,7 @@ def test_imports_point_one_way():
         assert package == "backend" or not {name[0] for name in imports} & ONLY_AT_THE_EDGE
 
 
-def test_a_wheel_trains_from_another_folder(tmp_path):
+def test_a_wheel_trains_and_sweeps_from_another_folder(tmp_path):
     not_source = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "runs", "tests")
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=not_source)
     pip = [sys.executable, "-m", "pip", "--quiet"]
@@ -54,6 +54,15 @@ def test_a_wheel_trains_from_another_folder(tmp_path):
     subprocess.run(command, env=os.environ | {"PYTHONPATH": str(site)}, check=True)
     assert len(metrics_of(Path("run"))) == 2
     assert "gamma = 0.125" in Path("run/operative_config.gin").read_text()
+
+    sweep_files = {path.name for path in (ROOT / "reproductions").iterdir()}
+    assert {path.name for path in (site / "batch_rl/reproductions").glob("*.toml")} == sweep_files
+    with (site / "batch_rl/reproductions/cql_1pct.toml").open("a") as sweep_file:
+        sweep_file.write('[variants.mark]\ngin_files = ["configs/dqn.gin"]\n')
+    command = [site / "bin/batch-rl", "sweep", "reproductions/cql_1pct.toml", "--data_dir=data"]
+    command += ["--base_dir=runs", "--dry_run", "--noestimate"]
+    plan = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(site)}, text=True)
+    assert "mark/Seaquest/data_5_seed_5" in plan
 
 
 def test_the_code_beside_the_equations_is_the_code_that_runs():

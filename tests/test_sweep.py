@@ -134,6 +134,15 @@ def test_jobs_share_the_cards_and_the_cores(monkeypatch, cpus, gpus, expected):
     assert [" with ".join(slot.values()) for slot in slots] == expected
 
 
+def test_a_shipped_sweep_file_is_found_unless_the_user_has_one_of_its_name(succeed, failure):
+    name = "reproductions/cql_1pct.toml"
+    assert succeed("sweep", name, "--count").out == "75\n"
+    assert f"Did you mean {name}?" in failure("sweep", "reproductions/cql_1pc.toml", "--count")
+    Path("reproductions").mkdir()
+    Path(name).write_text("seeds = [1, 2]")
+    assert succeed("sweep", name, "--count").out == "2\n"
+
+
 @pytest.mark.parametrize(
     ("name", "fraction", "rule", "weight"),
     [("1pct", 0.01, None, 4), ("10pct", 0.1, None, 1), ("first_20pct", 0.2, "first", 0.5)],

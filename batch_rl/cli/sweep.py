@@ -2,8 +2,8 @@
 
   batch-rl sweep reproductions/cql_1pct.toml --data_dir=data --base_dir=runs/1pct
 
-The same command continues what is unfinished. docs/sweep.md has the file's
-format.
+The same command continues what is unfinished. The files in reproductions/ come
+with the package. docs/sweep.md has the format.
 """
 
 from absl import flags
@@ -48,14 +48,13 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, file: str, *more: str) -> None:
     from batch_rl.analysis.sweeps import grid, running
-    from batch_rl.data import folders
 
     options = values.flag_values_dict()
     count, index = options.pop("count"), options.pop("index")
     if more:
         raise BatchRLError(f"Give one sweep file, and not also {more[0]!r}.")
     if count:
-        _console.report(str(len(grid.read(folders.local_path(file, "The sweep file")).cells)))
+        _console.report(str(len(grid.read(file).cells)))
     elif values.base_dir is None:
         raise BatchRLError("--base_dir needs a value. See batch-rl sweep --help.")
     elif index is None:

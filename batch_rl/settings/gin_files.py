@@ -17,12 +17,10 @@ from gin import config_parser
 from batch_rl import _console
 from batch_rl._errors import BatchRLError, did_you_mean
 from batch_rl.compat.gin_names import DEAD_IMPORTS, ORIGINAL_CONFIGS, ORIGINAL_ONLINE_CONFIGS
-from batch_rl.settings import user_code
+from batch_rl.settings import shipped, user_code
 from batch_rl.settings.base import REGISTERED, Settings
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-# In a wheel the configs lie inside the package; in a checkout, beside it.
-SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+SHIPPED = shipped.CONFIGS
 _LARGEST_FILE_BYTES = 1 << 20
 _MACRO = gin.get_configurable("gin.macro")
 
@@ -117,19 +115,21 @@ def is_original_path(name: str) -> bool:
 
 def _locate(name: str, includer: Path | None) -> Path:
     path = Path(os.path.expanduser(name))
-    shipped = [SHIPPED.joinpath(*path.parts[1:])] if path.parts[:1] == ("configs",) else []
-    shipped += [SHIPPED / path.name] if is_original_path(name) else []
-    shipped += [SHIPPED / "baselines" / path.name] * (path.parent == ORIGINAL_ONLINE_CONFIGS)
+    ours = shipped.candidates(path, SHIPPED)
+    if is_original_path(name):
+        ours.append(SHIPPED / path.name)
+    if path.parent == ORIGINAL_ONLINE_CONFIGS:
+        ours.append(SHIPPED / "baselines" / path.name)
     if includer is None:
-        candidates = [path, *shipped]
+        candidates = [path, *ours]
     elif includer.is_relative_to(SHIPPED):  # Never mix ours with a namesake in the user's folder.
-        candidates = [*shipped, includer.parent / path, path]
+        candidates = [*ours, includer.parent / path, path]
     else:
-        candidates = [path, includer.parent / path, *shipped]
+        candidates = [path, includer.parent / path, *ours]
     for candidate in candidates:
         if candidate.exists() and not candidate.is_dir():
             return candidate
-    known = [f"configs/{file.relative_to(SHIPPED)}" for file in SHIPPED.rglob("*.gin")]
+    known = shipped.names(SHIPPED, "*.gin")
     known += [str(file) for file in path.parent.glob("*.gin")]
     source = f", which {includer} includes," if includer else ""
     hint = "Repeat --gin_files for each file." if ".gin," in name else did_you_mean(name, known)

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from batch_rl._errors import BatchRLError, did_you_mean
+from batch_rl.data import folders
 from batch_rl.envs import atari
-from batch_rl.settings import kinds
+from batch_rl.settings import kinds, shipped
 from batch_rl.settings.kinds import Kind
 
 _LARGEST_FILE_BYTES = 1 << 20
@@ -55,6 +56,7 @@ class Cell:
     config: Config
     seed: int
     data: tuple[str, ...]  # Its data's folder, within --data_dir.
+    variant: str  # Empty if the file has none.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +65,9 @@ class Grid:
     report_at_updates: list[int]
 
 
-def read(path: Path) -> Grid:
+def read(location: folders.Location) -> Grid:
+    """Reads a sweep file of the user's, or else the shipped one of that name."""
+    path = _locate(folders.local_path(location, "The sweep file"))
     if path.stat().st_size > _LARGEST_FILE_BYTES:
         raise BatchRLError(f"{path} is over 1 MB, too large for a sweep file.")
     try:
@@ -78,6 +82,15 @@ def read(path: Path) -> Grid:
         )
     except BatchRLError as error:
         raise BatchRLError(f"{path}: {error.message}") from None
+
+
+def _locate(path: Path) -> Path:
+    for candidate in (path, *shipped.candidates(path, shipped.REPRODUCTIONS)):
+        if candidate.exists():
+            return candidate
+    known = [*shipped.names(shipped.REPRODUCTIONS, "*.toml"), *map(str, path.parent.glob("*.toml"))]
+    hint = did_you_mean(str(path), known)
+    raise BatchRLError(f"The sweep file {str(path)!r} does not exist.{hint}")
 
 
 def _cells(file: dict[str, Any], folder: Path) -> list[Cell]:
@@ -158,6 +171,7 @@ def _cell(variant: str, config: Config, point: dict[str, Any]) -> Cell:
         config=config._replace(gin_bindings=(*config.gin_bindings, *bindings)),
         seed=seed or 0,
         data=tuple(str(part) for part in (place, data_run) if part is not None),
+        variant=variant,
     )
 
 

@@ -53,7 +53,7 @@ def sweep(
         kinds.optional(kinds.POSITIVE_COUNT).check("--cpus_per_job", cpus_per_job),
         kinds.optional(kinds.PROBABILITY).check("--gpus_per_job", gpus_per_job),
     )
-    plan = grid.read(path := folders.local_path(file, "The sweep file"))
+    plan = grid.read(file)
     jobs = _jobs(plan.cells, base_dir, data_dir)
     first = min(job.training.updates_through(0) for job in jobs)
     if min(plan.report_at_updates, default=first) < first:
@@ -81,7 +81,7 @@ def sweep(
     _console.report("\n".join(status.table(statuses)))
     root = folders.local_path(base_dir, "--base_dir")
     points: list[int | None] = [*plan.report_at_updates] or [None]
-    reports = [_report(jobs, root, path.stem, updates) for updates in points]
+    reports = [_report(jobs, root, Path(file).stem, updates) for updates in points]
     if failed := [each for each in statuses if each.state == "failed"]:
         shown = (f"\n  {each.job.log}: {each.failure}" for each in failed[:_MOST_SHOWN])
         raise BatchRLError(f"{len(failed)} job(s) failed. Run again to retry them.{''.join(shown)}")
@@ -92,7 +92,7 @@ def arguments_at(
     index: int, file: str, base_dir: folders.Location, data_dir: folders.Location | None
 ) -> list[str]:
     """Internal. Those of `batch-rl` for one job, for a scheduler's array."""
-    cells = grid.read(folders.local_path(file, "The sweep file")).cells
+    cells = grid.read(file).cells
     if not 0 <= index < len(cells):
         raise BatchRLError(f"--index must be from 0 to {len(cells) - 1}, not {index}.")
     return _jobs([cells[index]], base_dir, data_dir)[0].arguments
