@@ -18,6 +18,7 @@ FORMAT_VERSION = 1
 _RECORD = "run.json"
 _RECORD_KEYS = {"agent", "game", "seed", "demo", "bindings", "data", "starts"}
 LOCK = ".lock"
+RESUME_AS_IT_WAS = "Resume it as it was, or choose another --base_dir."
 _MOST_DIFFERENCES_SHOWN = 12
 _SIGNS_OF_A_RUN = ("checkpoints/*", "kept_checkpoints/*", "logs/log_*", "metrics.jsonl")
 
@@ -33,6 +34,10 @@ class RunFolder:
     @property
     def metrics(self) -> Path:
         return self.path / "metrics.jsonl"
+
+    @property
+    def operative_config(self) -> Path:
+        return self.path / "operative_config.gin"
 
     @property
     def _record_path(self) -> Path:
@@ -76,7 +81,7 @@ class RunFolder:
     def write_record(self, record: Mapping[str, Any], operative_config: str) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION, **record}, indent=2)
         _files.write_text(self._record_path, text + "\n")
-        _files.write_text(self.path / "operative_config.gin", operative_config)
+        _files.write_text(self.operative_config, operative_config)
 
     def keep_code(self, sources: Mapping[str, str | None]) -> None:
         for module, text in sources.items():
@@ -84,16 +89,16 @@ class RunFolder:
                 (self.path / code_path(module)).parent.mkdir(parents=True, exist_ok=True)
                 _files.write_text(self.path / code_path(module), text)
 
-    def refuse_if_any(self, what: str, differences: list[str]) -> None:
+    def refuse_if_any(
+        self, what: str, differences: list[str], advice: str = RESUME_AS_IT_WAS
+    ) -> None:
         if not differences:
             return
         shown = differences[:_MOST_DIFFERENCES_SHOWN]
         if more := len(differences) - len(shown):
             shown.append(f"and {more} more")
         raise BatchRLError(
-            f"{self.path} was trained with other {what}:\n  "
-            + "\n  ".join(shown)
-            + "\nResume it as it was, or choose another --base_dir."
+            f"{self.path} was trained with other {what}:\n  " + "\n  ".join(shown) + f"\n{advice}"
         )
 
 

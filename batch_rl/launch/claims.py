@@ -8,7 +8,7 @@ from typing import Any
 
 from batch_rl.experiment import resuming, run_folder
 from batch_rl.experiment.run_folder import RunFolder
-from batch_rl.launch import records
+from batch_rl.launch import differences, records
 from batch_rl.launch.jobs import BaseJob
 
 
@@ -58,7 +58,8 @@ def claim(job: BaseJob) -> Iterator[Claim]:
             folder = claimed.folders[seed] = locks.enter_context(run_folder.claim(path))
             previous = claimed.records[seed] = folder.record_to_resume()
             if previous:
-                differences = records.setting_differences(job, seed, previous)
-                folder.refuse_if_any("settings", list(differences))
+                found = differences.between(job, seed, previous)
+                advice = differences.advice_for_command(found, folder)
+                folder.refuse_if_any("settings", found.descriptions, advice)
             claimed.starts[seed] = resuming.find_start(folder, job.updates_through)
         yield claimed

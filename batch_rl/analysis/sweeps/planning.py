@@ -15,7 +15,7 @@ from batch_rl.analysis.sweeps.grid import Cell, Config
 from batch_rl.continuous import _configure as continuous
 from batch_rl.continuous._data import is_other_than
 from batch_rl.continuous._job import Job as Continuous
-from batch_rl.data import imports, supply
+from batch_rl.data import imports, selection, supply
 from batch_rl.data.replay import Replay
 from batch_rl.data.rules import Share
 from batch_rl.data.transitions import sources
@@ -23,7 +23,7 @@ from batch_rl.experiment import metrics
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.fixed_replay import _configure, _data
 from batch_rl.fixed_replay._job import Job as Training
-from batch_rl.launch import records
+from batch_rl.launch import differences
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -123,8 +123,9 @@ def _check_against_earlier_run(job: Job, accepted: set[tuple[Config, str, str]])
     data, training = previous["data"], job.training
     if isinstance(training, Training) and "shards" in (data or ()):
         training = _completed(training, job.replay_dir, data)
-    differences = records.setting_differences(training, job.cell.seed, previous)
-    folder.refuse_if_any("settings", list(differences))
+    found = differences.between(training, job.cell.seed, previous)
+    advice = differences.advice_for_sweep(found, folder, job.cell.variant)
+    folder.refuse_if_any("settings", found.descriptions, advice)
     if job.replay_dir and (key := (job.cell.config, job.replay_dir, str(data))) not in accepted:
         if _is_other_data(training, job.replay_dir, data):
             folder.refuse_if_any("data", [f"it was {data['folder']}, and is now {job.replay_dir}"])
@@ -132,13 +133,15 @@ def _check_against_earlier_run(job: Job, accepted: set[tuple[Config, str, str]])
 
 
 def _completed(training: Training, replay_dir: str | None, recorded: dict[str, Any]) -> Training:
-    """What the bindings leave open, the run took from its data."""
+    """What the bindings leave open, the job takes from its data."""
     asked = training.buffer
-    seed = asked.data_seed if recorded["rule"] == "episodes" else None
-    share = Share(
-        asked.data_fraction or _fraction_held(replay_dir, recorded["fraction"]),
-        asked.data_rule or recorded["rule"],
-        recorded["seed"] if seed is None else seed,
+    if_gone = Share(recorded["fraction"], recorded["rule"], recorded["seed"])
+    held = _share_held(replay_dir, if_gone)
+    share = selection.resolve(
+        None,
+        asked.data_fraction or held.fraction,
+        asked.data_rule or held.rule,
+        held.seed if asked.data_seed is None else asked.data_seed,
     )
     training = training.with_share(share)
     shape = recorded.get("observation_shape")
@@ -162,9 +165,9 @@ def _is_other_data(
     return not supply.has_the_columns_of(rows, recorded)
 
 
-def _fraction_held(replay_dir: str | None, if_gone: float) -> float:
+def _share_held(replay_dir: str | None, if_gone: Share) -> Share:
     try:
-        return Replay(replay_dir).share.fraction if replay_dir else 1.0
+        return Replay(replay_dir).share if replay_dir else Share()
     except BatchRLError:  # Finished runs need no data.
         return if_gone
 
