@@ -66,6 +66,8 @@ def job_from_flags(
             f"Pass --dataset. Only {_demo.GAME} has a demo, and D4RL's names a file."
         )
     published = {s.name for s in given if not is_demo} - {s.name for s in own}
+    # A report must keep weights apart: earlier releases' configs had other ones.
+    published.discard(f"{ContinuousCQLAgent._gin_name}.min_q_weight")
     job = Job(
         runner=ContinuousRunner(),
         agent=ContinuousCQLAgent(),
