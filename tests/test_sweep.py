@@ -145,7 +145,12 @@ def test_a_shipped_sweep_file_is_found_unless_the_user_has_one_of_its_name(succe
 
 @pytest.mark.parametrize(
     ("name", "fraction", "rule", "weight"),
-    [("1pct", 0.01, None, 4), ("10pct", 0.1, None, 1), ("first_20pct", 0.2, "first", 0.5)],
+    [
+        ("1pct", 0.01, None, 4),
+        ("1pct_authors_readme", 1000 / 1_000_000, None, 4),
+        ("10pct", 0.1, None, 1),
+        ("first_20pct", 0.2, "first", 0.5),
+    ],
 )
 def test_the_reproductions(name, fraction, rule, weight):
     plan = grid.read(ROOT / f"reproductions/cql_{name}.toml")
