@@ -117,7 +117,10 @@ def _sources_at(path: Path, time_limit: int | None) -> list[Source]:
     if _rllib_files(path):
         return [_from_rllib(path, time_limit)]
     if not path.exists():
-        raise BatchRLError(f"{path} is no file, no folder and no Minari dataset on this machine.")
+        raise BatchRLError(
+            f"{path} is no file, no folder and no Minari dataset on this machine."
+            + minari_datasets.download_advice(path)
+        )
     if not path.is_dir():
         return [array_files.read(path)]
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from batch_rl.data.array_files import RawEpisode, Source, naming
 
 _METADATA = "metadata.json"
 _FRAMES_PER_CHUNK = 256
+_ID = re.compile(r"([-\w]+/)*[-\w]+-v\d+")  # Such as mujoco/hopper/medium-v0.
 
 
 def find(path: Path) -> Path | None:
@@ -23,6 +25,16 @@ def find(path: Path) -> Path | None:
         path = path.parent
     candidates = [path / "data", path] if path.exists() else [root / path / "data"]
     return next((folder for folder in candidates if _is_dataset(folder)), None)
+
+
+def download_advice(missing: Path | str) -> str:
+    """A sentence to add to an error, or nothing if this cannot be a Minari ID."""
+    if not _ID.fullmatch(str(missing)):
+        return ""
+    return (
+        f" If it is a Minari ID, `minari download {missing}` fetches it. That needs the minari "
+        "extra: pip install '.[minari]'"
+    )
 
 
 def open_dataset(folder: Path) -> Any:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from batch_rl._errors import BatchRLError
 from batch_rl.data import array_files, folders, minari_datasets
-from batch_rl.data.transitions import d4rl_files, rllib_files
+from batch_rl.data.transitions import d4rl_files, d4rl_names, rllib_files
 from batch_rl.data.transitions.table import Table
 
 
@@ -22,9 +22,16 @@ def read(location: folders.Location, time_limit: int | None = None) -> Table:
             return d4rl_files.read(path, time_limit)
     if files := rllib_paths(path):
         return rllib_files.read(files, time_limit)
+    if not path.exists() and str(path) in d4rl_names.FILE_NAMES:
+        raise BatchRLError(
+            f"{path} is a D4RL name, which `batch-rl continuous` takes as --env_name. Its file is "
+            f"{d4rl_names.folder() / d4rl_names.FILE_NAMES[str(path)]}, which "
+            f"`batch-rl download --dataset={path}` fetches."
+        )
     if not path.exists():
         raise BatchRLError(
             f"{path} is no file, folder or Minari dataset, and matches no JSON file."
+            + minari_datasets.download_advice(path)
         )
     raise BatchRLError(
         f"{path} is not a dataset. Name a D4RL .hdf5 file, a Minari dataset, or RLlib's .json or "
