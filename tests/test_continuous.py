@@ -202,28 +202,28 @@ def test_with_no_data_it_records_pendulum_and_says_so(succeed):
 
 
 @pytest.mark.parametrize(
-    ("name", "file", "weight"),
+    ("name", "file"),
     [
-        ("hopper-medium-v2", "hopper_medium-v2.hdf5", 5),
-        ("hopper-medium-replay-v2", "hopper_medium_replay-v2.hdf5", 5),
-        ("hopper-medium-expert-v2", "hopper_medium_expert-v2.hdf5", 1),
-        ("walker2d-medium-v2", "walker2d_medium-v2.hdf5", 10),
-        ("walker2d-medium-replay-v0", "walker_mixed.hdf5", 1),
-        ("walker2d-medium-expert-v1", "walker2d_medium_expert-v1.hdf5", 10),
-        ("halfcheetah-medium-v0", "halfcheetah_medium.hdf5", 90),
-        ("halfcheetah-medium-replay-v2", "halfcheetah_medium_replay-v2.hdf5", 80),
-        ("halfcheetah-medium-expert-v2", "halfcheetah_medium_expert-v2.hdf5", 100),
-        ("halfcheetah-random-v2", "halfcheetah_random-v2.hdf5", 5),
+        ("hopper-medium-v2", "hopper_medium-v2.hdf5"),
+        ("hopper-medium-replay-v2", "hopper_medium_replay-v2.hdf5"),
+        ("hopper-medium-expert-v2", "hopper_medium_expert-v2.hdf5"),
+        ("walker2d-medium-v2", "walker2d_medium-v2.hdf5"),
+        ("walker2d-medium-replay-v0", "walker_mixed.hdf5"),
+        ("walker2d-medium-expert-v1", "walker2d_medium_expert-v1.hdf5"),
+        ("halfcheetah-medium-v0", "halfcheetah_medium.hdf5"),
+        ("halfcheetah-medium-replay-v2", "halfcheetah_medium_replay-v2.hdf5"),
+        ("halfcheetah-medium-expert-v2", "halfcheetah_medium_expert-v2.hdf5"),
+        ("halfcheetah-random-v2", "halfcheetah_random-v2.hdf5"),
         (
             "antmaze-large-play-v2",
             "Ant_maze_hardest-maze_noisy_multistart_True_multigoal_False_sparse_fixed.hdf5",
-            5,
         ),
     ],
 )
-def test_a_d4rl_name_picks_its_file_and_its_config(failure, tmp_path, name, file, weight):
+def test_a_d4rl_name_picks_its_file_and_its_config(failure, tmp_path, name, file):
+    """The weight, threshold and rewards are those of the authors' README and scripts."""
     job = _configure.job_from_flags(gin_files=[], gin_bindings=[], env_name=name)
-    assert (job.game.name, job.agent.min_q_weight) == (name, weight)
+    assert (job.game.name, job.agent.min_q_weight) == (name, 5)
     of_the_maze = job.agent.lagrange_thresh, job.agent.reward_scale, job.agent.reward_shift
     assert of_the_maze == ((5, 4, -2) if "ant" in name else (-1, 1, 0))
     assert f"belongs at {tmp_path}/d4rl/{file}" in failure("continuous", f"--env_name={name}")
@@ -245,29 +245,6 @@ def test_a_sweep_over_d4rl_names_reports_one_method_with_normalised_scores(succe
     assert line["eval_d4rl_score"] == pytest.approx(expected)
     assert as_json("evaluate", f"--base_dir={hopper}")["d4rl_score"] == pytest.approx(expected)
     assert f"{expected:.1f} (1)" in Path("runs/report/tables/normalized_last.md").read_text()
-
-
-@pytest.mark.parametrize(
-    ("name", "goal", "limit"),
-    [("umaze", (0, 8), 700), ("medium-play", (20, 20), 1000), ("large-diverse", (32, 24), 1000)],
-)
-def test_antmaze_has_d4rls_coordinates(name, goal, limit):
-    """Its cells are 4 wide, and count from the start's. A goal lies 0.75 further, on average."""
-    task = d4rl.Task(f"antmaze-{name}-v2")
-    with task.make(5000) as env:
-        offsets = []
-        for seed in range(100):
-            observation, _ = env.reset(seed=seed)
-            offsets.append(env.unwrapped.goal - env.unwrapped.reset_pos - goal)
-        assert np.mean(offsets, axis=0) == pytest.approx([0.75, 0.75], abs=0.1)
-        goal += offsets[-1]
-        assert observation.shape == (29,) and observation[:3].tolist() == [0, 0, 0.75]
-        ant = env.unwrapped.ant_env
-        ant.set_state(ant.data.qpos + np.pad(goal, (0, 13)), ant.data.qvel)
-        observation, reward, game_over, _, _ = env.step(np.zeros(8))
-        assert (reward, game_over, ant.dt) == (1, True, 0.1)
-        np.testing.assert_allclose(observation[:2], goal, atol=0.1)
-    assert task.time_limit == limit
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The data of a continuous job, and whether it suits the job's environment."""
 
 import dataclasses
+import shlex
 from typing import Any
 
 import numpy as np
@@ -31,9 +32,12 @@ def missing_file(job: Job) -> str | None:
         return None
     if job.dataset.name != d4rl.FILE_NAMES[job.game.name]:
         return None
+    command = f"batch-rl download --dataset={job.game.name}"
+    if job.dataset.parent != d4rl.folder():
+        command += f" --output_dir={shlex.quote(str(job.dataset.parent))}"
     return (
-        f"The data of {job.game.name} belongs at {job.dataset}, where D4RL keeps its downloads. "
-        "Put it there, set D4RL_DATASET_DIR to its folder, or name it with --dataset."
+        f"The data of {job.game.name} belongs at {job.dataset}. `{command}` fetches it. If you "
+        "have it elsewhere, set D4RL_DATASET_DIR to its folder, or name it with --dataset."
     )
 
 
@@ -62,6 +66,8 @@ def load(job: Job) -> Data:
         "crc32": table.checksums,
         "published": job.published,
     }
+    if isinstance(job.game, d4rl.Task):
+        description["simulator_version"] = d4rl.SIMULATOR_VERSION
     return Data(
         table, bounds, actions.clip(-1, 1) if job.agent.clip_actions else actions, description
     )
@@ -120,11 +126,11 @@ def _mention_misfit(
     if outside > _MOST_OUTSIDE:
         limits = "[-1, 1]" if are_normalized else "the environment's bounds"
         fits_otherwise = (np.abs(_scaled(table.action, bounds, not are_normalized)) <= _SLACK).all()
-        _console.warn(
-            f"{outside:.0%} of the data's actions lie outside {limits}, up to {largest:,.4g}"
-            + (", and are clipped." if job.agent.clip_actions else ".")
-            + f" Is {_BINDING} = {not are_normalized} meant?" * bool(fits_otherwise)
-        )
+        message = f"{outside:.0%} of the data's actions lie outside {limits}, up to {largest:,.4g}"
+        message += ", and are clipped." if job.agent.clip_actions else "."
+        if fits_otherwise:
+            message += f" Is {_BINDING} = {not are_normalized} meant?"
+        _console.warn(message)
     elif not are_normalized and largest <= _SLACK and widest >= _CLEARLY_WIDER:
         _console.warn(
             f"the data's actions stay within [-1, 1], but the environment's reach {widest:g}. If "

@@ -1,6 +1,7 @@
 """Runs a continuous job."""
 
 from pathlib import Path
+from typing import Any
 
 from batch_rl import _console
 from batch_rl.continuous import _data, _demo
@@ -24,6 +25,7 @@ def train(job: Job) -> Path:
                 before, now = previous["data"]["crc32"], data.description["crc32"]
                 changed = [f"{name} differs" for name in now if before[name] != now[name]]
                 folder.refuse_if_any("data", changed)
+                _mention_earlier_simulator(previous["data"], data.description, folder.path)
         _introduce(job, data, claim, devices.describe(job, device))
         claim.write_records(data.description, devices.describe(job, device))
 
@@ -41,9 +43,20 @@ def train(job: Job) -> Path:
         return claim.base_dir
 
 
+def _mention_earlier_simulator(before: dict[str, Any], now: dict[str, Any], run: Path) -> None:
+    if before.get("simulator_version") != now.get("simulator_version"):
+        _console.warn(
+            f"{run} has so far been evaluated in an earlier simulator, which followed D4RL's less "
+            "closely. Its scores from now on do not compare with those. Training is not affected, "
+            "and `batch-rl evaluate` scores a checkpoint again."
+        )
+
+
 def _introduce(job: Job, data: _data.Data, claim: claims.Claim, device: str) -> None:
     agent, runner, table = job.agent, job.runner, data.table
-    tuning = f", tuned to a threshold of {agent.lagrange_thresh:g}" * (agent.lagrange_thresh >= 0)
+    tuning = ""
+    if agent.lagrange_thresh >= 0:
+        tuning = f", tuned to a threshold of {agent.lagrange_thresh:g}"
     facts = {
         "Agent": f"{agent._gin_name}, min_q_weight {agent.min_q_weight:g}{tuning}",
         "Task": f"{job.game.name if job.game else 'none, so no evaluation'}; observations of "

@@ -40,8 +40,10 @@ class Game:
     def num_actions(self) -> int:
         space = self._sample.action_space
         if not isinstance(space, spaces.Discrete):
-            hint = " `batch-rl continuous` trains for a Box." * isinstance(space, spaces.Box)
-            raise BatchRLError(f"{self.name}'s actions are {space}, and must be Discrete.{hint}")
+            message = f"{self.name}'s actions are {space}, and must be Discrete."
+            if isinstance(space, spaces.Box):
+                message += " `batch-rl continuous` trains for a Box."
+            raise BatchRLError(message)
         return int(space.n)
 
     @property
@@ -89,6 +91,7 @@ class Game:
         limit = min(filter(None, [self.time_limit, max_episode_steps]))
         with self._explaining(), warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # That a newer version exists.
+            warnings.filterwarnings("ignore", ".*'settotalmass' is deprecated")  # In HalfCheetah.
             env = self._simulator(limit, disable_env_checker=True, **options)
         seen, chosen = env.observation_space, env.action_space
         if len(seen.shape or ()) > 2 or not seen.is_np_flattenable:
@@ -106,14 +109,19 @@ class Game:
         try:
             return np.asarray(env.render())
         except Exception as error:  # Each graphics library has its own.
-            advice = " Without a display, set MUJOCO_GL=egl, or osmesa with libosmesa6 installed."
-            is_mujoco = "mujoco" in type(env.unwrapped).__module__ + type(error).__module__
-            raise BatchRLError(
-                f"{self.name} cannot be filmed: {error}.{advice * is_mujoco}"
-            ) from error
+            message = f"{self.name} cannot be filmed: {error}."
+            classes = (*type(env.unwrapped).__mro__, type(error))
+            if any("mujoco" in each.__module__ for each in classes):
+                message += (
+                    " Without a display, set MUJOCO_GL=egl, or osmesa with libosmesa6 installed."
+                )
+            raise BatchRLError(message) from error
 
     def _simulator(self, limit: int, **options: Any) -> gymnasium.Env[Any, Any]:
-        return gymnasium.make(self.name, limit, **options)
+        if "envs.mujoco" not in str(gymnasium.spec(self.name).entry_point):
+            return gymnasium.make(self.name, limit, **options)
+        with _mujoco_warnings_as_pythons():
+            return gymnasium.make(self.name, limit, **options)
 
     @functools.cached_property
     def _sample(self) -> gymnasium.Env[Any, Any]:
@@ -125,10 +133,23 @@ class Game:
         try:
             yield
         except (gymnasium.error.Error, ImportError) as error:
-            advice = " pip install '.[mujoco]' adds it." * any(
-                package in str(error).lower() for package in ("mujoco", "robotics")
-            )
-            raise BatchRLError(f"{self.name} does not run: {error}.{advice}") from error
+            message = f"{self.name} does not run: {error}."
+            if any(package in str(error).lower() for package in ("mujoco", "robotics")):
+                message += " pip install '.[mujoco]' adds it."
+            raise BatchRLError(message) from error
+
+
+@contextlib.contextmanager
+def _mujoco_warnings_as_pythons() -> Iterator[None]:
+    """MuJoCo's own handler also writes MUJOCO_LOG.TXT in the working folder."""
+    import mujoco  # An extra.
+
+    previous = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(warnings.warn)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(previous)
 
 
 class Emulators:
