@@ -5,18 +5,31 @@ job's share of threads.
 """
 
 import os
+import sys
 from typing import TYPE_CHECKING
 
 from batch_rl._errors import BatchRLError
 from batch_rl.backend._devices import Device, Tensor
 
-NAME = os.environ["KERAS_BACKEND"] = os.environ.get("KERAS_BACKEND") or "tensorflow"
+
+def _choose() -> str:
+    """Keras fixes its back end on import. Before that, KERAS_BACKEND outranks keras.json."""
+    keras = sys.modules.get("keras")
+    if keras is None:
+        name, source = os.environ.get("KERAS_BACKEND") or "tensorflow", "KERAS_BACKEND"
+    else:
+        name, source = keras.config.backend(), "Keras is already imported, and its back end"
+    if name not in ("tensorflow", "jax"):
+        raise BatchRLError(f"{source} is {name!r}, but batch_rl runs on 'tensorflow' or 'jax'.")
+    return name
+
+
+NAME = _choose()
+os.environ["KERAS_BACKEND"] = NAME  # For Keras's import, and for the processes that we start.
 if TYPE_CHECKING or NAME == "tensorflow":
     from batch_rl.backend import _tensorflow as _library
-elif NAME == "jax":
-    from batch_rl.backend import _jax as _library
 else:
-    raise BatchRLError(f"KERAS_BACKEND is {NAME!r}, but batch_rl runs on 'tensorflow' or 'jax'.")
+    from batch_rl.backend import _jax as _library
 
 TITLE = _library.TITLE
 ops = _library.ops
