@@ -50,7 +50,9 @@ class Case:
                 total, metrics = objective.actor_loss(weights, batch, noise, is_cloning)
             return total, metrics | {"total": total}
 
-        found = backend.value_and_grad(loss, {k: tensor(w) for k, w in self.weights.items()})
+        weights = {name: tensor(weight) for name, weight in self.weights.items()}
+        (_, metrics), gradients = backend.value_and_grad(loss, weights)
+        found = metrics, gradients
         return [{name: np.asarray(value) for name, value in part.items()} for part in found]
 
     def critic_terms(self, weights, policy=None):
@@ -65,8 +67,8 @@ class Case:
             target = agent.reward_scale * r + agent.reward_shift + discount * future
 
             tried = [(u, np.log(0.5**D)) for u in self.noise.uniform[i]]
-            tried += [draw(policy, s, normal) for normal in self.noise.here[i]]
-            tried += [draw(policy, s2, normal) for normal in self.noise.there[i]]
+            tried += [draw(policy, s, normal) for normal in self.noise.policy[i]]
+            tried += [draw(policy, s2, normal) for normal in self.noise.next_policy[i]]
             if agent.min_q_version == 2:
                 tried = [(action, 0) for action, _ in [*tried, (a, 0)]]
             for k in critics:

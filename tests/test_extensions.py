@@ -14,9 +14,9 @@ import pytest
 from helpers import ROOT, job, metrics_of, newest_checkpoint, tiny_flags
 
 from batch_rl import BatchRLError, load_policy
-from batch_rl.extensions import Head
 from batch_rl.fixed_replay import FixedReplayCustomAgent
 from batch_rl.learning.heads import ScalarHead
+from batch_rl.learning.heads import base as head_base
 from batch_rl.learning.policies import GreedyPolicy
 
 RUN, EXAMPLES = Path("run"), ROOT / "examples"
@@ -33,7 +33,7 @@ from batch_rl.extensions import Penalty, ops
 def as_a_new_process(monkeypatch):
     """Forgets the users' modules after each test."""
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr(Head, "_subclasses", dict(Head._subclasses))
+    monkeypatch.setattr(head_base, "SUBCLASSES", dict(head_base.SUBCLASSES))
     with gin.config.interactive_mode():
         yield
     for name in ("mine", "large_margin", "expectile"):
@@ -76,7 +76,9 @@ def test_the_example_head_trains_and_loads_only_once_it_is_imported(train, comma
     assert load_policy(RUN).act(np.zeros((1, 84, 84, 4), np.uint8)).shape == (1,)
 
     sys.modules.pop("expectile")
-    Head._subclasses["other.ExpectileHead"] = Head._subclasses.pop("expectile.ExpectileHead")
+    head_base.SUBCLASSES["other.ExpectileHead"] = head_base.SUBCLASSES.pop(
+        "expectile.ExpectileHead"
+    )
     with pytest.raises(BatchRLError, match="ExpectileHead, of the module 'expectile'"):
         load_policy(RUN)
     scored = command("evaluate", "--base_dir=run", "--json", "--head_file=run/code/expectile.py")

@@ -10,8 +10,9 @@ import pytest
 from batch_rl import backend
 from batch_rl.backend import ops
 from batch_rl.data.batch import Batch
-from batch_rl.learning import heads, losses, penalties
+from batch_rl.learning import cql, heads, losses, penalties
 from batch_rl.learning.context import Context, Outputs
+from batch_rl.learning.heads.cloning import Cloning
 
 pytestmark = pytest.mark.each_backend
 ACTIONS, REWARDS, DISCOUNTS = [2, 0, 1, 1], [1.0, -1.0, 0.0, 0.5], [0.9, 0.0, 0.81, 0.9]
@@ -178,7 +179,7 @@ def test_bcq(double):
 
     logits = case.online[:, :, 1]
     expected = cloning_loss(logits) + 0.01 * (logits**2).mean()
-    assert float(penalties.Cloning(0.01).loss(case.context)) == pytest.approx(expected, rel=1e-5)
+    assert float(Cloning(0.01).loss(case.context)) == pytest.approx(expected, rel=1e-5)
 
 
 def test_dr3():
@@ -198,7 +199,7 @@ def test_dr3():
     ],
 )
 def test_the_gradients_of_the_lagrangian(multiplier, gap, of_gap, of_logarithm):
-    penalty = penalties.LagrangeConservative(threshold=1.0, weight=2.0)
+    penalty = cql.LagrangeConservative(threshold=1.0, weight=2.0)
 
     def objective(pair):
         context = Context(*[None] * 5, {"log_multiplier": pair[1]}, None, False)

@@ -138,7 +138,7 @@ def test_normalized_convolutions_and_their_gradients_are_those_worked_by_hand(de
         value = network(weights, 0.0, frames[None].astype(np.uint8)).q_values[0, 0]
         return value, value
 
-    value, gradients = backend.value_and_grad(first_value, tensors(weights))
+    (value, _), gradients = backend.value_and_grad(first_value, tensors(weights))
     assert float(value) == pytest.approx(by_hand(weights), rel=1e-4)
     for name in ("conv0/kernel", "conv1/kernel"):
         way = np.random.default_rng(2).normal(size=weights[name].shape)

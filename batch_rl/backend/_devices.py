@@ -15,6 +15,8 @@ Tensor: TypeAlias = Any
 
 @dataclasses.dataclass(frozen=True)
 class Device(abc.ABC):
+    """The CPU, or one GPU."""
+
     name: str
     description: str
     is_gpu: bool
@@ -22,7 +24,7 @@ class Device(abc.ABC):
 
     @contextlib.contextmanager
     def as_default(self) -> Iterator[None]:
-        """For the calling thread."""
+        """Runs the calling thread's tensors here, and explains a failure for lack of memory."""
         try:
             with self._scope():
                 yield
@@ -44,7 +46,8 @@ class Device(abc.ABC):
         try:
             with self._scope():
                 held = [self._put(array) for array in arrays]
-                # Only trying tells, on a shared card. The freed room stays with this process.
+                # On a shared card, only an allocation shows that the memory is there. Once
+                # freed, it stays with this process.
                 self._allocate(spare_bytes)
         except Exception as error:
             if not self._is_out_of_memory(error):
@@ -70,4 +73,4 @@ class Device(abc.ABC):
 
 
 def describe_cpu(threads: int) -> str:
-    return f"CPU, {threads} thread{'s' * (threads > 1)}"
+    return f"CPU, {threads} threads" if threads > 1 else f"CPU, {threads} thread"

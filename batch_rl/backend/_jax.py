@@ -76,10 +76,10 @@ def conv(inputs: Tensor, kernel: Tensor, stride: int, padding: str = "same") -> 
 
 
 def value_and_grad(function: Callable[[Any], Any], parameters: Any) -> tuple[Any, Any]:
-    gradients, extras = jax.grad(function, has_aux=True)(parameters)
-    return extras, gradients
+    (loss, extras), gradients = jax.value_and_grad(function, has_aux=True)(parameters)
+    return (loss, extras), gradients
 
 
 def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
-    """XLA already sees the whole program."""
+    """Leaves the function as it is: under JAX, XLA already sees the whole program."""
     return function

@@ -63,7 +63,7 @@ class _TensorFlowDevice(Device):
         float(tf.zeros(num_bytes // 4 + 1)[0])
 
     def _is_out_of_memory(self, error: Exception) -> bool:
-        # The latter is how a copy to a full GPU fails.
+        # A copy to a full GPU fails with an InternalError.
         return isinstance(error, MemoryError | tf.errors.ResourceExhaustedError) or (
             isinstance(error, tf.errors.InternalError)
             and "Dst tensor is not initialized" in str(error)
@@ -71,7 +71,7 @@ class _TensorFlowDevice(Device):
 
 
 def select_device(gpu_index: int | None) -> Device:
-    """That GPU if it exists; otherwise, or given None, the CPU."""
+    """Gives the GPU of that index, or the CPU if the index is None or there is no such GPU."""
     gpus = tf.config.get_visible_devices("GPU")
     if gpu_index is None or gpu_index >= len(gpus):
         threads = tf.config.threading.get_intra_op_parallelism_threads() or _allocation.cores()
@@ -86,24 +86,35 @@ def select_device(gpu_index: int | None) -> Device:
 
 
 def argmax(values: Tensor, axis: int) -> Tensor:
-    """Keras's tells 0.0 from -0.0 by their bits, which ONNX cannot express."""
+    """Replaces Keras's argmax, which tells 0.0 from -0.0 in a way that ONNX cannot express."""
     return tf.argmax(values, axis, output_type=tf.int32)
 
 
 def conv(inputs: Tensor, kernel: Tensor, stride: int, padding: str = "same") -> Tensor:
-    """In two dimensions, with channels last. `padding` may also be 'valid'."""
-    how = functools.partial(ops.conv, strides=stride, padding=padding, data_format="channels_last")
-    return _product(how, inputs, kernel)
+    """A two-dimensional convolution.
+
+    Args:
+        inputs: [B, height, width, channels].
+        kernel: [height, width, channels, filters].
+        stride: in both dimensions.
+        padding: 'same' or 'valid'.
+    """
+    convolve = functools.partial(
+        ops.conv, strides=stride, padding=padding, data_format="channels_last"
+    )
+    return _product(convolve, inputs, kernel)
 
 
 def matmul(inputs: Tensor, kernel: Tensor) -> Tensor:
+    """Multiplies inputs [B, in] by a kernel [in, out]."""
     return _product(ops.matmul, inputs, kernel)
 
 
 def _product(multiply: Callable[[Tensor, Tensor], Tensor], left: Tensor, right: Tensor) -> Tensor:
-    """Without bfloat16 instructions, TensorFlow's own kernels take hundreds of times as long.
+    """Applies `multiply`, by way of float32 where the device has no bfloat16 instructions.
 
-    Summing in float32 and rounding the result is also what those instructions do.
+    There, TensorFlow's bfloat16 kernels take hundreds of times as long. The instructions, too,
+    sum in float32 and round the result.
     """
     if left.dtype != tf.bfloat16 or not _EMULATES_BFLOAT16.get():
         return multiply(left, right)
@@ -112,12 +123,17 @@ def _product(multiply: Callable[[Tensor, Tensor], Tensor], left: Tensor, right: 
 
 def value_and_grad(
     function: Callable[[Any], tuple[Tensor, _Result]], parameters: Any
-) -> tuple[_Result, Any]:
-    """For `function(parameters) -> (loss, extras)`, gives the extras and the loss's gradient."""
+) -> tuple[tuple[Tensor, _Result], Any]:
+    """Gives `(loss, extras), gradients`, like `jax.value_and_grad` with `has_aux`.
+
+    Args:
+        function: maps the parameters to a scalar loss and any extras.
+        parameters: a tensor, or a list or dict of them. The gradients have the same form.
+    """
     with tf.GradientTape() as tape:
         tape.watch(parameters)
         loss, extras = function(parameters)
-    return extras, tape.gradient(loss, parameters, unconnected_gradients="zero")
+    return (loss, extras), tape.gradient(loss, parameters, unconnected_gradients="zero")
 
 
 def compile(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:

@@ -26,6 +26,7 @@ def row(fields: _Fields, index: Any) -> _Fields:
 
 
 def require_shape(name: str, value: Any, shape: Sequence[int | None]) -> None:
-    """For what users' code returns, which would otherwise be broadcast in silence."""
-    if (found := tuple(getattr(value, "shape", ()))) != tuple(shape):
+    """Checks a result of a user's code, where a wrong shape would be broadcast in silence."""
+    found = tuple(getattr(value, "shape", ()))
+    if found != tuple(shape):
         raise BatchRLError(f"{name} has shape {found}, and must have {tuple(shape)}.")

@@ -10,7 +10,7 @@ from batch_rl.learning.arrays import Arrays
 
 
 class Outputs(NamedTuple):
-    """A network's answer for B states."""
+    """What a network computes for B states."""
 
     q_values: Tensor  # [B, A]
     distribution: Tensor  # [B, A, N], the last layer as it is: quantiles, logits or heads
@@ -19,14 +19,14 @@ class Outputs(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Context:
-    """One update. Gradients flow through `online`, `next_online` and `variables`."""
+    """The inputs of one update. Gradients flow through `online`, `next_online` and `variables`."""
 
     batch: Batch
     online: Outputs  # The online network at s.
     next_target: Outputs  # The target network at s'.
     step: Tensor  # The updates before this one, as float32.
     noise: Tensor  # [noise_size], uniform on (0, 1], and new for each update.
-    variables: Arrays  # The penalties' own.
+    variables: Arrays  # Those of `Penalty.initial_variables`, as trained so far.
     _next_online: Callable[[], Outputs]
     _is_double: bool
 
@@ -37,5 +37,5 @@ class Context:
 
     @property
     def next_chooser(self) -> Outputs:
-        """What picks the action at s'. Double Q-learning leaves that to the online network."""
+        """The outputs that pick the action at s': the target's, or in double DQN the online's."""
         return self.next_online if self._is_double else self.next_target

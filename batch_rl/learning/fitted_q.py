@@ -13,8 +13,8 @@ from batch_rl.learning.optimizers import Adam
 from batch_rl.learning.q_learner import QLearner
 
 _LEARNING_RATE = 1e-3
-_HALVINGS = 4  # Of that rate, in the whole fit.
-_HORIZONS = 3  # After so many, a reward counts for 5%.
+_HALVINGS = 4  # How often the learning rate halves during the fit.
+_HORIZONS = 3  # A reward this many times 1 / (1 - gamma) steps away counts for 5%.
 _LONGEST_HORIZON = 1000
 _BLOCK = 10  # Target copies that fall between blocks of updates cost nothing.
 
@@ -22,7 +22,7 @@ _BLOCK = 10  # Target copies that fall between blocks of updates cost nothing.
 @dataclasses.dataclass(frozen=True)
 class _ExpectedReturn(Head):
     def td_loss(self, context: Context) -> Tensor:
-        """Squared, because Huber's loss would not estimate a mean."""
+        """The squared error. Huber's loss would not estimate a mean."""
         value = losses.at_action(context.online.q_values, context.batch.action)
         return ops.mean(ops.square(self.scalar_target(context) - value))
 
@@ -35,16 +35,18 @@ class FittedQLearner(QLearner):
 
     @classmethod
     def of(cls, policy: QNetwork, state: Arrays, gamma: float, num_updates: int) -> Self:
-        """It starts from the policy's torso, which already sees what matters in the game."""
+        """A learner for `policy`. It starts from the policy's torso, whose features are trained."""
         online = select("online", state)
         weights = select("tower0", online) if policy.num_towers > 1 else online
         torso = {name: w for name, w in weights.items() if not name.startswith("head/")}
+        half_life = max(1, num_updates // _HALVINGS)
+        blocks_per_backup = max(1, num_updates // backups_needed(gamma) // _BLOCK)
         return cls(
             network=dataclasses.replace(policy, head=_ExpectedReturn(), num_towers=1),
             penalties=(),
-            optimizer=Adam(_LEARNING_RATE, 0.9, 0.999, 3.125e-4, max(1, num_updates // _HALVINGS)),
+            optimizer=Adam(_LEARNING_RATE, 0.9, 0.999, epsilon=3.125e-4, half_life=half_life),
             update_period=1,
-            target_update_period=_BLOCK * max(1, num_updates // backups_needed(gamma) // _BLOCK),
+            target_update_period=_BLOCK * blocks_per_backup,
             given={
                 **nest("online", torso),
                 **nest("policy", online),
@@ -60,13 +62,13 @@ class FittedQLearner(QLearner):
         return state
 
     def _target_pass(self, state: Arrays, observations: Tensor) -> Outputs:
-        """Every action gets the value of the policy's, so that is what a maximum finds."""
+        """Gives every action the value of the policy's action, so a maximum backs that one up."""
         outputs = super()._target_pass(state, observations)
-        of_policy = self.policy(select("policy", state), state["background"], observations)
-        value = losses.at_action(outputs.q_values, self.policy.head.best_action(of_policy))
-        return outputs._replace(q_values=value[:, None] + 0 * outputs.q_values)
+        policy_outputs = self.policy(select("policy", state), state["background"], observations)
+        value = losses.at_action(outputs.q_values, self.policy.head.best_action(policy_outputs))
+        return outputs._replace(q_values=value[:, None] + ops.zeros_like(outputs.q_values))
 
 
 def backups_needed(gamma: float) -> int:
-    """Each copy to the target network carries rewards one step further back."""
+    """How many target copies a fit needs. Each carries rewards one step further back."""
     return round(_HORIZONS / max(1 - gamma, 1 / _LONGEST_HORIZON))

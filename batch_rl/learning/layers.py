@@ -14,39 +14,52 @@ _NORM_EPSILON = 1e-5
 
 
 def initial_weights(shapes: Shapes, initializer: str, rng: np.random.Generator) -> Arrays:
-    """Zero biases, gains of one, and random kernels.
+    """Gives random kernels, LayerNorm gains of one, and zeros for the rest, all float32.
 
-    Those are 'orthogonal' with a gain of sqrt 2, or uniform with a spread of 'glorot' or 'fan_in',
-    which is TensorFlow's VarianceScaling(1 / sqrt(3), fan_in).
+    Args:
+        shapes: by name, such as 'dense/kernel'.
+        initializer: of the kernels. 'orthogonal' has a gain of sqrt 2. 'glorot' and 'fan_in' are
+            uniform, and 'fan_in' is TensorFlow's VarianceScaling(1 / sqrt(3), fan_in).
+        rng: draws the kernels, in the order of `shapes`.
     """
-    weights = {name: np.full(s, name.endswith("gain"), np.float32) for name, s in shapes.items()}
+    weights = {}
     for name, shape in shapes.items():
-        if not name.endswith("kernel"):
-            continue
-        if initializer == "orthogonal":
-            weights[name][...] = math.sqrt(2) * orthogonal(shape, rng)
+        if name.endswith("kernel"):
+            weights[name] = _random_kernel(shape, initializer, rng).astype(np.float32, order="C")
+        elif name.endswith("gain"):
+            weights[name] = np.ones(shape, np.float32)
         else:
-            fan_in, fan_out = math.prod(shape[:-1]), math.prod(shape[:-2]) * shape[-1]
-            variances = {"glorot": 2 / (fan_in + fan_out), "fan_in": 1 / math.sqrt(3) / fan_in}
-            limit = math.sqrt(3 * variances[initializer])
-            weights[name][...] = rng.uniform(-limit, limit, shape)
+            weights[name] = np.zeros(shape, np.float32)
     return weights
 
 
+def _random_kernel(
+    shape: tuple[int, ...], initializer: str, rng: np.random.Generator
+) -> np.ndarray:
+    if initializer == "orthogonal":
+        return np.asarray(math.sqrt(2) * orthogonal(shape, rng))
+    fan_in, fan_out = math.prod(shape[:-1]), math.prod(shape[:-2]) * shape[-1]
+    variances = {"glorot": 2 / (fan_in + fan_out), "fan_in": 1 / math.sqrt(3) / fan_in}
+    limit = math.sqrt(3 * variances[initializer])
+    return rng.uniform(-limit, limit, shape)
+
+
 def orthogonal(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    """As a matrix of inputs by outputs, it has orthonormal columns, or rows if those are fewer."""
+    """A random kernel. As [inputs, outputs], its columns are orthonormal, or its rows if fewer."""
     inputs, outputs = math.prod(shape[:-1]), shape[-1]
     basis, triangle = np.linalg.qr(rng.normal(size=(max(inputs, outputs), min(inputs, outputs))))
-    basis *= np.sign(np.diag(triangle))  # Else QR favours some.
+    basis *= np.sign(np.diag(triangle))  # Makes the draw uniform over orthogonal matrices.
     return (basis if inputs >= outputs else basis.T).reshape(shape)
 
 
 def dense(weights: Arrays, name: str, inputs: Tensor) -> Tensor:
+    """The linear layer `name`: [B, in] gives [B, out]."""
     kernel, bias = _kernel_and_bias(weights, name, inputs.dtype)
     return backend.matmul(inputs, kernel) + bias
 
 
 def conv(weights: Arrays, name: str, inputs: Tensor, stride: int, padding: str = "same") -> Tensor:
+    """The convolution `name`: [B, height, width, channels] gives [B, height', width', filters]."""
     kernel, bias = _kernel_and_bias(weights, name, inputs.dtype)
     # Unlike `+`, `add` lets TensorFlow fuse the two. That slows a dense layer, but not this.
     return ops.add(backend.conv(inputs, kernel, stride, padding), bias)

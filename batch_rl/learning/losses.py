@@ -1,4 +1,4 @@
-"""The terms of the objective, in their plainest form. docs/cql.md sets them beside the paper."""
+"""The pieces from which heads and penalties build their losses. CQL's own are in `cql.py`."""
 
 import math
 
@@ -10,24 +10,24 @@ _LOG_OF_LARGEST_MULTIPLIER = math.log(1e6)
 
 
 def at_action(values: Tensor, action: Tensor) -> Tensor:
-    """Picks each row's action: [B, A, ...] and [B] give [B, ...]."""
+    """Picks from each row the entry of its action, and gives [B, ...].
+
+    Args:
+        values: [B, A, ...].
+        action: [B], integers below A.
+    """
     is_chosen = ops.one_hot(action, values.shape[1], dtype=values.dtype)
     trailing_axes = (1,) * (len(values.shape) - 2)
     return ops.sum(values * ops.reshape(is_chosen, (-1, values.shape[1], *trailing_axes)), axis=1)
 
 
-def conservative_gap(q_values: Tensor, action: Tensor) -> Tensor:
-    """The CQL(H) penalty: Kumar et al. 2020, equation 4, without its weight.
+def lagrangian(logarithm: Tensor, excess: Tensor) -> Tensor:
+    """Gives multiplier * excess, on which the network descends and the multiplier ascends.
 
     Args:
-        q_values: [B, A], Q(s, .) at the data's states.
-        action: [B], the data's actions.
+        logarithm: a scalar, the multiplier's logarithm. Its gradient has the opposite sign.
+        excess: a scalar, by which the constraint is exceeded.
     """
-    return ops.mean(ops.logsumexp(q_values, axis=1) - at_action(q_values, action))
-
-
-def lagrangian(logarithm: Tensor, excess: Tensor) -> Tensor:
-    """The network descends on multiplier * excess, and the multiplier's logarithm ascends."""
     multiplier = ops.exp(ops.minimum(ops.stop_gradient(logarithm), _LOG_OF_LARGEST_MULTIPLIER))
     # A plain clip has no slope at the cap, from which the multiplier could then never return.
     may_move = ops.logical_or(logarithm < _LOG_OF_LARGEST_MULTIPLIER, excess < 0)
@@ -36,35 +36,33 @@ def lagrangian(logarithm: Tensor, excess: Tensor) -> Tensor:
 
 
 def huber(error: Tensor, kappa: float) -> Tensor:
-    """Quadratic within `kappa` of zero, and linear beyond."""
+    """The Huber loss of each element.
+
+    Args:
+        error: of any shape, which the result keeps.
+        kappa: the loss is quadratic within this distance of zero, and linear beyond.
+    """
     size = ops.abs(error)
     return ops.where(size <= kappa, 0.5 * error * error, kappa * (size - 0.5 * kappa))
 
 
-def quantile_huber(quantiles: Tensor, targets: Tensor, kappa: float) -> Tensor:
-    """The QR-DQN loss: Dabney et al. 2018, equation 10.
-
-    Summed over predicted quantiles, and averaged over targets and the batch.
+def cross_entropy(logits: Tensor, probabilities: Tensor) -> Tensor:
+    """The cross-entropy, averaged over the batch.
 
     Args:
-        quantiles: [B, N], predicted at the midpoints (i + 0.5) / N.
-        targets: [B, N], samples of the Bellman target.
-        kappa: where the Huber loss turns linear.
+        logits: [B, N], of the predicted distribution.
+        probabilities: [B, N], the target distribution.
     """
-    count = quantiles.shape[1]
-    midpoints = (ops.arange(count, dtype="float32")[:, None] + 0.5) / count
-    error = targets[:, None, :] - quantiles[:, :, None]  # [B, predicted, target]
-    weight = ops.where(error < 0, 1 - midpoints, midpoints)
-    return ops.mean(ops.sum(ops.mean(weight * huber(error, kappa), axis=2), axis=1))
-
-
-def cross_entropy(logits: Tensor, probabilities: Tensor) -> Tensor:
-    """Both are [B, N]. Averaged over the batch."""
     return -ops.mean(ops.sum(probabilities * ops.log_softmax(logits, axis=1), axis=1))
 
 
 def cloning(logits: Tensor, action: Tensor) -> Tensor:
-    """The cross-entropy of logits [B, A] to the data's actions [B]."""
+    """Behaviour cloning: the mean negative log-likelihood of the data's actions.
+
+    Args:
+        logits: [B, A], of the policy.
+        action: [B], the data's actions.
+    """
     return -ops.mean(at_action(ops.log_softmax(logits, axis=1), action))
 
 
@@ -72,7 +70,7 @@ def project(returns: Tensor, probabilities: Tensor, support: np.ndarray) -> Tens
     """Shares each return's probability between its two nearest atoms: Bellemare et al. 2017, eq. 7.
 
     Args:
-        returns: [B, N]. One beyond the support counts as its end.
+        returns: [B, N]. They are clipped to the support.
         probabilities: [B, N], of those returns.
         support: [N], evenly spaced.
     """
@@ -86,7 +84,7 @@ def gaussian_histogram(mean: Tensor, deviation: float, edges: np.ndarray) -> Ten
     """A Gaussian's mass in each bin, renormalised: Farebrother et al. 2024, section 3.1.
 
     Args:
-        mean: [B]. One beyond the edges counts as the nearer, or no mass might be left.
+        mean: [B]. It is clipped to the edges, so that some mass always falls in the bins.
         deviation: the Gaussian's standard deviation.
         edges: [N + 1], of the bins.
     """

@@ -45,6 +45,7 @@ class QNetwork:
         return {f"tower{i}/{name}": s for i in range(self.num_towers) for name, s in tower.items()}
 
     def _shapes(self, input_shape: tuple[int, ...], kernels_above: Shapes) -> Shapes:
+        """The shapes of the torso's weights, and of the layers above it."""
         shapes: Shapes = {}
         for layer, shape in (self.torso.kernel_shapes(input_shape) | kernels_above).items():
             shapes |= {f"{layer}/kernel": shape, f"{layer}/bias": shape[-1:]}
@@ -55,18 +56,25 @@ class QNetwork:
     def __call__(
         self, weights: Arrays, background: Tensor, observation: Tensor, precision: str = "float32"
     ) -> Outputs:
-        """`observation` is [B, *observation_shape], and `background` one such.
+        """Runs the network on B states.
 
-        Only the torso computes in `precision`: bfloat16 would round away the gaps between actions.
+        Args:
+            weights: by name, as in `weight_shapes`.
+            background: [*observation_shape] or a scalar, subtracted before the scaling.
+            observation: [B, *observation_shape].
+            precision: of the torso only. In the head, bfloat16 would round away the gaps between
+                actions.
         """
         inputs = (ops.cast(observation, "float32") - background) / self.pixel_scale
         inputs = ops.cast(inputs, precision)
         if self.num_towers == 1:
             distribution, features = self._tower(weights, inputs)
         else:
-            own_weights = (select(f"tower{i}", weights) for i in range(self.num_towers))
-            parts = zip(*(self._tower(own, inputs) for own in own_weights), strict=True)
-            distribution, features = (ops.concatenate(part, axis=-1) for part in parts)
+            towers = [
+                self._tower(select(f"tower{i}", weights), inputs) for i in range(self.num_towers)
+            ]
+            distribution = ops.concatenate([outputs for outputs, _ in towers], axis=-1)
+            features = ops.concatenate([features for _, features in towers], axis=-1)
         outputs = Outputs(self.head.q_values(distribution), distribution, features)
         name = type(self.head).__name__
         require_shape(f"{name}.q_values", outputs.q_values, distribution.shape[:2])

@@ -24,22 +24,31 @@ class Adam:
     half_life: int | None = None  # The updates in which the learning rate halves.
 
     def init(self, weights: Arrays) -> Arrays:
-        return _mean_and_square(weights)
+        return _zero_moments(weights)
 
     def apply(
         self, weights: Arrays, gradients: Arrays, moments: Arrays, step: Tensor
     ) -> tuple[Arrays, Arrays]:
-        """Gives the new weights and moments. `step` counts from one."""
+        """Gives the new weights and moments.
+
+        Args:
+            weights: by name.
+            gradients: of the weights to change, by the same names.
+            moments: from `init`, or from the last call.
+            step: a scalar, which counts updates from one.
+        """
         t = ops.cast(step, "float32")
         rate = self.learning_rate * ops.sqrt(1 - self.beta2**t) / (1 - self.beta1**t)
         rate = _decayed(rate, self.half_life, step)
-        stepped, means, squares = {}, {}, {}
+        updated, means, squares = {}, {}, {}
         for name, gradient in gradients.items():
-            means[name] = _towards(gradient, moments[f"mean/{name}"], self.beta1)
-            squares[name] = _towards(gradient * gradient, moments[f"square/{name}"], self.beta2)
+            means[name] = _moving_average(gradient, moments[f"mean/{name}"], self.beta1)
+            squares[name] = _moving_average(
+                gradient * gradient, moments[f"square/{name}"], self.beta2
+            )
             direction = means[name] / (ops.sqrt(squares[name]) + self.epsilon)
-            stepped[name] = weights[name] - rate * direction
-        return stepped, nest("mean", means) | nest("square", squares)
+            updated[name] = weights[name] - rate * direction
+        return updated, nest("mean", means) | nest("square", squares)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,26 +65,30 @@ class RMSProp:
     def init(self, weights: Arrays) -> Arrays:
         zeros = {name: np.zeros_like(weight) for name, weight in weights.items()}
         moments = nest("square", {name: np.ones_like(weight) for name, weight in weights.items()})
-        moments |= nest("mean", zeros) if self.centered else {}
-        return moments | (nest("velocity", zeros) if self.momentum else {})
+        if self.centered:
+            moments |= nest("mean", zeros)
+        if self.momentum:
+            moments |= nest("velocity", zeros)
+        return moments
 
     def apply(
         self, weights: Arrays, gradients: Arrays, moments: Arrays, step: Tensor
     ) -> tuple[Arrays, Arrays]:
         rate = _decayed(self.learning_rate, self.half_life, step)
-        stepped, moments = {}, dict(moments)
+        updated, moments = {}, dict(moments)
         for name, gradient in gradients.items():
             square, mean, velocity = f"square/{name}", f"mean/{name}", f"velocity/{name}"
-            moments[square] = _towards(gradient * gradient, moments[square], self.decay)
-            spread = moments[square]
+            moments[square] = _moving_average(gradient * gradient, moments[square], self.decay)
+            variance = moments[square]
             if self.centered:
-                moments[mean] = _towards(gradient, moments[mean], self.decay)
-                spread = spread - moments[mean] * moments[mean]
-            change = rate * gradient * ops.rsqrt(spread + self.epsilon)
+                moments[mean] = _moving_average(gradient, moments[mean], self.decay)
+                variance = variance - moments[mean] * moments[mean]
+            change = rate * gradient * ops.rsqrt(variance + self.epsilon)
             if self.momentum:
-                change = moments[velocity] = self.momentum * moments[velocity] + change
-            stepped[name] = weights[name] - change
-        return stepped, moments
+                change = self.momentum * moments[velocity] + change
+                moments[velocity] = change
+            updated[name] = weights[name] - change
+        return updated, moments
 
 
 Optimizer: TypeAlias = Adam | RMSProp
@@ -90,40 +103,44 @@ class RAdam:
     epsilon: float = 1e-8
 
     def init(self, weights: Arrays) -> Arrays:
-        return _mean_and_square(weights)
+        return _zero_moments(weights)
 
     def apply(
         self, weights: Arrays, gradients: Arrays, moments: Arrays, step: Tensor, rate: Tensor
     ) -> tuple[Arrays, Arrays]:
         t = ops.cast(step, "float32")
         # In float32, 1 - beta2**t would leave `rho` no correct digit at first.
-        filled = -ops.expm1(t * math.log(self.beta2))
-        most = 2 / (1 - self.beta2) - 1
-        rho = most - 2 * t * (1 - filled) / filled  # The samples behind the mean square.
-        trust = ops.sqrt(ops.relu((rho - 4) * (rho - 2)) * most / ((most - 4) * (most - 2) * rho))
+        correction = -ops.expm1(t * math.log(self.beta2))
+        # rho is the number of samples that the mean square stands for.
+        rho_max = 2 / (1 - self.beta2) - 1
+        rho = rho_max - 2 * t * (1 - correction) / correction
+        numerator = ops.relu((rho - 4) * (rho - 2)) * rho_max
+        rectifier = ops.sqrt(numerator / ((rho_max - 4) * (rho_max - 2) * rho))
         rate = rate / (1 - self.beta1**t)
-        stepped, means, squares = {}, {}, {}
+        updated, means, squares = {}, {}, {}
         for name, gradient in gradients.items():
-            means[name] = _towards(gradient, moments[f"mean/{name}"], self.beta1)
-            squares[name] = _towards(gradient * gradient, moments[f"square/{name}"], self.beta2)
-            adaptive = trust * ops.sqrt(filled) / (ops.sqrt(squares[name]) + self.epsilon)
-            stepped[name] = weights[name] - rate * means[name] * ops.where(rho > 5, adaptive, 1.0)
-        return stepped, nest("mean", means) | nest("square", squares)
+            means[name] = _moving_average(gradient, moments[f"mean/{name}"], self.beta1)
+            squares[name] = _moving_average(
+                gradient * gradient, moments[f"square/{name}"], self.beta2
+            )
+            adaptive = rectifier * ops.sqrt(correction) / (ops.sqrt(squares[name]) + self.epsilon)
+            updated[name] = weights[name] - rate * means[name] * ops.where(rho > 5, adaptive, 1.0)
+        return updated, nest("mean", means) | nest("square", squares)
 
 
-def clip_by_norm(gradients: Arrays, largest: float) -> Arrays:
-    """Shrinks them all alike, if their joint L2 norm is above `largest`."""
+def clip_by_norm(gradients: Arrays, max_norm: float) -> Arrays:
+    """Scales all gradients alike, so that their joint L2 norm is at most `max_norm`."""
     norm = ops.sqrt(sum(ops.sum(gradient * gradient) for gradient in gradients.values()))
-    scale = largest / ops.maximum(norm, largest)
+    scale = max_norm / ops.maximum(norm, max_norm)
     return {name: scale * gradient for name, gradient in gradients.items()}
 
 
-def _mean_and_square(weights: Arrays) -> Arrays:
+def _zero_moments(weights: Arrays) -> Arrays:
     zeros = {name: np.zeros_like(weight) for name, weight in weights.items()}
     return nest("mean", zeros) | nest("square", zeros)
 
 
-def _towards(value: Tensor, average: Tensor, decay: float) -> Tensor:
+def _moving_average(value: Tensor, average: Tensor, decay: float) -> Tensor:
     return average + (1 - decay) * (value - average)
 
 

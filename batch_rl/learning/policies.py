@@ -1,6 +1,7 @@
 """Acting on learned values."""
 
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -26,70 +27,87 @@ class GreedyPolicy:
         self._program = functools.partial(_compiled(network), weights, background)
 
     def q_values(self, states: np.ndarray) -> np.ndarray:
-        """States [n, *observation_shape] give float32 [n, actions].
+        """Gives the Q-values, float32 [n, actions].
 
-        They are uint8 stacks, oldest frame first, or else vectors.
+        Args:
+            states: [n, *observation_shape]: uint8 stacks, the oldest frame first, or vectors.
         """
-        return self._answers(states)["q_values"]
+        return self.predict(states)["q_values"]
 
     def act(self, states: np.ndarray) -> np.ndarray:
-        """The same gives [n] actions, with no exploration."""
-        return self._answers(states)["actions"]
+        """Gives the greedy actions, [n], with no exploration.
+
+        Args:
+            states: [n, *observation_shape]: uint8 stacks, the oldest frame first, or vectors.
+        """
+        return self.predict(states)["actions"]
 
     def step(
         self, states: np.ndarray, memory: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """`act` for any policy, an LSTM's too. Gives the actions, and the memory to pass next.
+        """Gives the greedy actions and the memory to pass next. Unlike `act`, it serves an LSTM.
 
-        The memory is [n, memory_size]. It is zero, or None, where an episode begins.
+        Args:
+            states: [n, *observation_shape].
+            memory: [n, memory_size]. It is zero, or None, where an episode begins.
         """
         shape = (len(states), self.memory_size)
         memory = np.zeros(shape, np.float32) if memory is None else np.asarray(memory, np.float32)
         if memory.shape != shape:
             raise BatchRLError(f"The memory must have shape {shape}, not {memory.shape}.")
-        found = self._answers(states, memory)
-        return found["actions"], found.get("memory", memory)
+        outputs = self.predict(states, memory)
+        return outputs["actions"], outputs.get("memory", memory)
 
     def _player(self) -> "Player":
         return Player(self)
 
-    def _answers(
+    def predict(
         self, states: np.ndarray, memory: np.ndarray | None = None
     ) -> dict[str, np.ndarray]:
+        """Gives `q_values`, `actions` and an LSTM's next `memory` from one pass. See `step`."""
         inputs = [checked_states(states, self.observation_shape, self._dtype)]
         if self.memory_size:
             if memory is None:
                 raise BatchRLError("This policy has an LSTM. Call step(states, memory).")
             inputs.append(memory)
-        return in_pieces(self._program, *inputs)
+        return run_in_chunks(self._program, *inputs)
 
 
 class Player:
-    """A policy in parallel games, with its memory of each. `policy` may be swapped in between."""
+    """Plays parallel games, and keeps an LSTM's memory of each. `policy` may be replaced."""
 
     def __init__(self, policy: GreedyPolicy, count: int = 0) -> None:
         self.policy, self.memory = policy, np.zeros((count, policy.memory_size), np.float32)
         self._latest: Arrays = {}
 
-    def __call__(self, states: np.ndarray, seats: np.ndarray, is_first: np.ndarray) -> np.ndarray:
-        self._latest = self.ask(states, seats, is_first)
-        self.memory[seats] = self._latest.get("memory", 0)
+    def __call__(self, states: np.ndarray, env_ids: np.ndarray, is_first: np.ndarray) -> np.ndarray:
+        """Gives the actions, [n], and advances the memory.
+
+        Args:
+            states: [n, *observation_shape].
+            env_ids: [n], which of the parallel games they come from.
+            is_first: [n], true where an episode begins.
+        """
+        self._latest = self.ask(states, env_ids, is_first)
+        self.memory[env_ids] = self._latest.get("memory", 0)
         return np.asarray(self._latest["actions"])
 
-    def ask(self, states: np.ndarray, seats: np.ndarray, is_first: np.ndarray) -> Arrays:
-        """Without remembering."""
+    def ask(self, states: np.ndarray, env_ids: np.ndarray, is_first: np.ndarray) -> Arrays:
+        """Gives the policy's outputs for these games, and leaves their memory as it is."""
         if not len(self.memory):  # No count was given. All games play at first.
-            self.memory = np.zeros((len(seats), self.policy.memory_size), np.float32)
-        return self.policy._answers(states, self.memory[seats] * ~is_first[:, None])
+            self.memory = np.zeros((len(env_ids), self.policy.memory_size), np.float32)
+        continues = ~is_first[:, None]
+        return self.policy.predict(states, self.memory[env_ids] * continues)
 
     def q_values(self) -> np.ndarray:
-        """Those behind the latest actions."""
+        """The Q-values from which the latest actions were chosen."""
         return np.asarray(self._latest["q_values"])
 
 
 def answers(
     network: QNetwork, weights: Arrays, background: Tensor, states: Tensor, memory: Tensor = None
 ) -> Arrays:
+    """States [B, ...] give `q_values` [B, A], `actions` [B] and an LSTM's next `memory`."""
     if isinstance(network, RecurrentQNetwork):
         q_values, memory = network.step(weights, states, memory)
         return {"q_values": q_values, "actions": backend.argmax(q_values, axis=1), "memory": memory}
@@ -99,7 +117,7 @@ def answers(
 
 
 def checked_states(states: np.ndarray, shape: tuple[int, ...], dtype: str) -> np.ndarray:
-    """Vectors may be of any type of number. Frames may not: they might be scaled already."""
+    """Checks states, and casts vectors. Frames must be uint8: floats might be scaled already."""
     states = np.asarray(states)
     is_of_type = states.dtype == dtype if dtype == "uint8" else states.dtype.kind in "fiub"
     if not is_of_type or states.shape[1:] != shape:
@@ -110,21 +128,25 @@ def checked_states(states: np.ndarray, shape: tuple[int, ...], dtype: str) -> np
     return states.astype(dtype, copy=False)
 
 
-def in_pieces(program: Callable[..., Arrays], *inputs: np.ndarray) -> Arrays:
+def run_in_chunks(program: Callable[..., Arrays], *inputs: np.ndarray) -> Arrays:
     """Runs a compiled program on any number of rows, and gives NumPy arrays."""
     count, size = len(inputs[0]), _MOST_STATES_AT_ONCE
-    found = [
-        program(*(_padded(rows[start : start + size]) for rows in inputs))  # Only the last grows.
+    chunks = [
+        program(*(_padded(rows[start : start + size]) for rows in inputs))
         for start in range(0, max(1, count), size)
     ]
-    return {name: np.concatenate([np.asarray(f[name]) for f in found])[:count] for name in found[0]}
+    # Only the last chunk is padded, so the padding is all at the end.
+    return {
+        name: np.concatenate([np.asarray(chunk[name]) for chunk in chunks])[:count]
+        for name in chunks[0]
+    }
 
 
 def _padded(rows: np.ndarray) -> np.ndarray:
-    """Each new size is compiled, so there are few: 1, 2, 3, 4, 6, 8, 12, 16, 24, ..."""
+    """Pads to 1, 2, 3, 4, 6, 8, 12, 16, 24, ... rows, because each new size is compiled."""
     count = max(1, len(rows))
-    unit = 1 << max(0, count.bit_length() - 2)
-    padded = np.zeros((count + -count % unit, *rows.shape[1:]), rows.dtype)
+    unit = 2 ** max(0, count.bit_length() - 2)
+    padded = np.zeros((unit * math.ceil(count / unit), *rows.shape[1:]), rows.dtype)
     padded[: len(rows)] = rows
     return padded
 

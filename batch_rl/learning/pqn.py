@@ -24,21 +24,31 @@ def lambda_returns(
     gamma: float,
     q_lambda: float,
 ) -> np.ndarray:
-    """The targets. All are [T, E], but `max_q` has one more step, for where the rollout ends.
+    """Gives the targets of Q(lambda), [T, E].
 
     After an episode's last step comes one that only resets. Its `max_q` is that of the episode's
     last observation, so a time limit bootstraps from it. Its own return means nothing.
+
+    Args:
+        reward: [T, E].
+        game_over: [T, E], true where the step ended the game, so that nothing follows.
+        episode_over: [T, E], true there and at a time limit.
+        max_q: [T + 1, E], the highest Q-value before each step, and after the last.
+        gamma: the discount.
+        q_lambda: 0 gives one-step targets, and 1 the rollout's whole returns.
     """
     returns, following = np.zeros(reward.shape, np.float32), max_q[-1]
     for t in reversed(range(len(reward))):
         mixed = q_lambda * following + (1 - q_lambda) * max_q[t + 1]
         future = np.where(episode_over[t], max_q[t + 1], mixed)
-        following = returns[t] = reward[t] + gamma * ~game_over[t] * future
+        goes_on = ~game_over[t]
+        following = reward[t] + gamma * goes_on * future
+        returns[t] = following
     return returns
 
 
 class Minibatch(NamedTuple):
-    """Steps from anywhere, [B, ...]; or for an LSTM, some environments' sequences, [T, B, ...]."""
+    """B steps of a rollout, [B, ...]. For an LSTM, B environments' whole sequences, [T, B, ...]."""
 
     observation: Tensor
     action: Tensor
@@ -69,26 +79,29 @@ class PQNLearner:
     def loss(self, weights: Arrays, batch: Minibatch) -> tuple[Tensor, Tensor]:
         """The mean squared error over the steps that were played, and the metrics."""
         if isinstance(self.network, RecurrentQNetwork):
-            sequences = batch.observation, batch.memory, batch.is_first
-            q_values = self.network.unroll(weights, *sequences, self.precision)
+            q_values = self.network.unroll(
+                weights, batch.observation, batch.memory, batch.is_first, self.precision
+            )
         else:
             q_values = self.network(weights, 0.0, batch.observation, self.precision).q_values
-        action, target, is_played = (ops.ravel(x) for x in batch[1:4])
-        value, share = losses.at_action(q_values, action), ops.cast(is_played, "float32")
-        share /= ops.maximum(ops.sum(share), 1.0)
-        loss = ops.sum(share * ops.square(target - value))
-        return loss, ops.stack([loss, ops.sum(share * value)])
+        value = losses.at_action(q_values, ops.ravel(batch.action))
+        mask = ops.cast(ops.ravel(batch.is_played), "float32")
+        weight = mask / ops.maximum(ops.sum(mask), 1.0)
+        loss = ops.sum(weight * ops.square(ops.ravel(batch.target) - value))
+        return loss, ops.stack([loss, ops.sum(weight * value)])
 
     def update(self, state: Arrays, batch: Minibatch, rate: Tensor) -> tuple[Arrays, Tensor]:
+        """Takes one step at the learning rate `rate`. Gives the next state, and the metrics."""
         weights, step = select("online", state), state["step"] + 1
-        metrics, gradients = backend.value_and_grad(lambda w: self.loss(w, batch), weights)
-        weights, moments = backend.fuse(self._descend)(
+        (_, metrics), gradients = backend.value_and_grad(lambda w: self.loss(w, batch), weights)
+        weights, moments = backend.fuse(self._apply_clipped)(
             weights, gradients, select("optimizer", state), step, rate
         )
-        return state | nest("online", weights) | nest("optimizer", moments) | {
-            "step": step
-        }, metrics
+        changed = nest("online", weights) | nest("optimizer", moments) | {"step": step}
+        return state | changed, metrics
 
-    def _descend(self, weights: Arrays, gradients: Arrays, *rest: Tensor) -> tuple[Arrays, Arrays]:
+    def _apply_clipped(
+        self, weights: Arrays, gradients: Arrays, moments: Arrays, step: Tensor, rate: Tensor
+    ) -> tuple[Arrays, Arrays]:
         clipped = optimizers.clip_by_norm(gradients, self.max_grad_norm)
-        return self.optimizer.apply(weights, clipped, *rest)
+        return self.optimizer.apply(weights, clipped, moments, step, rate)

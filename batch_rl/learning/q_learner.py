@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator
+import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from batch_rl import _seeding, backend
 from batch_rl._errors import BatchRLError
 from batch_rl.backend import Tensor, ops
 from batch_rl.data.batch import Batch
-from batch_rl.learning import losses
+from batch_rl.learning import cql, losses
 from batch_rl.learning.arrays import Arrays, nest, require_shape, row, select
 from batch_rl.learning.context import Context, Outputs
 from batch_rl.learning.networks import QNetwork
@@ -21,7 +21,7 @@ from batch_rl.learning.penalties import Penalty
 
 @dataclasses.dataclass(frozen=True)
 class QLearner:
-    """Holds no state: `init` makes it, `update` maps it to the next, and it is the checkpoint."""
+    """Pure functions of a state: `init` makes it, `update` advances it, a checkpoint saves it."""
 
     network: QNetwork
     penalties: tuple[Penalty, ...]
@@ -50,6 +50,7 @@ class QLearner:
         return self.network.head.noise_size + sum(penalty.noise_size for penalty in self.penalties)
 
     def init(self, seed: int) -> Arrays:
+        """The state before the first update. Weights that are not in `given` are drawn."""
         drawn = self.network.init(_seeding.generator(seed, _seeding.Purpose.WEIGHTS))
         weights = {name: self.given.get(f"online/{name}", weight) for name, weight in drawn.items()}
         weights |= self._variables()
@@ -66,63 +67,86 @@ class QLearner:
     def loss(
         self, online: Arrays, state: Arrays, batch: Batch, next_target: Outputs, noise: Tensor
     ) -> tuple[Tensor, Arrays]:
-        """The objective as a function of the online weights, and its parts by name."""
+        """Gives `cql.objective` as a function of the online weights, and the metrics by name.
+
+        Args:
+            online: the online network's weights, and the penalties' variables.
+            state: the learner's, for the background and the step.
+            batch: B transitions.
+            next_target: the target network's outputs at their next states.
+            noise: [noise_size], uniform on (0, 1].
+        """
         context, *penalty_contexts = self._contexts(online, state, batch, next_target, noise)
         dataset_q = ops.mean(losses.at_action(context.online.q_values, batch.action))
+        td_loss = self.network.head.td_loss(context)
+        total, terms = cql.objective(td_loss, self.penalties, penalty_contexts)
 
-        total = self.network.head.td_loss(context)
-        metrics = {"td_loss": total, "dataset_q": dataset_q}
-        for penalty, context in zip(self.penalties, penalty_contexts, strict=True):
-            metrics[penalty.name] = penalty.loss(context)
-            total = total + penalty.weigh(metrics[penalty.name], context)
-
-        for name, value in (*metrics.items(), ("The sum of the weighed losses", total)):
-            require_shape(name, value, ())
-        return total, metrics | nest("penalty", select("penalty", online))
+        for name, term in terms.items():
+            require_shape(name, term, ())
+        require_shape("The sum of the weighed losses", total, ())
+        variables = nest("penalty", select("penalty", online))
+        return total, {"dataset_q": dataset_q} | terms | variables
 
     def longest_block(self, step: int) -> int:
         """The updates from `step` to the next copy of the target network."""
         agent_steps_left = self.target_update_period - (
             step * self.update_period % self.target_update_period
         )
-        return -(-agent_steps_left // self.update_period)
+        return math.ceil(agent_steps_left / self.update_period)
 
     def update(self, state: Arrays, block: Batch, noise: Tensor) -> tuple[Arrays, Tensor]:
-        """Takes a step on each batch of a block [n, B, ...], where n is at most `longest_block`.
+        """Takes a gradient step on each of n batches, where n is at most `longest_block`.
 
-        `noise` is [n, noise_size]. Gives the next state, and the sums of `metric_names`, each
-        taken before its step.
+        Args:
+            state: from `init`, or from the last call.
+            block: the batches, each field [n, B, ...].
+            noise: [n, noise_size], uniform on (0, 1].
+
+        Returns:
+            The next state, and the sums of `metric_names`, each taken before its step.
         """
-        bootstraps = self.network.head._bootstraps
-        next_targets = self._target_outputs(state, block.next_observation) if bootstraps else None
+        next_targets = None
+        if self.network.head.uses_target_network:
+            next_targets = self._target_outputs(state, block.next_observation)
 
         def step(i: Tensor, carried: tuple[Arrays, Tensor]) -> tuple[Arrays, Tensor]:
+            state, sums = carried
             next_target = None if next_targets is None else row(next_targets, i)
-            state, metrics = self._descend(carried[0], row(block, i), next_target, noise[i])
-            return state, carried[1] + ops.stack([metrics[name] for name in self.metric_names])
+            state, metrics = self._gradient_step(state, row(block, i), next_target, noise[i])
+            return state, sums + ops.stack([metrics[name] for name in self.metric_names])
 
         zeros = ops.zeros((len(self.metric_names),), "float32")
         state, sums = ops.fori_loop(0, block.action.shape[0], step, (state, zeros))
         return self._copy_target_if_due(state), sums
 
     def _variables(self) -> Arrays:
-        """The penalties' own, which are kept and trained among the network's weights."""
-        found = (item for penalty in self.penalties for item in penalty.initial_variables().items())
-        return nest("penalty", {name: np.asarray(value, np.float32) for name, value in found})
+        """The penalties' variables, which are kept and trained among the network's weights."""
+        variables = {}
+        for penalty in self.penalties:
+            for name, value in penalty.initial_variables().items():
+                variables[name] = np.asarray(value, np.float32)
+        return nest("penalty", variables)
 
     def _contexts(
         self, online: Arrays, state: Arrays, batch: Batch, next_target: Outputs, noise: Tensor
-    ) -> Iterator[Context]:
-        """For the head, and then for each penalty. They differ only in their noise."""
-        at = functools.partial(self.network, online, state["background"], precision=self.precision)
-        outputs = at(batch.observation)
-        next_online = functools.cache(lambda: at(batch.next_observation))
+    ) -> list[Context]:
+        """A context for the head, and then one for each penalty. Only their noise differs."""
+
+        def online_pass(observation: Tensor) -> Outputs:
+            return self.network(online, state["background"], observation, self.precision)
+
+        outputs = online_pass(batch.observation)
+        next_online = functools.cache(lambda: online_pass(batch.next_observation))
         step, variables = ops.cast(state["step"], "float32"), select("penalty", online)
+        contexts = []
         for size in (self.network.head.noise_size, *(p.noise_size for p in self.penalties)):
             own, noise = noise[:size], noise[size:]
-            yield Context(
-                batch, outputs, next_target, step, own, variables, next_online, self.double_q
+            contexts.append(
+                Context(
+                    batch, outputs, next_target, step, own, variables, next_online, self.double_q
+                )
             )
+        return contexts
 
     def _target_outputs(self, state: Arrays, observations: Tensor) -> Outputs:
         """The target network stands still during a block, so one large pass serves all of it."""
@@ -134,10 +158,12 @@ class QLearner:
         weights = select("target", state)
         return self.network(weights, state["background"], observations, self.precision)
 
-    def _descend(self, state: Arrays, *inputs: Any) -> tuple[Arrays, Arrays]:
+    def _gradient_step(
+        self, state: Arrays, batch: Batch, next_target: Any, noise: Tensor
+    ) -> tuple[Arrays, Arrays]:
         online, step = select("online", state), state["step"] + 1
-        metrics, gradients = backend.value_and_grad(
-            lambda weights: self.loss(weights, state, *inputs), online
+        (_, metrics), gradients = backend.value_and_grad(
+            lambda weights: self.loss(weights, state, batch, next_target, noise), online
         )
         online, moments = backend.fuse(self.optimizer.apply)(
             online, gradients, select("optimizer", state), step

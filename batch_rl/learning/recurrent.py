@@ -15,7 +15,7 @@ _GATES = 4
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RecurrentQNetwork(QNetwork):
-    """It looks only at a stack's newest frame. Its memory is the LSTM's output and cell."""
+    """It sees only the newest frame of a stack. Its memory is the LSTM's output and cell state."""
 
     lstm_size: int
 
@@ -24,10 +24,14 @@ class RecurrentQNetwork(QNetwork):
         return 2 * self.lstm_size
 
     def weight_shapes(self) -> Shapes:
-        size, shape = self.lstm_size, self.observation_shape
-        above = {"lstm": (self.torso.num_features, _GATES * size), "head": (size, self.num_actions)}
-        shapes = self._shapes((*shape[:-1], 1) if shape[1:] else shape, dict(above))
-        return shapes | {"lstm/feedback": (size, _GATES * size)}
+        size, input_shape = self.lstm_size, self.observation_shape
+        if len(input_shape) > 1:
+            input_shape = (*input_shape[:-1], 1)
+        above: Shapes = {
+            "lstm": (self.torso.num_features, _GATES * size),
+            "head": (size, self.num_actions),
+        }
+        return self._shapes(input_shape, above) | {"lstm/feedback": (size, _GATES * size)}
 
     def init(self, rng: np.random.Generator) -> Arrays:
         weights = super().init(rng)
@@ -36,8 +40,16 @@ class RecurrentQNetwork(QNetwork):
         return weights
 
     def step(self, weights: Arrays, observation: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        """Gives the Q-values [B, A] and the next memory [B, memory_size]."""
-        memory = self._remember(weights, self._gates(weights, observation, "float32"), memory)
+        """Gives the Q-values [B, A] and the next memory.
+
+        Args:
+            weights: by name.
+            observation: [B, *observation_shape].
+            memory: [B, memory_size].
+        """
+        memory = self._lstm_cell(
+            weights, self._gate_inputs(weights, observation, "float32"), memory
+        )
         return self._q_values(weights, memory), memory
 
     def unroll(
@@ -48,29 +60,38 @@ class RecurrentQNetwork(QNetwork):
         is_first: Tensor,
         precision: str,
     ) -> Tensor:
-        """[T, B, ...] gives Q-values [T * B, A]. Where `is_first`, the memory is zeroed first."""
-        flat = ops.reshape(observations, (-1, *self.observation_shape))
-        gates = ops.reshape(self._gates(weights, flat, precision), (*is_first.shape, -1))
+        """Runs B sequences of T steps, and gives their Q-values, [T * B, A].
 
-        def step(memory: Tensor, now: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-            memory = self._remember(weights, now[0], ops.where(now[1][:, None], 0.0, memory))
+        Args:
+            weights: by name.
+            observations: [T, B, *observation_shape].
+            memory: [B, memory_size], before the first step.
+            is_first: [T, B]. Where it is true, the memory is zeroed before the step.
+            precision: of the torso.
+        """
+        flat = ops.reshape(observations, (-1, *self.observation_shape))
+        gates = ops.reshape(self._gate_inputs(weights, flat, precision), (*is_first.shape, -1))
+
+        def step(memory: Tensor, inputs: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+            step_gates, resets = inputs
+            memory = self._lstm_cell(weights, step_gates, ops.where(resets[:, None], 0.0, memory))
             return memory, memory
 
         _, memories = ops.scan(step, memory, (gates, is_first))
         return self._q_values(weights, ops.reshape(memories, (-1, self.memory_size)))
 
-    def _gates(self, weights: Arrays, observation: Tensor, precision: str) -> Tensor:
-        """The part of them that needs no memory, and so can be computed for all steps at once."""
-        newest = observation[..., -1:] if self.observation_shape[1:] else observation
+    def _gate_inputs(self, weights: Arrays, observation: Tensor, precision: str) -> Tensor:
+        """The observation's part of the gates. It needs no memory, so one pass serves all steps."""
+        newest = observation[..., -1:] if len(self.observation_shape) > 1 else observation
         inputs = ops.cast(ops.cast(newest, "float32") / self.pixel_scale, precision)
         return layers.dense(weights, "lstm", ops.cast(self.torso(weights, inputs), "float32"))
 
-    def _remember(self, weights: Arrays, gates: Tensor, memory: Tensor) -> Tensor:
+    def _lstm_cell(self, weights: Arrays, gates: Tensor, memory: Tensor) -> Tensor:
         output, cell = ops.split(memory, 2, axis=1)
         gates += ops.matmul(output, weights["lstm/feedback"])
-        admit, keep, candidate, show = ops.split(gates, _GATES, axis=1)
-        cell = ops.sigmoid(keep) * cell + ops.sigmoid(admit) * ops.tanh(candidate)
-        return ops.concatenate([ops.sigmoid(show) * ops.tanh(cell), cell], axis=1)
+        input_gate, forget_gate, candidate, output_gate = ops.split(gates, _GATES, axis=1)
+        cell = ops.sigmoid(forget_gate) * cell + ops.sigmoid(input_gate) * ops.tanh(candidate)
+        return ops.concatenate([ops.sigmoid(output_gate) * ops.tanh(cell), cell], axis=1)
 
     def _q_values(self, weights: Arrays, memory: Tensor) -> Tensor:
         return layers.dense(weights, "head", memory[:, : self.lstm_size])

@@ -72,13 +72,13 @@ class ImpalaTorso(_Unnormalized):
 
 @dataclasses.dataclass(frozen=True)
 class NormalizedConvTorso:
-    """PQN's: Mnih et al.'s convolutions without padding, and a LayerNorm before every ReLU."""
+    """PQN's torso: Mnih et al.'s convolutions, unpadded, with a LayerNorm before every ReLU."""
 
     filters: tuple[int, ...]
     num_features: int
 
     def kernel_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
-        *inputs, last = self._images(observation_shape)
+        *inputs, last = self._image_shapes(observation_shape)
         shapes: Shapes = {
             f"conv{i}": (size, size, inputs[i][-1], self.filters[i])
             for i, size in enumerate(_KERNEL_SIZES)
@@ -86,7 +86,7 @@ class NormalizedConvTorso:
         return shapes | {"dense": (math.prod(last), self.num_features)}
 
     def norm_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
-        _, *outputs = self._images(observation_shape)
+        _, *outputs = self._image_shapes(observation_shape)
         shapes: Shapes = {f"conv{i}": shape for i, shape in enumerate(outputs)}
         return shapes | {"dense": (self.num_features,)}
 
@@ -97,7 +97,7 @@ class NormalizedConvTorso:
         inputs = layers.dense(weights, "dense", _flat(inputs))
         return layers.normalized_relu(weights, "dense", inputs)
 
-    def _images(self, shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    def _image_shapes(self, shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
         """The observation's shape, and each convolution's output's."""
         yield shape
         for size, stride, filters in zip(_KERNEL_SIZES, _STRIDES, self.filters, strict=True):
@@ -109,7 +109,7 @@ class NormalizedConvTorso:
 
 @dataclasses.dataclass(frozen=True)
 class DenseTorso:
-    """For vectors."""
+    """Dense layers with ReLUs, for observations that are vectors."""
 
     sizes: tuple[int, ...]
     layer_norm: bool
@@ -127,7 +127,8 @@ class DenseTorso:
 
     def __call__(self, weights: Arrays, inputs: Tensor) -> Tensor:
         inputs = _flat(inputs)
-        for name in (f"dense{i}" for i in range(len(self.sizes))):
+        for i in range(len(self.sizes)):
+            name = f"dense{i}"
             inputs = layers.dense(weights, name, inputs)
             if self.layer_norm:
                 inputs = layers.normalized_relu(weights, name, inputs)

@@ -90,7 +90,7 @@ class Judge:
             return None
 
         def log_policy(rows: np.ndarray) -> np.ndarray:
-            density = self._policy._log_density(table.observation[rows], self._actions[rows])
+            density = self._policy.log_density(table.observation[rows], self._actions[rows])
             return np.asarray(density - self._log_volume)
 
         episodes = [importance.Played(s, bool(table.terminal[s.stop - 1])) for s in table.episodes]

@@ -61,7 +61,7 @@ def diagnose(
     plot_path = folders.file_to_write(plot, "--plot", folders.PICTURES)
     gamma, cache = run.agent_setting("gamma"), frame_cache.folder(cache_dir, "--cache_dir")
     lines, network = metrics.read(run.folder.metrics), run.stored.network
-    are_returns = not isinstance(network, QNetwork) or network.head._bootstraps
+    are_returns = not isinstance(network, QNetwork) or network.head.uses_target_network
 
     def draw(on_seen: values.Values) -> None:
         name = f"{run.folder.path.resolve().name}: {run.stored.path.name}"

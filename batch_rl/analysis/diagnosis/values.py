@@ -52,8 +52,8 @@ def measure(policy: GreedyPolicy, sample: Sample, label: str) -> Values:
         for indices in _batches(chosen):
             batch, rows = dataset.gather(indices), np.arange(len(indices))
             here, there = (
-                policy._answers(batch.observation),
-                policy._answers(batch.next_observation),
+                policy.predict(batch.observation),
+                policy.predict(batch.next_observation),
             )
             of_data = here["q_values"][rows, batch.action]
             target = batch.reward + batch.discount * there["q_values"][rows, there["actions"]]

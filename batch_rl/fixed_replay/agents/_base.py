@@ -84,7 +84,8 @@ class FixedReplayAgent(Settings, abc.ABC):
         return self.penalties
 
     def _own_penalties(self) -> list["Penalty"]:
-        from batch_rl.learning.penalties import DR3, Conservative, LagrangeConservative
+        from batch_rl.learning.cql import Conservative, LagrangeConservative
+        from batch_rl.learning.penalties import DR3
 
         conservative = Conservative(weight=self.minq_weight)  # It is logged even at weight 0.
         if self.lagrange_thresh >= 0:

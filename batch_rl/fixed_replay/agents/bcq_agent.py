@@ -29,6 +29,6 @@ class FixedReplayBCQAgent(FixedReplayAgent):
         return BCQHead(self.threshold)
 
     def _own_penalties(self) -> list["Penalty"]:
-        from batch_rl.learning.penalties import Cloning
+        from batch_rl.learning.heads.cloning import Cloning
 
         return [*super()._own_penalties(), Cloning(self.logit_decay)]

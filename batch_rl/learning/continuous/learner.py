@@ -37,17 +37,25 @@ class ContinuousLearner:
 
     @property
     def metric_names(self) -> list[str]:
-        penalty = ["minq_loss"] * bool(self.objective.min_q_weight)
-        return ["td_loss", *penalty, "actor_loss", "dataset_q", "policy_q", "entropy", *self._tuned]
+        penalty = ["minq_loss"] if self.objective.min_q_weight else []
+        return [
+            "td_loss",
+            *penalty,
+            "actor_loss",
+            "dataset_q",
+            "policy_q",
+            "entropy",
+            *self._multipliers,
+        ]
 
     @property
     def noise_size(self) -> int:
-        return self.batch_size * sum(self._draws) * self.objective.network.action_size
+        return self.batch_size * sum(self._actions_per_state) * self.objective.network.action_size
 
     def init(self, seed: int) -> Arrays:
         weights = self.objective.network.init(_seeding.generator(seed, _seeding.Purpose.WEIGHTS))
         target = {name: weight for name, weight in weights.items() if name.startswith("critic")}
-        weights |= {name: np.zeros((), np.float32) for name in self._tuned}
+        weights |= {name: np.zeros((), np.float32) for name in self._multipliers}
         return {
             **nest("online", weights),
             **nest("target", target),
@@ -56,12 +64,16 @@ class ContinuousLearner:
         }
 
     def longest_block(self, step: int) -> int:
+        """There is no limit: the target networks move with every update."""
         return sys.maxsize
 
     def update(self, state: Arrays, block: Batch, noise: Tensor) -> tuple[Arrays, Tensor]:
+        """Takes a gradient step on each batch of a block, as `QLearner.update` does."""
+
         def step(i: Tensor, carried: tuple[Arrays, Tensor]) -> tuple[Arrays, Tensor]:
-            state, metrics = self._descend(carried[0], row(block, i), self.shaped(noise[i]))
-            return state, carried[1] + ops.stack([metrics[name] for name in self.metric_names])
+            state, sums = carried
+            state, metrics = self._gradient_step(state, row(block, i), self.shaped(noise[i]))
+            return state, sums + ops.stack([metrics[name] for name in self.metric_names])
 
         carried = state, ops.zeros((len(self.metric_names),), "float32")
         if block.action.shape[0] == 1:  # As with any large batch. A loop of one only costs.
@@ -70,47 +82,52 @@ class ContinuousLearner:
         return state, sums
 
     def shaped(self, noise: Tensor) -> Noise:
-        """From `noise_size` numbers that are uniform on (0, 1]."""
+        """Turns one update's random numbers into the noise from which actions are drawn.
+
+        Args:
+            noise: [noise_size], uniform on (0, 1].
+        """
         shape = (self.batch_size, -1, self.objective.network.action_size)
         signed = ops.reshape(ops.minimum(2 * noise - 1, _BELOW_ONE), shape)
-        edges = list(itertools.accumulate(self._draws, initial=0))
+        edges = list(itertools.accumulate(self._actions_per_state, initial=0))
         uniform, *rest = (signed[:, start:stop] for start, stop in itertools.pairwise(edges))
         return Noise(uniform, *(math.sqrt(2) * ops.erfinv(part) for part in rest))
 
     @property
-    def _draws(self) -> list[int]:
-        """The actions for each state, by field of `Noise`."""
-        candidates = self.num_random * bool(self.objective.min_q_weight)
-        return [*[candidates] * 3, ACTIONS_IN_MAX_BACKUP if self.objective.max_q_backup else 1, 1]
+    def _actions_per_state(self) -> list[int]:
+        """How many actions are drawn for each state, in the order of `Noise`'s fields."""
+        candidates = self.num_random if self.objective.min_q_weight else 0
+        backup = ACTIONS_IN_MAX_BACKUP if self.objective.max_q_backup else 1
+        return [candidates, candidates, candidates, backup, 1]
 
     @property
-    def _tuned(self) -> list[str]:
-        return [LOG_ALPHA, *[LOG_MULTIPLIER] * (self.objective.lagrange_thresh >= 0)]
+    def _multipliers(self) -> list[str]:
+        """The names of the scalars that are trained with the networks."""
+        return [LOG_ALPHA, LOG_MULTIPLIER] if self.objective.lagrange_thresh >= 0 else [LOG_ALPHA]
 
-    def _descend(self, state: Arrays, batch: Batch, noise: Noise) -> tuple[Arrays, Arrays]:
+    def _gradient_step(self, state: Arrays, batch: Batch, noise: Noise) -> tuple[Arrays, Arrays]:
         online, target = select("online", state), select("target", state)
 
         def loss(weights: Arrays) -> tuple[Tensor, Arrays]:
             is_cloning = state["step"] < self.bc_iters
-            of_critics, metrics = self.objective.critic_loss(weights, target, batch, noise)
-            of_actor, more = self.objective.actor_loss(weights, batch, noise, is_cloning)
-            return of_critics + of_actor, metrics | more
+            critic_loss, critic_metrics = self.objective.critic_loss(weights, target, batch, noise)
+            actor_loss, actor_metrics = self.objective.actor_loss(weights, batch, noise, is_cloning)
+            return critic_loss + actor_loss, critic_metrics | actor_metrics
 
-        metrics, gradients = backend.value_and_grad(loss, online)
-        metrics |= {name: online[name] for name in self._tuned}
+        (_, metrics), gradients = backend.value_and_grad(loss, online)
+        metrics |= {name: online[name] for name in self._multipliers}
         return backend.fuse(self._apply)(state, gradients), metrics
 
     def _apply(self, state: Arrays, gradients: Arrays) -> Arrays:
-        online, moments, step = (
-            select("online", state),
-            select("optimizer", state),
-            state["step"] + 1,
-        )
-        of_policy = {name for name in online if name.startswith("actor/") or name == LOG_ALPHA}
-        for rate, names in ((self.policy_lr, of_policy), (self.qf_lr, online.keys() - of_policy)):
+        """Adam's step, at the actor's rate or the critics'. Then the targets' Polyak step."""
+        online, moments = select("online", state), select("optimizer", state)
+        step = state["step"] + 1
+        actor_names = {name for name in online if name.startswith("actor/") or name == LOG_ALPHA}
+        critic_names = online.keys() - actor_names
+        for rate, names in ((self.policy_lr, actor_names), (self.qf_lr, critic_names)):
             own = {name: gradients[name] for name in sorted(names)}
-            stepped, moved = _adam(rate).apply(online, own, moments, step)
-            online, moments = online | stepped, moments | moved
+            new_weights, new_moments = _adam(rate).apply(online, own, moments, step)
+            online, moments = online | new_weights, moments | new_moments
         tau = self.soft_target_tau
         target = {name: w + tau * (online[name] - w) for name, w in select("target", state).items()}
         return {

@@ -18,7 +18,7 @@ _LAST_LAYERS_SHRINK = 0.03  # So that the first values and means are near zero, 
 
 
 class TanhGaussian(NamedTuple):
-    """Both are [B, 1, D], to go with actions [B, N, D]."""
+    """The policy at B states. Its fields are [B, 1, D], to broadcast with actions [B, N, D]."""
 
     mean: Tensor
     log_std: Tensor
@@ -29,6 +29,7 @@ class TanhGaussian(NamedTuple):
         return ops.tanh(unsquashed), self._log_density(unsquashed, normal)
 
     def log_density(self, actions: Tensor) -> Tensor:
+        """Actions [B, N, D] give their log densities [B, N]."""
         unsquashed = ops.arctanh(ops.clip(actions, -_FURTHEST_ACTION, _FURTHEST_ACTION))
         return self._log_density(unsquashed, (unsquashed - self.mean) * ops.exp(-self.log_std))
 
@@ -60,16 +61,18 @@ class ActorCritic:
 
     @property
     def action_center_and_reach(self) -> tuple[np.ndarray, np.ndarray]:
+        """An action a in [-1, 1] is center + reach * a in the environment."""
         low, high = np.array([self.action_low, self.action_high], np.float32)
         return (high + low) / 2, (high - low) / 2
 
     def weight_shapes(self) -> Shapes:
-        inputs, actions, shapes = self.observation_size, self.action_size, Shapes()
+        inputs, actions = self.observation_size, self.action_size
         sizes = {"actor": (inputs, *self.hidden_sizes, 2 * actions)}
         for i in range(self.num_critics):
             sizes[f"critic{i}"] = (inputs + actions, *self.hidden_sizes, 1)
-        for name, own in sizes.items():
-            for i, shape in enumerate(itertools.pairwise(own)):
+        shapes: Shapes = {}
+        for name, widths in sizes.items():
+            for i, shape in enumerate(itertools.pairwise(widths)):
                 shapes |= {f"{name}/dense{i}/kernel": shape, f"{name}/dense{i}/bias": shape[1:]}
         return shapes
 
@@ -81,7 +84,8 @@ class ActorCritic:
         return weights
 
     def actor(self, weights: Arrays, observation: Tensor) -> TanhGaussian:
-        outputs = self._layers(weights, "actor", observation, "float32")
+        """Observations [B, size] give the policy at each."""
+        outputs = self._mlp(weights, "actor", observation, "float32")
         mean, log_std = ops.split(outputs[:, None, :], 2, axis=2)
         return TanhGaussian(mean, ops.clip(log_std, *_LOG_STD_RANGE))
 
@@ -93,12 +97,12 @@ class ActorCritic:
         pairs = ops.concatenate([ops.tile(observation[:, None, :], (1, count, 1)), actions], axis=2)
         pairs = ops.reshape(pairs, (-1, self.observation_size + self.action_size))
         values = (
-            self._layers(weights, f"critic{i}", pairs, precision) for i in range(self.num_critics)
+            self._mlp(weights, f"critic{i}", pairs, precision) for i in range(self.num_critics)
         )
         return ops.stack([ops.reshape(value, (-1, count)) for value in values])
 
-    def _layers(self, weights: Arrays, name: str, inputs: Tensor, precision: str) -> Tensor:
-        """Only the hidden layers compute in `precision`."""
+    def _mlp(self, weights: Arrays, name: str, inputs: Tensor, precision: str) -> Tensor:
+        """Runs the actor or one critic. Only the hidden layers compute in `precision`."""
         hidden, depth = ops.cast(inputs, precision), len(self.hidden_sizes)
         for i in range(depth):
             hidden = ops.relu(layers.dense(weights, f"{name}/dense{i}", hidden))

@@ -15,18 +15,18 @@ LOG_ALPHA, LOG_MULTIPLIER = "penalty/log_alpha", "penalty/log_multiplier"
 
 
 class Noise(NamedTuple):
-    """Each is [B, some, D]. All but the first are standard normal."""
+    """What an update's actions are drawn from. All but `uniform` are standard normal."""
 
-    uniform: Tensor  # num_random, in (-1, 1)
-    here: Tensor  # num_random, for the policy at s
-    there: Tensor  # num_random, for the policy at s'
-    backup: Tensor  # 1, or ACTIONS_IN_MAX_BACKUP
-    actor: Tensor  # 1
+    uniform: Tensor  # [B, N, D], in (-1, 1)
+    policy: Tensor  # [B, N, D], for the policy at s
+    next_policy: Tensor  # [B, N, D], for the policy at s'
+    backup: Tensor  # [B, 1 or ACTIONS_IN_MAX_BACKUP, D], for the Bellman target
+    actor: Tensor  # [B, 1, D], for the actor's loss
 
 
 @dataclasses.dataclass(frozen=True)
 class Objective:
-    """docs/gin.md explains each field."""
+    """The losses of the critics and of the actor. docs/gin.md explains each field."""
 
     network: ActorCritic
     min_q_weight: float
@@ -43,20 +43,25 @@ class Objective:
     def critic_loss(
         self, weights: Arrays, target_weights: Arrays, batch: Batch, noise: Noise
     ) -> tuple[Tensor, Arrays]:
-        """The sum over the critics, and the means of its parts."""
+        """Gives the squared error plus the weighted penalty, summed over the critics, and metrics.
+
+        Args:
+            weights: of the actor and the critics, with the multipliers' logarithms.
+            target_weights: of the target critics.
+            batch: B transitions, with actions [B, D].
+            noise: for the candidate actions and the Bellman target.
+        """
         target = self.bellman_target(weights, target_weights, batch, noise)
         actions = batch.action[:, None, :]
         if self.min_q_weight:
             candidates, log_density = self.candidates(weights, batch, noise)
             actions = ops.concatenate([actions, candidates], axis=1)
         values = self.network.critics(weights, batch.observation, actions, self.precision)
-        of_data = values[:, :, 0]
+        dataset_q = values[:, :, 0]
 
-        errors = ops.mean(ops.square(of_data - target), axis=1)
-        loss, metrics = (
-            ops.sum(errors),
-            {"td_loss": ops.mean(errors), "dataset_q": ops.mean(of_data)},
-        )
+        errors = ops.mean(ops.square(dataset_q - target), axis=1)
+        loss = ops.sum(errors)
+        metrics = {"td_loss": ops.mean(errors), "dataset_q": ops.mean(dataset_q)}
         if self.min_q_weight:
             gaps = self.gaps(values, log_density)
             metrics["minq_loss"] = ops.mean(gaps)
@@ -70,13 +75,13 @@ class Objective:
     def bellman_target(
         self, weights: Arrays, target_weights: Arrays, batch: Batch, noise: Noise
     ) -> Tensor:
-        actions, log_density = self.network.actor(weights, batch.next_observation).sample(
-            noise.backup
-        )
+        """r + discount * the lowest target critic's value at s'. It is [B], with no gradient."""
+        next_policy = self.network.actor(weights, batch.next_observation)
+        actions, log_density = next_policy.sample(noise.backup)
         values = self.network.critics(
             target_weights, batch.next_observation, actions, self.precision
         )
-        value = ops.min(ops.max(values, axis=2), axis=0)  # Without max_q_backup, of one action.
+        value = ops.min(ops.max(values, axis=2), axis=0)  # Only max_q_backup draws several.
         if not (self.deterministic_backup or self.max_q_backup):
             value -= ops.exp(weights[LOG_ALPHA]) * log_density[:, 0]
         reward = self.reward_scale * batch.reward + self.reward_shift
@@ -87,14 +92,19 @@ class Objective:
         uniform = ops.full(noise.uniform.shape[:2], -self.network.action_size * math.log(2))
         drawn = [
             (noise.uniform, uniform),
-            self.network.actor(weights, batch.observation).sample(noise.here),
-            self.network.actor(weights, batch.next_observation).sample(noise.there),
+            self.network.actor(weights, batch.observation).sample(noise.policy),
+            self.network.actor(weights, batch.next_observation).sample(noise.next_policy),
         ]
         actions, log_density = (ops.concatenate(x, axis=1) for x in zip(*drawn, strict=True))
         return ops.stop_gradient(actions), ops.stop_gradient(log_density)
 
     def gaps(self, values: Tensor, log_density: Tensor) -> Tensor:
-        """For each critic. `values` is [critics, B, 1 + 3N]: the data's action comes first."""
+        """Gives each critic's unweighted penalty, [critics].
+
+        Args:
+            values: [critics, B, 1 + 3N], of the data's action and then of the candidates.
+            log_density: [B, 3N], with which the candidates were drawn.
+        """
         if self.min_q_version == 3:
             scores = values[:, :, 1:] / self.temp - log_density
         else:
@@ -104,7 +114,14 @@ class Objective:
     def actor_loss(
         self, weights: Arrays, batch: Batch, noise: Noise, is_cloning: Tensor
     ) -> tuple[Tensor, Arrays]:
-        """With the loss that tunes alpha, the entropy's weight. Neither moves the critics."""
+        """Gives the actor's loss plus the loss that tunes alpha, the entropy's weight, and metrics.
+
+        Args:
+            weights: as for `critic_loss`. The critics get no gradient.
+            batch: B transitions, with actions [B, D].
+            noise: for the actor's own action.
+            is_cloning: a scalar. If true, the data's log-likelihood takes the place of Q.
+        """
         policy: TanhGaussian = self.network.actor(weights, batch.observation)
         action, log_density = policy.sample(noise.actor)
         fixed = {name: ops.stop_gradient(weight) for name, weight in weights.items()}
@@ -114,5 +131,5 @@ class Objective:
 
         entropy, alpha = -ops.mean(log_density), ops.exp(fixed[LOG_ALPHA])
         loss = -alpha * entropy - ops.where(is_cloning, likelihood, value)
-        tuning = weights[LOG_ALPHA] * ops.stop_gradient(entropy - self.target_entropy)
-        return loss + tuning, {"actor_loss": loss, "policy_q": value, "entropy": entropy}
+        alpha_loss = weights[LOG_ALPHA] * ops.stop_gradient(entropy - self.target_entropy)
+        return loss + alpha_loss, {"actor_loss": loss, "policy_q": value, "entropy": entropy}

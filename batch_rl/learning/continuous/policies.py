@@ -11,7 +11,7 @@ from batch_rl._errors import BatchRLError
 from batch_rl.backend import Tensor, ops
 from batch_rl.learning.arrays import Arrays, select
 from batch_rl.learning.continuous.networks import ActorCritic
-from batch_rl.learning.policies import checked_states, in_pieces
+from batch_rl.learning.policies import checked_states, run_in_chunks
 
 
 class ContinuousPolicy:
@@ -26,42 +26,45 @@ class ContinuousPolicy:
     def act(self, states: np.ndarray) -> np.ndarray:
         """Vectors [n, size] give the mean actions, [n, action size]."""
         program = functools.partial(_compiled(mean_actions, self._network), self._actor)
-        return np.asarray(in_pieces(program, self._checked(states))["actions"])
+        return np.asarray(run_in_chunks(program, self._checked(states))["actions"])
 
     def q_values(self, states: np.ndarray, actions: np.ndarray | None = None) -> np.ndarray:
-        """The lower critic's, of one action for each state, or of its own; or of several.
+        """Gives the lowest of the critics' values: [n], or [n, m] for m actions at each state.
 
-        `actions` [n, action size] gives [n], and [n, m, action size] gives [n, m].
+        Args:
+            states: [n, size].
+            actions: [n, action size] or [n, m, action size]. By default, the policy's own.
         """
-        return self._judge(states, self.act(states) if actions is None else actions, "q_values")
+        if actions is None:
+            actions = self.act(states)
+        return self._evaluate(states, actions, "q_values")
 
     def step(
         self, states: np.ndarray, memory: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """`act`, in the form that any policy has."""
+        """Gives `act`'s actions and an empty memory, to match `GreedyPolicy.step`."""
         return self.act(states), np.zeros((len(states), 0), np.float32)
 
-    def _log_density(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """Under the whole Gaussian, per unit of the actions scaled to [-1, 1]."""
-        return self._judge(states, actions, "log_density")
+    def log_density(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """The actor's log density of the actions, once scaled to [-1, 1]. Shaped as `q_values`."""
+        return self._evaluate(states, actions, "log_density")
 
     def _player(self) -> "_Player":
         return _Player(self)
 
-    def _judge(self, states: np.ndarray, actions: np.ndarray, answer: str) -> np.ndarray:
+    def _evaluate(self, states: np.ndarray, actions: np.ndarray, output: str) -> np.ndarray:
         states, actions, size = self._checked(states), np.asarray(actions), len(self.action_low)
-        is_shaped = actions.ndim in (2, 3) and (len(actions), actions.shape[-1]) == (
-            len(states),
-            size,
-        )
-        if not is_shaped or actions.dtype.kind not in "fiu":
+        fits = actions.ndim in (2, 3) and len(actions) == len(states) and actions.shape[-1] == size
+        if not fits or actions.dtype.kind not in "fiu":
             raise BatchRLError(
                 f"The actions must be numbers of shape ({len(states)}, {size}) or "
                 f"({len(states)}, m, {size}), not {actions.dtype} of shape {actions.shape}."
             )
         several = (actions if actions.ndim == 3 else actions[:, None]).astype(np.float32)
         program = functools.partial(_compiled(judged, self._network), self._weights)
-        return np.asarray(in_pieces(program, states, several)[answer]).reshape(actions.shape[:-1])
+        return np.asarray(run_in_chunks(program, states, several)[output]).reshape(
+            actions.shape[:-1]
+        )
 
     def _checked(self, states: np.ndarray) -> np.ndarray:
         return checked_states(states, self.observation_shape, "float32")
@@ -71,21 +74,23 @@ class _Player:
     def __init__(self, policy: ContinuousPolicy) -> None:
         self._policy, self._latest = policy, np.zeros(0)
 
-    def __call__(self, states: np.ndarray, seats: np.ndarray, is_first: np.ndarray) -> np.ndarray:
+    def __call__(self, states: np.ndarray, env_ids: np.ndarray, is_first: np.ndarray) -> np.ndarray:
         self._latest = self._policy.act(states)
         return self._latest
 
     def q_values(self) -> np.ndarray:
-        """For a video's bars, the latest actions stand in."""
+        """Gives the latest actions, which a video draws where others have Q-values."""
         return self._latest
 
 
 def mean_actions(network: ActorCritic, weights: Arrays, states: Tensor) -> Arrays:
+    """States [B, size] give `actions` [B, D], the actor's means."""
     center, reach = network.action_center_and_reach
     return {"actions": ops.tanh(network.actor(weights, states).mean[:, 0]) * reach + center}
 
 
 def judged(network: ActorCritic, weights: Arrays, states: Tensor, actions: Tensor) -> Arrays:
+    """States [B, size] and actions [B, N, D] give `q_values` and `log_density`, each [B, N]."""
     center, reach = network.action_center_and_reach
     scaled = (actions - center) / reach
     return {

@@ -9,16 +9,21 @@ from batch_rl.backend import Tensor, ops
 from batch_rl.learning import losses
 from batch_rl.learning.context import Context, Outputs
 
+# Every head that has been defined, by module and name, so that a checkpoint's can be found.
+SUBCLASSES: dict[str, type["Head"]] = {}
+
 
 @dataclasses.dataclass(frozen=True)
 class Head(abc.ABC):
-    """Subclass it as a frozen dataclass. Checkpoints store its fields."""
+    """Says what a network's last layer means, and gives the TD loss that trains it.
 
-    _bootstraps: ClassVar[bool] = True  # Whether the target network need run.
-    _subclasses: ClassVar[dict[str, type["Head"]]] = {}  # By module and name.
+    Subclass it as a frozen dataclass. Checkpoints store its fields.
+    """
+
+    uses_target_network: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
-        Head._subclasses[f"{cls.__module__}.{cls.__name__}"] = cls
+        SUBCLASSES[f"{cls.__module__}.{cls.__name__}"] = cls
 
     @property
     def width(self) -> int:
@@ -27,23 +32,31 @@ class Head(abc.ABC):
 
     @property
     def noise_size(self) -> int:
-        """The random numbers that `td_loss` finds in `context.noise`."""
+        """How many random numbers `td_loss` finds in `context.noise`."""
         return 0
 
     def q_values(self, distribution: Tensor) -> Tensor:
-        """[B, A, N] gives [B, A]."""
+        """Gives the Q-values, [B, A].
+
+        Args:
+            distribution: [B, A, N], the last layer's outputs.
+        """
         return ops.mean(distribution, axis=2)
 
     def best_action(self, outputs: Outputs) -> Tensor:
-        """[B], for acting and for the Bellman target."""
+        """Gives the greedy actions, [B], for acting and for the Bellman target.
+
+        Args:
+            outputs: a network's, for B states.
+        """
         return backend.argmax(outputs.q_values, axis=1)
 
     @abc.abstractmethod
     def td_loss(self, context: Context) -> Tensor:
-        """A scalar."""
+        """The loss of one batch, a scalar."""
 
     def scalar_target(self, context: Context) -> Tensor:
-        """[B], Q-learning's r + discount * Q(s', a'), with no gradient."""
+        """Q-learning's target, r + discount * Q(s', a'). It is [B], and has no gradient."""
         next_action = self.best_action(context.next_chooser)
         next_value = losses.at_action(context.next_target.q_values, next_action)
         return context.batch.reward + context.batch.discount * next_value

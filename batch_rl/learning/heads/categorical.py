@@ -34,6 +34,7 @@ class CategoricalHead(Head):
         return losses.cross_entropy(logits, self.target_probabilities(context))
 
     def target_probabilities(self, context: Context) -> Tensor:
+        """The distribution of the Bellman target over the support, [B, N]."""
         batch = context.batch
         next_action = self.best_action(context.next_chooser)
         next_logits = losses.at_action(context.next_target.distribution, next_action)

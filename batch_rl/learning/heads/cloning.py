@@ -9,13 +9,14 @@ from batch_rl.learning import losses
 from batch_rl.learning.context import Context, Outputs
 from batch_rl.learning.heads.base import Head
 from batch_rl.learning.heads.scalar import ScalarHead
+from batch_rl.learning.penalties import Penalty
 
 
 @dataclasses.dataclass(frozen=True)
 class CloningHead(Head):
     """Behaviour cloning. The actions' logits stand where other heads have Q-values."""
 
-    _bootstraps: ClassVar[bool] = False
+    uses_target_network: ClassVar[bool] = False
 
     def td_loss(self, context: Context) -> Tensor:
         return losses.cloning(context.online.q_values, context.batch.action)
@@ -25,7 +26,7 @@ class CloningHead(Head):
 class BCQHead(ScalarHead):
     """Discrete BCQ (Fujimoto et al. 2019): DQN among the actions that the data makes likely.
 
-    Each action has a Q-value and a logit, which `penalties.Cloning` trains.
+    Each action has a Q-value and a logit, which the `Cloning` penalty trains.
     """
 
     threshold: float
@@ -36,6 +37,7 @@ class BCQHead(ScalarHead):
 
     @staticmethod
     def logits(outputs: Outputs) -> Tensor:
+        """The cloned policy's logits, [B, A]."""
         return outputs.distribution[:, :, 1]
 
     def q_values(self, distribution: Tensor) -> Tensor:
@@ -43,6 +45,18 @@ class BCQHead(ScalarHead):
 
     def best_action(self, outputs: Outputs) -> Tensor:
         logits = self.logits(outputs)
-        share_of_largest = ops.exp(logits - ops.max(logits, axis=1, keepdims=True))
-        allowed = ops.where(share_of_largest > self.threshold, outputs.q_values, float("-inf"))
+        relative_probability = ops.exp(logits - ops.max(logits, axis=1, keepdims=True))
+        allowed = ops.where(relative_probability > self.threshold, outputs.q_values, float("-inf"))
         return backend.argmax(allowed, axis=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Cloning(Penalty):
+    """Trains a `BCQHead`'s logits, and keeps them small."""
+
+    logit_decay: float
+
+    def loss(self, context: Context) -> Tensor:
+        logits = BCQHead.logits(context.online)
+        mean_square = ops.mean(ops.square(logits))
+        return losses.cloning(logits, context.batch.action) + self.logit_decay * mean_square

@@ -1,9 +1,9 @@
-"""Quantile regression."""
+"""The head of the paper's agent. Its TD loss is in `cql.py`, beside the penalty."""
 
 import dataclasses
 
 from batch_rl.backend import Tensor
-from batch_rl.learning import fast_losses, losses
+from batch_rl.learning import cql
 from batch_rl.learning.context import Context
 from batch_rl.learning.heads.base import Head
 
@@ -20,9 +20,5 @@ class QuantileHead(Head):
         return self.num_atoms
 
     def td_loss(self, context: Context) -> Tensor:
-        batch = context.batch
         next_action = self.best_action(context.next_chooser)
-        next_quantiles = losses.at_action(context.next_target.distribution, next_action)
-        targets = batch.reward[:, None] + batch.discount[:, None] * next_quantiles
-        quantiles = losses.at_action(context.online.distribution, batch.action)
-        return fast_losses.quantile_huber(quantiles, targets, self.kappa)
+        return cql.quantile_td_loss(context, next_action, self.kappa)

@@ -48,7 +48,7 @@ class EnsembleHead(Head):
         return ops.mean(losses.huber(targets - losses.at_action(online, batch.action), kappa=1.0))
 
     def _estimates(self, outputs: Outputs, noise: Tensor) -> Tensor:
-        """[B, A, heads or mixtures]"""
+        """Each head's Q-values, or for REM each mixture's: [B, A, heads or mixtures]."""
         if not self.num_mixtures:
             return outputs.distribution
         weights = ops.reshape(noise, (self.num_heads, self.num_mixtures))
