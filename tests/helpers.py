@@ -183,12 +183,12 @@ def small_learner(
     epsilon=1e-8,
 ):
     # Imported late, so that conftest decides how the tensor library starts.
-    from batch_rl.learning import heads, networks, optimizers, penalties, q_learner, torsos
+    from batch_rl.learning import cql, heads, networks, optimizers, q_learner, torsos
 
     head = heads.QuantileHead(5, kappa=1.0)
     return q_learner.QLearner(
         networks.QNetwork(shape, num_actions, pixel_scale, torsos.ConvTorso((8, 8, 8), 16), head),
-        (penalties.Conservative(weight=minq_weight),),
+        (cql.Conservative(weight=minq_weight),),
         optimizers.Adam(rate, 0.9, 0.999, epsilon),
         update_period=4,
         target_update_period=target_update_period,
