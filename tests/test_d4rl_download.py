@@ -1,0 +1,152 @@
+"""`download --dataset`, from folders and from loopback."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import continuous_flags, write_hdf5
+
+from batch_rl.continuous import _download
+
+HOPPER, FILE = "hopper-medium-v2", "hopper_medium-v2.hdf5"
+DOWNLOAD = "download", f"--dataset={HOPPER}"
+MIRROR = "--source=https://huggingface.co/datasets/imone/D4RL/resolve/main"
+
+
+@pytest.fixture(autouse=True)
+def loopback_for_the_original_host(server, monkeypatch):
+    monkeypatch.setattr(_download, "ORIGINAL_HOST", f"{server.url}/original")
+
+
+def offer(path, sizes=(11, 3), **other):
+    """Writes a file in D4RL's layout, and gives its bytes."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    rng, flags = np.random.default_rng(0), np.arange(500) % 100 == 99
+    arrays = {
+        "observations": rng.normal(size=(500, sizes[0])),
+        "actions": rng.uniform(-1, 1, (500, sizes[1])),
+        "rewards": np.ones(500),
+        "terminals": flags,
+        "timeouts": np.zeros(500, bool),
+    }
+    return Path(write_hdf5(path, **arrays | other)).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "sizes"),
+    [  # From D4RL's infos.py.
+        (HOPPER, "gym_mujoco_v2/hopper_medium-v2.hdf5", (11, 3)),
+        (
+            "halfcheetah-medium-expert-v1",
+            "gym_mujoco_v1/halfcheetah_medium_expert-v1.hdf5",
+            (17, 6),
+        ),
+        ("walker2d-medium-replay-v0", "gym_mujoco/walker_mixed.hdf5", (17, 6)),
+        (
+            "antmaze-umaze-v0",
+            "ant_maze_new/Ant_maze_u-maze_noisy_multistart_False_multigoal_False_sparse.hdf5",
+            (29, 8),
+        ),
+        (
+            "antmaze-medium-diverse-v2",
+            "ant_maze_v2/Ant_maze_big-maze_noisy_multistart_True_multigoal_True_sparse_fixed.hdf5",
+            (29, 8),
+        ),
+    ],
+)
+def test_the_originals_layout(as_json, tmp_path, name, path, sizes):
+    data, target = offer(f"original/{path}", sizes), tmp_path / "d4rl" / Path(path).name
+    facts = as_json("download", f"--dataset={name}")
+    assert facts == {"dataset": name, "path": str(target), "bytes": len(data)}
+    assert target.read_bytes() == data and os.listdir("d4rl") == [target.name]
+
+
+@pytest.mark.parametrize("place", ["mirror", "mirror/gym_mujoco_v2"])
+@pytest.mark.parametrize("over_http", [False, True])
+def test_a_source_may_be_flat_or_have_sub_folders(succeed, server, place, over_http):
+    data = offer(f"{place}/{FILE}")
+    server.lists_folders, server.cuts[FILE] = False, [5000, 7000]
+    source = f"{server.url}/mirror" if over_http else "mirror"
+    succeed(*DOWNLOAD, f"--source={source}", "--output_dir=out/put")
+    assert Path("out/put", FILE).read_bytes() == data
+
+
+@pytest.mark.parametrize("dataset", [None, f"my data/{FILE}"])
+def test_continuous_gives_the_command_that_fetches_its_file(succeed, failure, dataset):
+    offer(f"original/gym_mujoco_v2/{FILE}")
+    flags = *continuous_flags("run", dataset), f"--env_name={HOPPER}"
+    succeed(*shlex.split(re.search("`batch-rl (download .*?)`", failure(*flags))[1]))
+    assert "500 transitions in 5 episode(s)" in succeed(*flags).out
+
+
+@pytest.mark.parametrize(
+    ("status", "cause"), [(404, "has neither"), (403, "Access denied"), (503, "HTTP 503")]
+)
+def test_a_host_that_fails_names_the_mirror(failure, server, status, cause):
+    server.status = status
+    said = failure(*DOWNLOAD)
+    assert cause in said and "third party" in said and MIRROR in said.split()
+    assert os.listdir("d4rl") == []
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda path: path.write_text("<html>Please sign in</html>"), "signature not found"),
+        (lambda path: path.write_bytes(offer(path)[:-1]), "truncated"),
+        (lambda path: path.write_bytes(b""), "cannot be read"),
+        (lambda path: offer(path, terminals=None), "needs an array named terminals"),
+        (lambda path: offer(path, rewards=np.ones(3)), "500 observations but 3 rewards"),
+        (lambda path: offer(path, (17, 6)), "sizes (17, 6), not (11, 3)"),
+    ],
+)
+def test_what_is_no_d4rl_file_never_takes_the_name(failure, server, damage, cause):
+    damage(Path(FILE))
+    said = failure(*DOWNLOAD, f"--source={server.url}")
+    assert f"is no D4RL file of {HOPPER}" in said and cause in said
+    assert os.listdir("d4rl") == []
+
+
+def test_a_whole_file_that_is_there_stays(succeed, server):
+    own = offer(f"d4rl/{FILE}", rewards=np.zeros(500))
+    offer(f"original/gym_mujoco_v2/{FILE}")
+    assert "already there" in succeed(*DOWNLOAD).err
+    assert Path("d4rl", FILE).read_bytes() == own and not server.sent
+
+
+def test_a_damaged_file_is_set_aside_only_once_a_whole_one_has_come(succeed, failure):
+    path = Path("d4rl", FILE)
+    path.parent.mkdir()
+    path.write_text("first")
+    failure(*DOWNLOAD)
+    assert path.read_text() == "first"
+
+    data = offer(f"original/gym_mujoco_v2/{FILE}")
+    assert f"{FILE}.old1" in succeed(*DOWNLOAD).err
+    path.write_text("second")
+    succeed(*DOWNLOAD)
+    assert path.read_bytes() == data
+    assert [Path(f"{path}.old{number}").read_text() for number in (1, 2)] == ["first", "second"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["download", "--dataset=hoper-medium-v2"], "Did you mean hopper-medium-v2?"),
+        (["download", "--dataset=D4RL/door/human-v2"], "`minari download D4RL/door/human-v2`"),
+        (["describe", "--dataset=D4RL/door/human-v2"], "`minari download D4RL/door/human-v2`"),
+        (["continuous", "--dataset=mujoco/ant/simple-v0"], "minari download mujoco/ant/simple-v0"),
+        (["import", "--source=atari/pong-v0", "--output_dir=a"], "minari download atari/pong-v0"),
+        (["describe", f"--dataset={HOPPER}"], f"`batch-rl download --dataset={HOPPER}`"),
+    ],
+)
+def test_a_name_that_is_not_here_says_how_to_get_it(failure, monkeypatch, arguments, message):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", "minari")
+    assert message in failure(*arguments)
+
+
+def test_a_missing_file_is_not_taken_for_a_minari_id(failure):
+    assert "minari download" not in failure("describe", f"--dataset=data/{FILE}")
