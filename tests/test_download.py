@@ -1,5 +1,6 @@
 """`batch-rl download`, from a folder and from loopback. TensorFlow writes the episode files."""
 
+import dataclasses
 import gzip
 import shutil
 from pathlib import Path
@@ -7,58 +8,30 @@ from pathlib import Path
 import numpy as np
 import oracle
 import pytest
-import tensorflow as tf
-from helpers import PONG, assert_same_episodes, files_of, fingerprint, rows_of, truncate
+from episode_files import download, example, in_order, noise, publish
+from helpers import (
+    PONG,
+    assert_same_episodes,
+    files_of,
+    fingerprint,
+    manifest_of,
+    rows_of,
+    truncate,
+)
 
-from batch_rl.data import ReplayReader, rl_unplugged
+from batch_rl.data import ReplayReader, remote, rl_unplugged
 
 OUTPUT = Path("data/Pong/1")
 NAMES = [f"run_1-{number:05d}-of-00003" for number in range(3)]
 
 
-def example(episode, **replaced):
-    def floats(values):
-        return tf.train.Feature(float_list=tf.train.FloatList(value=values))
-
-    def ints(values):
-        return tf.train.Feature(int64_list=tf.train.Int64List(value=values))
-
-    pictures = [tf.io.encode_png(frame[..., None]).numpy() for frame in episode.frames]
-    discounts = [1.0] * (len(pictures) - 1) + [float(not episode.game_over)]
-    features = {
-        "observations": tf.train.Feature(
-            bytes_list=tf.train.BytesList(value=replaced.get("pictures", pictures))
-        ),
-        "actions": ints(replaced.get("actions", episode.actions)),
-        "clipped_rewards": floats(episode.rewards),
-        "unclipped_rewards": floats(100 * episode.rewards),
-        "discounts": floats(discounts),
-        "episode_idx": ints([7]),
-        "episode_return": floats([0.0]),
-    }
-    return tf.train.Example(features=tf.train.Features(feature=features)).SerializeToString()
-
-
-def publish(name, records):
-    path = Path("bucket/Pong", name)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tf.io.TFRecordWriter(str(path), "GZIP") as writer:
-        for record in records:
-            writer.write(record)
-    return path
-
-
 @pytest.fixture
 def episodes():
     """Twelve, four to a file."""
-    made = oracle.random_episodes([(8 + i, i % 3 > 0) for i in range(12)], (84, 84))
+    made = noise([(8 + i, i % 3 > 0) for i in range(12)])
     for number, name in enumerate(NAMES):
-        publish(name, map(example, made[4 * number : 4 * number + 4]))
+        publish(name, in_order(made[4 * number : 4 * number + 4], number))
     return made
-
-
-def download(source, *flags):
-    return ["download", "--game=Pong", "--run=1", f"--source={source}", *flags]
 
 
 def test_episode_files_become_shards_that_dopamine_reads(as_json, episodes):
@@ -95,23 +68,59 @@ def test_a_fraction_fetches_little_more_than_it_keeps(
     as_json, server, monkeypatch, usual_rows, expected
 ):
     """A file near the usual length is taken to have it; another's is told from its size."""
-    monkeypatch.setattr(rl_unplugged, "_USUAL_ROWS", usual_rows)
-    made = oracle.random_episodes([(40, True)] * 48, (84, 84))
-    path = publish("run_1-00000-of-00001", map(example, made))
+    layout = dataclasses.replace(rl_unplugged.LAYOUT, usual_rows=usual_rows)
+    monkeypatch.setattr(rl_unplugged, "LAYOUT", layout)
+    made = noise([(40, True)] * 48)
+    path = publish("run_1-00000-of-00001", in_order(made))
+    # What the server sent would also count what the sockets' buffers took.
+    reads, read_into = [], remote._ResumingStream.readinto
+
+    def counting(stream, buffer):
+        reads.append(read_into(stream, buffer))
+        return reads[-1]
+
+    monkeypatch.setattr(remote._ResumingStream, "readinto", counting)
     result = as_json(*download(f"{server.url}/bucket", "--fraction=0.05"))
-    assert result["rows"] == expected
-    assert server.sent[path.name] < 0.25 * path.stat().st_size
+    assert (result["rows"], result["rule"]) == (expected, "prefix")
+    assert 0.05 < sum(reads) / path.stat().st_size < 0.1
 
     *whole, last = ReplayReader(OUTPUT).episodes(fragments=True)
     assert_same_episodes(whole, made[:2])
     np.testing.assert_array_equal(last.frames, made[2].frames[: expected - 2 * 43 - 3])
+    np.testing.assert_array_equal(last.rewards, made[2].rewards[: len(last.frames)])
     assert not last.game_over
     assert rows_of(OUTPUT, 0.05).num_rows == expected  # It is not cut twice.
 
 
+@pytest.mark.parametrize(
+    ("places", "rule"),
+    [
+        ([(0, 0), (1, 0), (2, 0), (3, 0)], "prefix"),
+        ([(181, 4), (182, 4), (0, 5), (1, 5)], "prefix"),
+        ([(181, 4), (424, 9), (3, 1), (4, 1)], "file_order"),
+        ([(2, 0), (0, 0), (1, 0), (3, 0)], "file_order"),
+    ],
+)
+@pytest.mark.parametrize("fraction", [0.2, 0.7])
+def test_a_share_is_a_prefix_only_in_playing_order(succeed, as_json, places, rule, fraction):
+    pairs = zip(noise([(20, True)] * 4), places, strict=True)
+    publish("run_1-00000-of-00001", [example(episode, *place) for episode, place in pairs])
+    flags = download("bucket", f"--fraction={fraction}")
+    _, out, err = succeed(*flags)
+    assert f"(rule: {rule})" in out and manifest_of(OUTPUT)["rule"] == rule
+    assert ("not in playing order" in err) == (rule == "file_order")
+    assert "is there already" in succeed(*flags).err
+
+    as_json(*download("bucket", "--output_dir=whole"))
+    for folder in (OUTPUT, "whole"):
+        share = [f"--replay_dir={folder}", "--fraction=0.15", "--rule=prefix"]
+        assert as_json("describe", *share)["rule"] == rule
+    assert as_json("subset", *share, "--output_dir=subset")["rule"] == rule
+
+
 @pytest.mark.parametrize("count", [49, 50])
 def test_a_server_that_lists_nothing(as_json, failure, server, count):
-    record = example(*oracle.random_episodes([(3, True)], (84, 84)))
+    record = example(*noise([(3, True)]))
     paths = [publish(f"run_1-{n:05d}-of-{count:05d}", [record]) for n in range(count)]
     server.lists_folders = False
     assert as_json(*download(f"{server.url}/bucket"))["shards"] == count
@@ -142,6 +151,19 @@ def test_a_refusal_is_not_retried_and_leaves_nothing(command, server, status, ex
     code, out, err = command(*download(server.url))
     assert (code, out, err.count("\n"), files_of(".")) == (1, "", 1, {})
     assert expected in err and f"{server.url}/Pong" in err
+    assert "46 games" not in err
+    assert (
+        "Venture is not among RL Unplugged's 46"
+        in command(*download(server.url), "--game=Venture").err
+    )
+
+
+def test_the_public_source_is_not_asked_for_a_game_that_it_lacks(failure, server, monkeypatch):
+    monkeypatch.setattr("batch_rl.cli.download._PUBLIC_SOURCE", server.url)
+    server.status = 500
+    assert "Tennis is not among RL Unplugged's 46" in failure(
+        "download", "--game=Tennis", "--run=1"
+    )
 
 
 def flip_a_byte_inside(path):
@@ -151,7 +173,7 @@ def flip_a_byte_inside(path):
 
 
 def holding(**replaced):
-    (episode,) = oracle.random_episodes([(2, True)], (84, 84))
+    (episode,) = noise([(2, True)])
     return lambda path: publish(path.name, [example(episode, **replaced)])
 
 

@@ -1,5 +1,6 @@
 """What the data commands share."""
 
+import dataclasses
 import json
 import shlex
 import statistics
@@ -30,7 +31,8 @@ def define_share(values: flags.FlagValues) -> None:
         "rule",
         None,
         "prefix (the default): the start of every shard. episodes: random whole episodes. first: "
-        "the start of the run. A subset keeps its own rule.",
+        "the start of the run. A subset keeps its own rule. A prefix of episodes that are not in "
+        "playing order is labelled file_order.",
         values,
     )
     flags.DEFINE_integer(
@@ -65,6 +67,8 @@ def report_written(target: "Output", as_json: bool) -> None:
     summary = {"output_dir": folder, "shards": len(manifest.shards), **manifest.summary()}
     if manifest.recording:
         summary["raw_returns"] = manifest.returns_of_whole_episodes()
+    if manifest.alignment:
+        summary["alignment"] = dataclasses.asdict(manifest.alignment)
     if as_json:
         _console.report(json.dumps(summary))
         return
@@ -75,5 +79,7 @@ def report_written(target: "Output", as_json: bool) -> None:
     }
     if summary.get("raw_returns"):
         facts["Return"] = returns_in_words(manifest.returns_of_whole_episodes())
+    if manifest.alignment:
+        facts["Rewards"] = str(manifest.alignment)
     facts["Use"] = f"--replay_dir={shlex.quote(folder)}"
     _console.report(_console.aligned(facts))

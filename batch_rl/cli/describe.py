@@ -1,11 +1,13 @@
 """Count what a run holds, check it, and draw it.
 
   batch-rl describe --replay_dir=Pong/1 --fraction=0.01 --contact_sheet=frames.png
+  batch-rl describe --replay_dir=Asterix/1 --game=Asterix --check_emulator
 
 It reads only a sample of the frames, unless --verify is set. With --dataset,
 it counts a D4RL, Minari or RLlib dataset.
 """
 
+import dataclasses
 import json
 from pathlib import Path
 from typing import Any
@@ -29,6 +31,15 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_boolean(
         "verify", False, "Read every byte of every shard, and list all that is damaged.", values
     )
+    flags.DEFINE_boolean(
+        "check_emulator",
+        False,
+        "Play some episodes again in the emulator, and compare their frames and rewards.",
+        values,
+    )
+    flags.DEFINE_string(
+        "game", None, "For --check_emulator. Default: the game that the data's path names.", values
+    )
     flags.DEFINE_string("contact_sheet", None, "Draw some frames in this picture file.", values)
     flags.DEFINE_string("returns_plot", None, "Draw the returns in this picture file.", values)
     _data_flags.define_json(values)
@@ -44,6 +55,8 @@ def run(values: flags.FlagValues) -> None:
         raise UsageError(
             "--replay_dir needs a value, or else --dataset. See batch-rl describe --help."
         )
+    if values.game is not None and not values.check_emulator:
+        raise UsageError("--game is for --check_emulator. Pass both, or neither.")
     if values.dataset or sources.is_one(given[0]):
         return _describe_table(given[0], values)
     sheet, plot = (_picture_path(values, flag) for flag in ("contact_sheet", "returns_plot"))
@@ -53,6 +66,13 @@ def run(values: flags.FlagValues) -> None:
         verification.verify(replay)
     rows = selection.select(replay, share)
     facts = description.describe(rows) | {"verified": values.verify}
+    sections = [_overview(facts, share), _actions(facts), _shards(facts)]
+    if values.check_emulator:
+        from batch_rl.envs import emulator_check
+
+        finding = emulator_check.of_rows(rows, values.game)
+        facts["emulator"] = dataclasses.asdict(finding)
+        sections.append(_console.aligned(finding.in_words()))
     if sheet or plot:
         from batch_rl.analysis import data_pictures
 
@@ -61,17 +81,14 @@ def run(values: flags.FlagValues) -> None:
         if plot:
             data_pictures.draw_returns(plot, facts)
         _console.note(f"Drew {' and '.join(str(path) for path in (sheet, plot) if path)}.")
-    if values.json:
-        _console.report(json.dumps(facts))
-    else:
-        _console.report("\n\n".join([_overview(facts, share), _actions(facts), _shards(facts)]))
+    _console.report(json.dumps(facts) if values.json else "\n\n".join(sections))
 
 
 def _describe_table(location: str, values: flags.FlagValues) -> None:
     from batch_rl.data.transitions import description, sources
 
-    for flag in ("fraction", "rule", "seed", "contact_sheet"):
-        if values[flag].value is not None:
+    for flag in ("fraction", "rule", "seed", "contact_sheet", "check_emulator"):
+        if values[flag].present:
             raise UsageError(f"--{flag} is for shards, and {location} is none.")
     plot = _picture_path(values, "returns_plot")
     facts = description.describe(sources.read(location, values.time_limit))

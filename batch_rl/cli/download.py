@@ -1,17 +1,24 @@
-"""Fetch a run of the DQN Replay Dataset, or a share of it, as shards.
+"""Fetch a run of the DQN Replay Dataset as shards, or a D4RL file.
 
   batch-rl download --game=Pong --run=1 --fraction=0.01
+  batch-rl download --dataset=hopper-medium-v2
 
 It streams, and fetches no more than the fraction needs. The same command
-resumes one that was interrupted.
+resumes a run's download that was interrupted, and mends one that is damaged
+or whose rewards are a step early.
 """
+
+import functools
+import json
+import shlex
 
 from absl import flags
 
 from batch_rl import _console
+from batch_rl._errors import BatchRLError, UsageError
 from batch_rl.cli import _data_flags
 
-REQUIRED = ("game", "run", "source")
+REQUIRED = ()
 _PUBLIC_SOURCE = "https://storage.googleapis.com/rl_unplugged/atari_episodes_ordered"
 
 
@@ -26,26 +33,79 @@ def define_flags(values: flags.FlagValues) -> None:
         flag_values=values,
     )
     flags.DEFINE_string(
-        "source",
-        _PUBLIC_SOURCE,
-        "A folder or fsspec URL with <Game>/run_<run>-* as in RL Unplugged, or with "
-        f"<Game>/<run>/replay_logs. Default: {_PUBLIC_SOURCE}",
+        "dataset",
+        None,
+        "In place of --game and --run: a D4RL task, such as hopper-medium-v2.",
         values,
     )
     flags.DEFINE_string(
-        "output_dir", None, "The folder that gets replay_logs/. Default: data/<Game>/<run>.", values
+        "source",
+        None,
+        "A folder or fsspec URL. For a game, it holds <Game>/run_<run>-* as in RL Unplugged, "
+        "<Game>/<run>/replay_logs, or an rlu_atari* dataset that tensorflow-datasets has "
+        f"prepared. Default: {_PUBLIC_SOURCE}, or for --dataset, D4RL's own server.",
+        values,
+    )
+    flags.DEFINE_string(
+        "output_dir",
+        None,
+        "The folder that gets replay_logs/. Default: data/<Game>/<run>, or for --dataset, the "
+        "folder in which `continuous` looks.",
+        values,
     )
     _data_flags.define_json(values)
 
 
 def run(values: flags.FlagValues) -> None:
-    from batch_rl.data import downloads, folders
-    from batch_rl.envs import atari
+    for flag in ("source", "dataset"):
+        if values[flag].present and not str(values[flag].value).strip():
+            raise _needs_a_value(flag)
+    if values.dataset:
+        _download_d4rl(values)
+    else:
+        _download_atari(values)
 
+
+def _download_atari(values: flags.FlagValues) -> None:
+    from batch_rl.data import downloads, folders, rl_unplugged
+    from batch_rl.envs import atari, emulator_check
+
+    for flag in ("game", "run"):
+        if not values[flag].value:
+            raise _needs_a_value(flag)
     game = atari.Game.named(values.game).name
     chosen = f"data/{game}/{values.run}" if values.output_dir is None else values.output_dir
     output_dir = folders.local_path(chosen, "--output_dir")
     if game in atari.RECORDED_WITH_ANOTHER_ROM:
         _console.warn(atari.another_rom_warning(game))
-    written = downloads.fetch(values.source, game, values.run, values.fraction, output_dir)
+    if values.source is None and (absence := rl_unplugged.absence_of(game)):
+        raise BatchRLError(f"{absence} Name a copy of its shards with --source.")
+    source = values.source or _PUBLIC_SOURCE
+    request = downloads.Request(source, game, values.run, values.fraction, output_dir)
+    written = downloads.fetch(request, functools.partial(emulator_check.reward_offset, game))
     _data_flags.report_written(written, values.json)
+
+
+def _download_d4rl(values: flags.FlagValues) -> None:
+    from batch_rl.continuous import _download
+    from batch_rl.data import folders
+
+    for flag in ("game", "run", "fraction"):
+        if values[flag].value is not None:
+            raise UsageError(f"--{flag} is for Atari, and --dataset for D4RL. Give only one.")
+    output_dir = None
+    if values.output_dir is not None:
+        output_dir = folders.local_path(values.output_dir, "--output_dir")
+    path = _download.fetch(values.dataset, values.source, output_dir)
+    size = path.stat().st_size
+    if values.json:
+        _console.report(json.dumps({"dataset": values.dataset, "path": str(path), "bytes": size}))
+        return
+    use = f"batch-rl continuous --env_name={values.dataset}"
+    if output_dir:
+        use += f" --dataset={shlex.quote(str(path))}"
+    _console.report(_console.aligned({"File": f"{path}, {size / 1e6:,.1f} MB", "Use": use}))
+
+
+def _needs_a_value(flag: str) -> UsageError:
+    return UsageError(f"--{flag} needs a value. See batch-rl download --help.")

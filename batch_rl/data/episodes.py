@@ -81,6 +81,33 @@ def read(parts: Sequence[Part], *, fragments: bool) -> Iterator[Episode]:
     frames.finish()
 
 
+def openings(parts: Sequence[Part], count: int, most_steps: int) -> list[Episode]:
+    """The first steps of up to `count` episodes, from across the parts, for little reading."""
+    starts = [[stretch for stretch in stretches([part]) if _opens(stretch)] for part in parts]
+    starts = [of_part[:count] for of_part in starts if of_part]
+    if len(starts) >= count:
+        spread = np.linspace(0, len(starts) - 1, count).round().astype(int)
+        chosen = [starts[i][0] for i in spread]
+    else:
+        chosen = list(itertools.chain.from_iterable(starts))[:count]
+    return [_opening(stretch, most_steps) for stretch in chosen]
+
+
+def _opens(stretch: Stretch) -> bool:
+    return stretch.has_start and stretch.num_steps > 1
+
+
+def _opening(stretch: Stretch, most_steps: int) -> Episode:
+    ((part, start, _),) = stretch.pieces
+    steps = stretch.steps().rows(0, most_steps)
+    first_row = start + part.shard.padding
+    queue = RowQueue(part.first(first_row + len(steps)).frames())
+    for _ in queue.take(first_row):
+        pass
+    frames = np.concatenate(list(queue.take(len(steps))))
+    return Episode(frames, steps.action, steps.reward, bool(steps.terminal[-1]))
+
+
 def with_seams(parts: Sequence[Part]) -> list[Part]:
     """Adds the one row that lies between consecutive shards, which no transition uses."""
     before = seams(parts)

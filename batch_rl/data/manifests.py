@@ -2,17 +2,21 @@
 
 import dataclasses
 import json
+import os
+import re
 from pathlib import Path
 from typing import Any
 
 from batch_rl import _files
 from batch_rl._errors import BatchRLError
-from batch_rl.data.folders import Folder
+from batch_rl.data.folders import Folder, LocalFolder
 from batch_rl.data.rules import RULES, Share
 
 FORMAT = "batch_rl.replay"
-FORMAT_VERSION = 2  # Version 1 had neither recordings nor vectors.
+FORMAT_VERSION = 3  # docs/data-format.md says what the earlier ones lack.
 FILE_NAME = "manifest.json"
+A_STEP_EARLY = -1  # Where RL Unplugged's files have their rewards.
+DOWNLOAD_SOURCE = re.compile(r"(?P<source>.*)/(?P<game>[A-Z][A-Za-z]+)/run_(?P<run>[1-5])")
 
 
 @dataclasses.dataclass
@@ -31,6 +35,25 @@ class Entry:
     unfinished: list[int] = dataclasses.field(default_factory=list)
 
 
+@dataclasses.dataclass(frozen=True)
+class Alignment:
+    """Where the rewards stood in the episode files, before they were moved to their steps."""
+
+    source_offset: int
+    decided_by: str  # 'emulator', or 'rule' if the emulator could not tell.
+
+    def __str__(self) -> str:
+        basis = "the emulator shows" if self.decided_by == "emulator" else "in RL Unplugged"
+        return f"aligned. The source has them {offset_in_words(self.source_offset)}, as {basis}."
+
+
+def offset_in_words(offset: int) -> str:
+    if offset == 0:
+        return "aligned"
+    steps = "one step" if abs(offset) == 1 else f"{abs(offset)} steps"
+    return f"{steps} early" if offset < 0 else f"{steps} late"
+
+
 @dataclasses.dataclass
 class Manifest:
     source: str
@@ -42,6 +65,9 @@ class Manifest:
     rewards_are_clipped: bool = True
     complete: bool = True
     recording: dict[str, Any] | None = None  # The game, the policy and the seed, if we played.
+    reward_offset: int = 0  # In these shards: 0 if aligned, -1 if a step early.
+    alignment: Alignment | None = None
+    in_playing_order: bool | None = None  # Of the episodes, if a download has looked.
 
     def returns_of_whole_episodes(self) -> list[float]:
         """Raw. Only a recording has them."""
@@ -71,6 +97,10 @@ class Manifest:
 
 def read(folder: Folder) -> Manifest | None:
     """None if the file is another program's."""
+    return _read(folder, visited=set())
+
+
+def _read(folder: Folder, visited: set[str]) -> Manifest | None:
     with folder.open(FILE_NAME) as file:
         text = file.read()
     try:
@@ -78,9 +108,31 @@ def read(folder: Folder) -> Manifest | None:
         if not isinstance(record, dict) or record.get("format") != FORMAT:
             return None
         _files.check_format(record, FORMAT_VERSION, f"{folder}/{FILE_NAME}")
-        return _from_record(record)
+        manifest = _from_record(record)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise BatchRLError(f"{folder}/{FILE_NAME} is damaged ({error}).") from error
+    if record["format_version"] < 3:
+        manifest.reward_offset = _unstated_offset(manifest, visited | {folder.address})
+    return manifest
+
+
+def _unstated_offset(manifest: Manifest, visited: set[str]) -> int:
+    """Before version 3, `download` copied the episode files' rewards, and `subset` copied those."""
+    source = manifest.source
+    if manifest.is_own_data or manifest.recording or source in visited:
+        return 0
+    if not os.path.isdir(source):
+        # Episode files give shards that stand alone, by the `prefix` rule.
+        stand_alone = not any(entry.continues for entry in manifest.shards.values())
+        is_download = DOWNLOAD_SOURCE.fullmatch(source) and manifest.share.rule == "prefix"
+        return A_STEP_EARLY if is_download and stand_alone else 0
+    try:
+        parent = _read(LocalFolder(Path(source)), visited)
+    except (BatchRLError, OSError):
+        return 0
+    if parent is None:
+        return 0
+    return parent.alignment.source_offset if parent.alignment else parent.reward_offset
 
 
 def _from_record(record: dict[str, Any]) -> Manifest:
@@ -97,7 +149,11 @@ def _from_record(record: dict[str, Any]) -> Manifest:
         rewards_are_clipped=bool(record["rewards_are_clipped"]),
         complete=bool(record["complete"]),
         recording=record.get("recording") and dict(record["recording"]),
+        reward_offset=int(record.get("reward_offset", 0)),
+        in_playing_order=record.get("in_playing_order"),
     )
+    if moved := record.get("alignment"):
+        manifest.alignment = Alignment(int(moved["source_offset"]), str(moved["decided_by"]))
     manifest.returns_of_whole_episodes()  # Raises if they are not numbers.
     if unknown := manifest.shards.keys() - manifest.original_rows.keys():
         raise ValueError(f"original_rows lacks shard {min(unknown)}")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from batch_rl import _console, _files
 from batch_rl._errors import BatchRLError
-from batch_rl.data import folders, manifests
+from batch_rl.data import alignment, folders, manifests
 from batch_rl.data.manifests import Entry, Manifest
 from batch_rl.data.replay import LOGS, UNFINISHED_LOGS
 
@@ -34,6 +34,12 @@ class Output:
             self.folder = self.folder.rename(self.folder.with_name(LOGS))
 
 
+def finished_manifest(output_dir: Path) -> Manifest | None:
+    """Of what a finished command left in the folder, if anything."""
+    folder = folders.LocalFolder(output_dir if output_dir.name == LOGS else output_dir / LOGS)
+    return manifests.read(folder) if folder.has(manifests.FILE_NAME) else None
+
+
 @contextlib.contextmanager
 def claim(output_dir: Path, plan: Manifest, *, resume: bool = True) -> Iterator[Output]:
     """With `resume`, the manifest lists the shards that an earlier try of `plan` finished.
@@ -49,11 +55,14 @@ def claim(output_dir: Path, plan: Manifest, *, resume: bool = True) -> Iterator[
     finished, unfinished = output_dir / LOGS, output_dir / UNFINISHED_LOGS
     if finished.is_dir() and os.listdir(finished):
         earlier = _earlier_try(finished, plan, resume)
-        if not (spoilt := _spoilt_shards(finished, earlier)):
+        spoilt = _spoilt_shards(finished, earlier)
+        needs_aligning = earlier.reward_offset != 0 and plan.reward_offset == 0
+        if not spoilt and not needs_aligning:
             _console.note(f"{finished} is there already, and matches its checksums.")
             yield Output(finished, earlier)
             return
-        _console.note(f"Shard {spoilt[0]} in {finished} is missing or damaged. Mending it.")
+        if spoilt:
+            _console.note(f"Shard {spoilt[0]} in {finished} is missing or damaged. Mending it.")
         dataclasses.replace(earlier, complete=False).write(finished)
         finished.rename(unfinished)
 
@@ -67,6 +76,7 @@ def claim(output_dir: Path, plan: Manifest, *, resume: bool = True) -> Iterator[
         if (unfinished / manifests.FILE_NAME).exists():
             earlier = _earlier_try(unfinished, plan, may_match=True)
             if resume:
+                alignment.finish_mending(unfinished, earlier)
                 for number in _spoilt_shards(unfinished, earlier):
                     del earlier.shards[number]  # So that it is written again.
                 output.manifest = earlier
@@ -86,7 +96,7 @@ def _earlier_try(folder: Path, plan: Manifest, may_match: bool) -> Manifest:
     earlier = manifests.read(folders.LocalFolder(folder)) if has_manifest else None
     if earlier is None or not may_match:
         raise BatchRLError(f"{folder} already holds data. Choose another output folder.")
-    if (earlier.source, earlier.share) != (plan.source, plan.share):
+    if earlier.source != plan.source or not earlier.share.has_the_rows_of(plan.share):
         raise BatchRLError(
             f"{folder} already holds {earlier.share} from {earlier.source}. Choose another output "
             "folder, or remove it."

@@ -39,7 +39,7 @@ def as_frames(observations: Any, *, reduce: bool) -> np.ndarray:
         )
     frames = frames.astype(np.uint8, copy=False)
     if reduce:
-        return _reduced(frames)
+        return reduced(frames)
     if frames.ndim == 4:
         raise BatchRLError(
             f"The frames are in colour, {shape}, and shards hold grey. Pass --reduce (in Python, "
@@ -82,7 +82,8 @@ def as_column(values: Any, name: str) -> np.ndarray:
     return column
 
 
-def _reduced(frames: np.ndarray) -> np.ndarray:
+def reduced(frames: np.ndarray) -> np.ndarray:
+    """Dopamine's 84x84 grey, from grey or RGB frames of any size."""
     try:
         import cv2
     except ImportError as error:
@@ -90,8 +91,8 @@ def _reduced(frames: np.ndarray) -> np.ndarray:
             f"Reducing frames needs OpenCV, which fails to load ({error}). On a server, install "
             "libgl1, or replace opencv-python with opencv-python-headless."
         ) from error
-    reduced = np.empty((len(frames), *_DOPAMINE_SIZE), np.uint8)
+    small = np.empty((len(frames), *_DOPAMINE_SIZE), np.uint8)
     for i, frame in enumerate(frames):
         grey = np.rint(frame @ _LUMINANCE).astype(np.uint8) if frame.ndim == 3 else frame
-        reduced[i] = cv2.resize(grey, _DOPAMINE_SIZE, interpolation=cv2.INTER_AREA)
-    return reduced
+        small[i] = cv2.resize(grey, _DOPAMINE_SIZE, interpolation=cv2.INTER_AREA)
+    return small

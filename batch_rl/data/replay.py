@@ -4,6 +4,7 @@ import collections
 import itertools
 import os
 import re
+import shlex
 from collections.abc import Iterator
 
 from batch_rl import _console
@@ -32,12 +33,19 @@ class Replay:
         self.manifest = manifests.read(self.folder) if manifests.FILE_NAME in self.names else None
         if self.manifest:
             self._compare_with(self.manifest)
+            if self.manifest.reward_offset:
+                _console.warn(_early_rewards_warning(self.folder, self.manifest))
         self._mention_unreadable_shards()
 
     @property
     def share(self) -> Share:
         """How much of the original run is here."""
         return self.manifest.share if self.manifest else Share()
+
+    @property
+    def in_playing_order(self) -> bool:
+        """True unless a download found otherwise."""
+        return self.manifest is None or self.manifest.in_playing_order is not False
 
     def file_names(self, number: int) -> list[str]:
         return [shards.file_name(column, number) for column in sorted(self._columns[number])]
@@ -140,6 +148,25 @@ def _numbers_by_asking(folder: Folder) -> Iterator[int]:
             yield number
         elif number >= _SHARDS_IN_A_RUN:
             return
+
+
+def _early_rewards_warning(folder: Folder, manifest: manifests.Manifest) -> str:
+    share = manifest.share
+    if download := manifests.DOWNLOAD_SOURCE.fullmatch(manifest.source):
+        advice = "This mends them in place, and fetches nothing"
+        command = [
+            "download",
+            *(f"--{flag}={download[flag]}" for flag in ("game", "run", "source")),
+        ]
+    else:
+        advice = f"Mend {manifest.source} first. Then this mends them in place"
+        command = ["subset", f"--replay_dir={manifest.source}", f"--rule={share.rule}"]
+        command.append(f"--seed={share.seed}")
+    command += [f"--fraction={share.fraction}", f"--output_dir={folder}"]
+    return (
+        f"every reward in {folder} is one step early, as an earlier batch_rl downloaded it. "
+        f"{advice}:\n  batch-rl {shlex.join(command)}"
+    )
 
 
 def _unfinished(folder: Folder) -> BatchRLError:

@@ -67,6 +67,11 @@ class Selection:
         return bool(self.replay.manifest and self.replay.manifest.is_own_data)
 
     @property
+    def reward_offset(self) -> int:
+        """0 if the rewards are aligned, and -1 if they are a step early."""
+        return self.replay.manifest.reward_offset if self.replay.manifest else 0
+
+    @property
     def recording(self) -> dict[str, Any]:
         """The game and the policy, if we recorded the data."""
         return (self.replay.manifest and self.replay.manifest.recording) or {}
@@ -99,13 +104,21 @@ def resolve(
         raise BatchRLError(f"The data's seed must be 0 or more, not {seed}.")
     if share.rule != "episodes":
         share = dataclasses.replace(share, seed=0)
-    is_same_rule = (share.rule, share.seed) == (held.rule, held.seed)
+    is_same_rule = (share.rows_rule, share.seed) == (held.rows_rule, held.seed)
     if replay and held.fraction < 1 and not (is_same_rule and share.fraction <= held.fraction):
         raise BatchRLError(
             f"{replay.folder} holds {held}, so it cannot give {share}. A fraction always refers "
             "to the original run. Ask for less, by the same rule, or use the subset's source."
         )
-    return share
+    if replay is None:
+        return share
+    labelled = share.labelled(replay.in_playing_order)
+    if not replay.in_playing_order and share.fraction < held.fraction and share.rule != "episodes":
+        _console.warn(
+            f"the episodes in {replay.folder} are not in playing order, so {labelled} is not what "
+            "was played first."
+        )
+    return labelled
 
 
 def select(
@@ -123,7 +136,7 @@ def select(
             f"replay_suffix is {only_shard}, but the shards in {replay.folder} are "
             f"{', '.join(map(str, replay.numbers))}."
         )
-    depends_on_others = share.rule != "prefix" and share.fraction < 1
+    depends_on_others = share.rows_rule != "prefix" and share.fraction < 1
     numbers = replay.numbers if only_shard is None or depends_on_others else [only_shard]
     opened = _open(replay, numbers)
     original_rows = {number: shard.num_rows for number, shard in opened.items()}
@@ -141,7 +154,7 @@ def select(
         counts = count_rows(share.fraction, original_rows)
         spans = {number: [(0, min(counts[number], s.num_rows))] for number, s in opened.items()}
 
-    to_end = share.rule != "prefix"
+    to_end = share.rows_rule != "prefix"
     parts = [Part(opened[n], spans[n], horizon, to_end) for n in spans if only_shard in (None, n)]
     parts = [part.first(max_rows_per_shard or part.num_rows) for part in parts if part.num_rows]
     with _console.progress("Reading actions and rewards", len(parts), "shards") as advance:

@@ -110,11 +110,7 @@ class ShardWriter:
         if len(self._probabilities) == len(self._columns):
             contents[shards.PROBABILITY] = np.concatenate([*self._probabilities, [0]], dtype="f4")
         for column, content in contents.items():
-            with _files.atomic_write(self._path(column)) as file, _packing(file) as packed:
-                if isinstance(content, np.ndarray):
-                    np.save(packed, content, allow_pickle=False)
-                else:
-                    pickle.dump(content, packed, protocol=4)
+            write_column(self._path(column), content)
 
         paths = [self._path(column) for column in (shards.OBSERVATION, *contents)]
         transitions = int(columns.transition_starts(1, self._padding).sum())
@@ -156,6 +152,15 @@ class ShardWriter:
 
     def _path(self, column: str) -> Path:
         return self._folder / shards.file_name(column, self.number)
+
+
+def write_column(path: Path, content: object) -> None:
+    """Writes an array, or the set of episode ends, as Dopamine does."""
+    with _files.atomic_write(path) as file, _packing(file) as packed:
+        if isinstance(content, np.ndarray):
+            np.save(packed, content, allow_pickle=False)
+        else:
+            pickle.dump(content, packed, protocol=4)
 
 
 def _marks(columns: Columns, padding: int) -> set[int]:

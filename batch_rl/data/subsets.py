@@ -7,7 +7,7 @@ import numpy as np
 
 from batch_rl import _console
 from batch_rl._errors import BatchRLError
-from batch_rl.data import episodes, folders, output, selection
+from batch_rl.data import alignment, episodes, folders, output, selection
 from batch_rl.data.manifests import Manifest
 from batch_rl.data.output import Output
 from batch_rl.data.parts import Part
@@ -23,11 +23,15 @@ def write(replay: Replay, share: Share, output_dir: Path) -> Output:
     if source := replay.manifest:
         plan.is_own_data, plan.num_actions = source.is_own_data, source.num_actions
         plan.rewards_are_clipped, plan.recording = source.rewards_are_clipped, source.recording
+        plan.reward_offset, plan.alignment = source.reward_offset, source.alignment
+        plan.in_playing_order = source.in_playing_order
     # Fewer rows hold no transition, and Dopamine cannot make a buffer that small.
     parts = [part for part in rows.parts if part.num_rows > part.shard.padding + 1]
     seams = episodes.seams(parts)
 
     with output.claim(output_dir, plan) as subset:
+        if subset.manifest.reward_offset and plan.alignment:  # Its source has been mended since.
+            alignment.mend(subset.folder, subset.manifest, plan.alignment)
         missing = [part for part in parts if part.shard.number not in subset.manifest.shards]
         total = sum(part.num_rows for part in parts)
         done = total - sum(part.num_rows for part in missing)

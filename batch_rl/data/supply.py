@@ -107,10 +107,30 @@ def with_transitions(selection: Selection) -> list[Part]:
 def has_the_columns_of(selection: Selection, description: dict[str, Any]) -> bool:
     """Whether it is the data that a supply described, as far as that shows without the frames."""
     parts = {str(part.shard.number): part for part in with_transitions(selection)}
-    return parts.keys() == description["shards"].keys() and all(
-        _column_checksums(parts[number]).items() <= shard["crc32"].items()
-        for number, shard in description["shards"].items()
+    if parts.keys() != description["shards"].keys():
+        return False
+    return not any(
+        changed_columns(selection, description, number, _column_checksums(part))
+        for number, part in parts.items()
     )
+
+
+def changed_columns(
+    selection: Selection, description: dict[str, Any], shard: str, checksums: dict[str, int]
+) -> list[str]:
+    """The names of those `checksums` that a shard did not have when a run described it."""
+    before = description["shards"][shard]["crc32"]
+    changed = [name for name, crc32 in checksums.items() if before.get(name, crc32) != crc32]
+    if was_mended_since(selection, description):
+        return [name for name in changed if name != "rewards"]
+    return changed
+
+
+def was_mended_since(selection: Selection, description: dict[str, Any]) -> bool:
+    """Whether a run may have described this data before `download` aligned its rewards."""
+    manifest = selection.replay.manifest
+    were_moved = manifest and manifest.alignment and manifest.alignment.source_offset
+    return bool(were_moved) and description.get("reward_offset") != 0
 
 
 def _column_checksums(part: Part) -> dict[str, int]:
@@ -148,5 +168,6 @@ def _describe(selection: Selection, frames_key: str, frame_checksums: list[int])
         "transitions": selection.num_transitions,
         "observation_shape": selection.observation_shape,
         "policy": selection.recording.get("policy"),
+        "reward_offset": selection.reward_offset,
         "shards": shards,
     }

@@ -1,4 +1,4 @@
-"""Streams the `tf.train.Example`s of a GZIP TFRecord file, without TensorFlow."""
+"""Streams the `tf.train.Example`s of a TFRecord file, without TensorFlow."""
 
 import functools
 import struct
@@ -33,9 +33,11 @@ message_type { name: "Example" field { name: "features" number: 1 type_name: "Fe
 class Examples:
     """Iterating gives each example's lists by name. Damage raises `ValueError` or `EOFError`."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], is_gzipped: bool) -> None:
         self._file, self._inflater = file, zlib.decompressobj(_GZIP)
+        self._read = self._read_gzipped if is_gzipped else self._read_plain
         self._unused = b""
+        self.count = 0  # The examples so far.
         self.bytes_used = 0  # Of the packed file, by the examples so far. No gzip reader tells.
 
     def __iter__(self) -> Iterator[dict[str, list[Any]]]:
@@ -47,6 +49,7 @@ class Examples:
                 example = _example_class().FromString(_checked(self._read(length + 4)))
             except message.DecodeError as error:
                 raise ValueError("a record is no tf.train.Example") from error
+            self.count += 1
             yield {
                 entry.name: [
                     value for _, held in entry.feature.ListFields() for value in held.value
@@ -54,7 +57,14 @@ class Examples:
                 for entry in example.features.entries
             }
 
-    def _read(self, count: int, *, may_end: bool = False) -> bytes:
+    def _read_plain(self, count: int, *, may_end: bool = False) -> bytes:
+        data = self._file.read(count)
+        if len(data) < count and (data or not may_end):
+            raise EOFError("it ends too soon")
+        self.bytes_used += len(data)
+        return data
+
+    def _read_gzipped(self, count: int, *, may_end: bool = False) -> bytes:
         data = bytearray()
         while len(data) < count:
             packed = self._unused or self._file.read(_BLOCK_BYTES)

@@ -75,9 +75,14 @@ class Game:
 
     @functools.cached_property
     def action_names(self) -> list[str]:
+        return [action.name for action in self.bare_emulator().getMinimalActionSet()]
+
+    def bare_emulator(self) -> ale_py.ALEInterface:
+        """It plays one frame at a time, without sticky actions or preprocessing."""
         emulator = ale_py.ALEInterface()
+        emulator.setFloat("repeat_action_probability", 0.0)
         emulator.loadROM(str(self._rom))
-        return [action.name for action in emulator.getMinimalActionSet()]
+        return emulator
 
     @property
     def num_actions(self) -> int:

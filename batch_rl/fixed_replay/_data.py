@@ -47,7 +47,7 @@ def select(job: Job) -> Data:
     return Data(rows, num_actions, game, buffer.num_buffers if rotates else None)
 
 
-def differences(data: dict[str, Any], previous: dict[str, Any]) -> Iterator[str]:
+def differences(rows: Selection, data: dict[str, Any], previous: dict[str, Any]) -> Iterator[str]:
     """Between a supply's description and the one in a run's record."""
     if (count := previous["data"]["num_actions"]) != data["num_actions"]:
         yield f"it had {count} actions, and now has {data['num_actions']}"
@@ -57,12 +57,18 @@ def differences(data: dict[str, Any], previous: dict[str, Any]) -> Iterator[str]
             yield f"shard {number} is missing"
         elif number not in before:
             yield f"shard {number} is new"
-        elif (rows := before[number]["rows"]) != now[number]["rows"]:
-            yield f"shard {number} gave {rows:,} rows, and now gives {now[number]['rows']:,}"
-        elif changed := [
-            k for k, v in before[number]["crc32"].items() if now[number]["crc32"][k] != v
-        ]:
+        elif (count := before[number]["rows"]) != now[number]["rows"]:
+            yield f"shard {number} gave {count:,} rows, and now gives {now[number]['rows']:,}"
+        elif changed := supply.changed_columns(
+            rows, previous["data"], number, now[number]["crc32"]
+        ):
             yield f"shard {number} has other {', '.join(changed)}"
+
+
+def began_on_early_rewards(rows: Selection, previous: dict[str, Any]) -> bool:
+    """Whether the data of a run was mended after the run had started."""
+    described = previous["data"]
+    return "began_on_early_rewards" in described or supply.was_mended_since(rows, described)
 
 
 def _game_of(rows: Selection, job: Job) -> Game | None:

@@ -45,7 +45,10 @@ class Job(BaseJob):
     def with_share(self, share: Share) -> Self:
         """States what the bindings left to the data, so that the run records what it used."""
         buffer = dataclasses.replace(
-            self.buffer, data_fraction=share.fraction, data_rule=share.rule, data_seed=share.seed
+            self.buffer,
+            data_fraction=share.fraction,
+            data_rule=share.rows_rule,
+            data_seed=share.seed,
         )
         return dataclasses.replace(self, buffer=buffer)
 

@@ -38,7 +38,14 @@ def train(job: Job) -> Path:
         description = supply.description | {"num_actions": data.num_actions}
         for seed, folder in claim.folders.items():
             if previous := claim.records[seed]:
-                folder.refuse_if_any("data", list(_data.differences(description, previous)))
+                differences = _data.differences(data.rows, description, previous)
+                folder.refuse_if_any("data", list(differences))
+                if _data.began_on_early_rewards(data.rows, previous):
+                    description["began_on_early_rewards"] = True
+                    _console.warn(
+                        f"{folder.path} began on rewards that were one step early, and goes on "
+                        "with aligned ones. For a result on sound data, choose another --base_dir."
+                    )
         claim.write_records(description, device_name, initial.record if initial else None)
 
         with device.as_default():

@@ -3,10 +3,11 @@
 import dataclasses
 from typing import Annotated, ClassVar
 
+from batch_rl.data import rules
 from batch_rl.settings import kinds
 from batch_rl.settings.base import Role, Settings, configurable
 
-_RULE = kinds.one_of("prefix", "episodes", "first")
+_RULE = kinds.one_of(*rules.RULES)
 
 
 @configurable("WrappedFixedReplayBuffer")
