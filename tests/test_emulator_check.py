@@ -9,7 +9,7 @@ import pytest
 from episode_files import played_pong
 from helpers import PONG, PUBLIC, RECORDED, write_episodes
 
-from batch_rl.data import Episode
+from batch_rl.data import Episode, ReplayReader
 
 STEPS = 400  # The first point falls at step 333.
 
@@ -28,7 +28,8 @@ def changed(**columns):
 
 def test_dopamines_own_shards_match(succeed):
     out = succeed("describe", f"--replay_dir={PONG}", "--fraction=0.1", "--check_emulator").out
-    assert "397 of 397 frames match Pong's" in out and "Verdict:  matches" in out
+    # Episodes start at row 3 of shard 0's 400, and at row 15 of shard 3's 302.
+    assert "684 of 684 frames match Pong's" in out and "Verdict:  matches" in out
 
 
 @pytest.mark.parametrize("offset", [-1, 1, 2])
@@ -43,6 +44,16 @@ def test_shifted_actions(finding, offset):
     found = finding(changed(actions=np.roll(played_pong(STEPS).actions, offset)), "--game=Pong")
     assert (found["verdict"], found["action_offset"]) == ("shifted_actions", offset)
     assert (found["frames_matched"], found["reward_offset"]) == (STEPS, 0)
+
+
+def test_early_actions_are_not_taken_for_sticky_ones(succeed, finding):
+    """TimePilot reads the joystick so seldom that stuck actions can give the same frames."""
+    flags = ["--game=TimePilot", "--policy=random", "--steps=300", "--num_envs=1"]
+    succeed("collect", *flags, "--output_dir=ours")
+    (episode,) = ReplayReader("ours").episodes()
+    early = dataclasses.replace(episode, actions=np.roll(episode.actions, -1))
+    assert finding("ours")["action_offset"] == 0
+    assert finding(write_episodes("early", [early]), "--game=TimePilot")["action_offset"] == -1
 
 
 def test_rewards_of_something_else(finding):

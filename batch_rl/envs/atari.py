@@ -20,7 +20,7 @@ FRAME_SHAPE = (84, 84)
 FRAME_SKIP = 4
 OBSERVATION_SHAPE = (*FRAME_SHAPE, 4)
 _SCREEN_SHAPE = (210, 160)
-_STICKY_PROBABILITY = 0.25
+STICKY_PROBABILITY = 0.25
 # ale-py ships these ROMs but exits the process on loading them: they need two players.
 _UNPLAYABLE = {"combat", "joust", "maze_craze", "warlords"}
 # ale-py's ROMs of these games are not those that recorded the DQN Replay Dataset.
@@ -120,7 +120,7 @@ class Emulators:
             len(seeds),
             num_threads=min(len(seeds), _allocation.cores()),
             max_num_frames_per_episode=max_episode_steps * FRAME_SKIP,
-            repeat_action_probability=_STICKY_PROBABILITY if game.sticky_actions else 0.0,
+            repeat_action_probability=STICKY_PROBABILITY if game.sticky_actions else 0.0,
             full_action_space=False,
             img_height=height,
             img_width=width,

@@ -164,11 +164,18 @@ def _best_retracing(retracer: Retracer, openings: Sequence[Episode]) -> tuple[in
 
     as_stored = retrace(0)
     num_frames = sum(len(episode.frames) for episode in openings)
-    if _num_frames(as_stored) in (0, num_frames):  # No action comes before the first frame.
+    num_matched = _num_frames(as_stored)
+    # Where a game seldom reads the joystick, early actions match too, but too many must stick.
+    is_plausible = _num_stuck(as_stored) <= atari.STICKY_PROBABILITY * num_matched
+    if num_matched == 0 or (num_matched == num_frames and is_plausible):
         return 0, as_stored
-    enough = min(num_frames, max(_FRAMES_THAT_SHOW_A_SHIFT, 2 * _num_frames(as_stored)))
+    enough = min(num_frames, max(_FRAMES_THAT_SHOW_A_SHIFT, 2 * num_matched))
     for offset in (-1, 1):
-        if _num_frames(shifted := retrace(offset)) >= enough:
+        shifted = retrace(offset)
+        is_better = _num_frames(shifted) > num_matched or _num_stuck(shifted) < _num_stuck(
+            as_stored
+        )
+        if _num_frames(shifted) >= enough and is_better:
             return offset, shifted
     return 0, as_stored
 
@@ -181,6 +188,10 @@ def _actions_of(episode: Episode, offset: int) -> list[int | None]:
 
 def _num_frames(retraced: Sequence[Retraced]) -> int:
     return sum(each.num_frames for each in retraced)
+
+
+def _num_stuck(retraced: Sequence[Retraced]) -> int:
+    return sum(each.num_stuck for each in retraced)
 
 
 def _offsets_that_fit(openings: Sequence[Episode], retraced: Sequence[Retraced]) -> list[int]:

@@ -28,6 +28,7 @@ class Retraced:
 
     num_frames: int = 0  # Bit for bit, the frame of the reset included.
     rewards: tuple[float, ...] = ()  # What the emulator paid for each step between those frames.
+    num_stuck: int = 0  # The steps that match only if the action before stuck.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +39,7 @@ class _Node:
     held_action: ale_py.Action  # The one that the console obeyed last.
     rewards: tuple[float, ...]
     frame: np.ndarray
+    num_stuck: int = 0
 
     @property
     def num_steps(self) -> int:
@@ -68,7 +70,7 @@ class Retracer:
         for start in itertools.islice(self._beginnings(frames[0]), _MOST_BEGINNINGS):
             furthest = self._search(start, frames, actions)
             if furthest.num_steps >= best.num_frames:
-                best = Retraced(furthest.num_steps + 1, furthest.rewards)
+                best = Retraced(furthest.num_steps + 1, furthest.rewards, furthest.num_stuck)
             if best.num_frames == len(frames):
                 break
         return best
@@ -109,16 +111,17 @@ class Retracer:
             most_stuck = 0 if action == node.held_action else atari.FRAME_SKIP
             for stuck in range(most_stuck + 1):
                 obeyed = [node.held_action] * stuck + [action] * (atari.FRAME_SKIP - stuck)
-                yield self._play(node, obeyed)
+                yield self._play(node, obeyed, has_stuck=stuck > 0)
 
-    def _play(self, node: _Node, obeyed: list[ale_py.Action]) -> _Node:
+    def _play(self, node: _Node, obeyed: list[ale_py.Action], has_stuck: bool = False) -> _Node:
         self._emulator.restoreState(node.state)
         reward, screens = 0.0, []
         for action in obeyed:
             reward += self._emulator.act(action)
             screens.append(self._emulator.getScreenGrayscale())
         frame = _as_frame(np.maximum(screens[-2], screens[-1]))
-        return _Node(self._emulator.cloneState(), obeyed[-1], (*node.rewards, reward), frame)
+        state, rewards = self._emulator.cloneState(), (*node.rewards, reward)
+        return _Node(state, obeyed[-1], rewards, frame, node.num_stuck + has_stuck)
 
     def _reset(self) -> _Node:
         self._emulator.reset_game()
