@@ -8,7 +8,7 @@ its map.
 import os
 from typing import TYPE_CHECKING
 
-from batch_rl._errors import BatchRLError
+from batch_rl.util.errors import BatchRLError
 
 if TYPE_CHECKING:
     from batch_rl.learning.descriptions import Policy
@@ -38,9 +38,9 @@ def load_policy(
     Raises:
         BatchRLError: there is no checkpoint, it is damaged, or it needs other keywords.
     """
-    from batch_rl import _stored_networks  # It imports the tensor library.
     from batch_rl.compat.tf1_checkpoints import Description
+    from batch_rl.experiment import stored_networks  # It imports the tensor library.
 
-    path = _stored_networks.find(folder, "load_policy's folder", checkpoint)
+    path = stored_networks.find(folder, "load_policy's folder", checkpoint)
     description = Description(agent, num_atoms, num_heads, vmin, vmax)
-    return _stored_networks.load(path, description).policy()
+    return stored_networks.load(path, description).policy()

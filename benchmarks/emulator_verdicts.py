@@ -17,7 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from batch_rl.data import Episode, preprocessing, rl_unplugged
+from batch_rl.data import Episode
+from batch_rl.data.downloads import rl_unplugged
+from batch_rl.data.writing import preprocessing
 from batch_rl.envs import atari, emulator_check
 
 NUM_EPISODES, MOST_STEPS = 3, 500
@@ -36,10 +38,11 @@ def play(emulator: Any, rng: np.random.Generator) -> Episode:
     choices = emulator.getMinimalActionSet()
     emulator.reset_game()
     screen = emulator.getScreenGrayscale()[..., 0]
-    screens, actions, rewards = [], [], []
+    actions: list[int] = []
+    screens, rewards = [], []
     while len(actions) < MOST_STEPS and not emulator.game_over():
         screens.append(screen)
-        actions.append(rng.integers(len(choices)))
+        actions.append(int(rng.integers(len(choices))))
         reward, seen = 0, []
         for _ in range(atari.FRAME_SKIP):
             reward += emulator.act(choices[actions[-1]])
@@ -51,7 +54,7 @@ def play(emulator: Any, rng: np.random.Generator) -> Episode:
 
 
 def a_step_early(episodes: list[Episode], column: str) -> list[Episode]:
-    shifted = [np.append(getattr(episode, column)[1:], 0) for episode in episodes]
+    shifted: list[Any] = [np.append(getattr(episode, column)[1:], 0) for episode in episodes]
     pairs = zip(episodes, shifted, strict=True)
     return [dataclasses.replace(episode, **{column: values}) for episode, values in pairs]
 

@@ -16,9 +16,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batch_rl.data import Episode, ReplayWriter, frame_cache, memory, selection
-from batch_rl.data.dataset import ReplayDataset
-from batch_rl.data.replay import LOGS, Replay
+from batch_rl.data import Episode, ReplayWriter
+from batch_rl.data.sampling.dataset import ReplayDataset
+from batch_rl.data.shards.replay import LOGS, Replay
+from batch_rl.data.store import frame_cache, memory
+from batch_rl.data.subsets import selection
 
 _BATCH_SIZE, _BATCHES = 32, 2000
 _NOISE_EPISODES, _NOISE_STEPS = 100, 2000

@@ -12,7 +12,8 @@ from pathlib import Path
 import ale_py
 import numpy as np
 
-from batch_rl.data import ReplayWriter, preprocessing
+from batch_rl.data import ReplayWriter
+from batch_rl.data.writing import preprocessing
 from batch_rl.envs import atari, scripted_pong
 
 GAMES = ("Pong", "Breakout", "Qbert", "Seaquest", "Asterix")

@@ -13,7 +13,7 @@ from helpers import PONG, RECORDED
 from web_server import WebServer
 
 from batch_rl import cli
-from batch_rl.data import remote
+from batch_rl.util import remote
 
 ON_GPU = bool(os.environ.get("BATCH_RL_TEST_ON_GPU"))  # For the tests marked `each_backend`.
 if not ON_GPU:

@@ -10,11 +10,13 @@ import gin
 import h5py
 import numpy as np
 
-from batch_rl.data import ReplayWriter, selection, supply
-from batch_rl.data.dataset import ReplayDataset
-from batch_rl.data.frames import FrameStore
-from batch_rl.data.replay import Replay
-from batch_rl.data.vectors import VectorStore
+from batch_rl.data import ReplayWriter
+from batch_rl.data.sampling import supply
+from batch_rl.data.sampling.dataset import ReplayDataset
+from batch_rl.data.shards.replay import Replay
+from batch_rl.data.store.frames import FrameStore
+from batch_rl.data.store.vectors import VectorStore
+from batch_rl.data.subsets import selection
 from batch_rl.fixed_replay import _configure
 
 ROOT = Path(__file__).parents[1]

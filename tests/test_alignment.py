@@ -11,8 +11,9 @@ import pytest
 from episode_files import download, example, noise, played_pong, publish
 from helpers import FORMATS, files_of, manifest_of, metrics_of, tiny_flags, truncate
 
-from batch_rl import _files
-from batch_rl.data import ReplayReader, alignment
+from batch_rl.data import ReplayReader
+from batch_rl.data.writing import alignment
+from batch_rl.util import safe_files
 
 OUTPUT = Path("data/Pong/1")
 NAME = "run_1-00000-of-00001"
@@ -136,7 +137,7 @@ def test_mending_that_is_interrupted_shifts_each_reward_once(
         return call
 
     with monkeypatch.context() as patch:
-        patch.setattr(_files, "atomic_write", limited(_files.atomic_write))
+        patch.setattr(safe_files, "atomic_write", limited(safe_files.atomic_write))
         finish, calls = alignment.finish_mending, iter([False, True])
         patch.setattr(
             alignment,

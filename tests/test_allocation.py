@@ -4,15 +4,16 @@ import os
 
 import pytest
 
-from batch_rl import BatchRLError, _allocation, backend
+from batch_rl import BatchRLError, backend
+from batch_rl.util import allocation
 
 
 @pytest.fixture
 def cgroup(tmp_path, monkeypatch):
     """A step of a job, on a machine with 64 cores."""
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
-    monkeypatch.setattr(_allocation, "_CGROUP_ROOT", tmp_path)
-    monkeypatch.setattr(_allocation, "_CGROUP_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(allocation, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(allocation, "_CGROUP_MEMBERSHIP", tmp_path / "membership")
     for variable in ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS"):
         monkeypatch.delenv(variable, raising=False)
     (tmp_path / "membership").write_text("0::/job/step\n")
@@ -23,18 +24,18 @@ def cgroup(tmp_path, monkeypatch):
 
 
 def test_the_tightest_limit_on_cores_holds(cgroup, monkeypatch):
-    assert _allocation.cores() == 64
+    assert allocation.cores() == 64
     (cgroup.parent / "cpu.max").write_text("750000 100000\n")
-    assert _allocation.cores() == 8
+    assert allocation.cores() == 8
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "12")
-    assert _allocation.cores() == 8
+    assert allocation.cores() == 8
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
-    assert _allocation.cores() == 3
+    assert allocation.cores() == 3
 
 
 def test_the_jobs_memory_limit_holds_for_its_steps(cgroup):
     (cgroup.parent / "memory.max").write_text("123456\n")
-    assert _allocation.memory_bytes() == 123456
+    assert allocation.memory_bytes() == 123456
 
 
 def test_the_limits_of_cgroup_v1(cgroup, tmp_path):
@@ -48,7 +49,7 @@ def test_the_limits_of_cgroup_v1(cgroup, tmp_path):
     ]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{number}\n")
-    assert (_allocation.cores(), _allocation.memory_bytes()) == (3, 123456)
+    assert (allocation.cores(), allocation.memory_bytes()) == (3, 123456)
 
 
 def test_running_out_of_a_devices_memory_is_explained():

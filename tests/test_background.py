@@ -1,7 +1,7 @@
 import threading
 import time
 
-from batch_rl import _background
+from batch_rl.util import threads
 
 
 def test_leaving_a_read_ahead_early_waits_for_the_item_being_made():
@@ -14,6 +14,6 @@ def test_leaving_a_read_ahead_early_waits_for_the_item_being_made():
         made.append("second")
         yield "second"
 
-    with _background.read_ahead(items()) as ahead:
+    with threads.read_ahead(items()) as ahead:
         assert next(ahead) == "first" and has_begun.wait(60)
     assert made == ["second"]

@@ -13,7 +13,7 @@ from helpers import ROOT, assert_same_run, continuous_flags, metrics_of, write_h
 import batch_rl
 from batch_rl import BatchRLError, analysis
 from batch_rl.continuous import ContinuousCQLAgent, ContinuousRunner, TransitionDataset, _configure
-from batch_rl.data.transitions import sources
+from batch_rl.data.importers import sources
 from batch_rl.envs import d4rl, d4rl_recording, gyms, scripted_pendulum
 
 RUN = Path("run")

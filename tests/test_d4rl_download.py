@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from helpers import continuous_flags, write_hdf5
 
-from batch_rl.continuous import _download
+from batch_rl.data.downloads import d4rl_datasets
 
 HOPPER, FILE = "hopper-medium-v2", "hopper_medium-v2.hdf5"
 DOWNLOAD = "download", f"--dataset={HOPPER}"
@@ -18,7 +18,7 @@ MIRROR = "--source=https://huggingface.co/datasets/imone/D4RL/resolve/main"
 
 @pytest.fixture(autouse=True)
 def loopback_for_the_original_host(server, monkeypatch):
-    monkeypatch.setattr(_download, "ORIGINAL_HOST", f"{server.url}/original")
+    monkeypatch.setattr(d4rl_datasets, "ORIGINAL_HOST", f"{server.url}/original")
 
 
 def offer(path, sizes=(11, 3), **other):

@@ -19,7 +19,9 @@ from helpers import (
     truncate,
 )
 
-from batch_rl.data import ReplayReader, remote, rl_unplugged
+from batch_rl.data import ReplayReader
+from batch_rl.data.downloads import rl_unplugged
+from batch_rl.util import remote
 
 OUTPUT = Path("data/Pong/1")
 NAMES = [f"run_1-{number:05d}-of-00003" for number in range(3)]

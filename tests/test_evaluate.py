@@ -11,8 +11,7 @@ import pytest
 from helpers import ROOT, metrics_of, tiny_flags
 
 from batch_rl import analysis
-from batch_rl.analysis import reference_scores
-from batch_rl.envs import atari
+from batch_rl.envs import atari, reference_scores
 from batch_rl.envs.evaluation import Evaluation
 from batch_rl.experiment import checkpoints
 from batch_rl.experiment.evaluator import Evaluator

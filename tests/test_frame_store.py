@@ -23,9 +23,11 @@ from helpers import (
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from batch_rl import _allocation
-from batch_rl.data import Episode, ReplayReader, frame_cache, memory, supply, tiles
-from batch_rl.data.frames import FrameStore
+from batch_rl.data import Episode, ReplayReader
+from batch_rl.data.sampling import supply
+from batch_rl.data.store import frame_cache, memory, tiles
+from batch_rl.data.store.frames import FrameStore
+from batch_rl.util import allocation
 
 RUN, UNBROKEN = Path("run"), Path("unbroken")
 FRAMES = "$store$_observation_ckpt.2.gz"
@@ -182,7 +184,7 @@ def test_data_that_will_not_fit_is_refused_until_num_buffers_is_bound(train, ref
     episodes = [Episode(frames, np.arange(100) % 6, np.zeros(100), True) for frames in noise]
     write_episodes("noise", episodes, rows_per_shard=1)
     limit = memory.BYTES_BESIDES_DATA + noise.nbytes // 2
-    monkeypatch.setattr(_allocation, "memory_bytes", lambda: limit)
+    monkeypatch.setattr(allocation, "memory_bytes", lambda: limit)
     assert "Bind WrappedFixedReplayBuffer.num_buffers" in refusal(*tiny_flags(RUN, {}, "noise"))
     three = {"WrappedFixedReplayBuffer.num_buffers": 3}
     assert "num_buffers from 3" in refusal(*tiny_flags(RUN, three, "noise"))

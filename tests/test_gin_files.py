@@ -9,9 +9,9 @@ from helpers import ROOT, job
 
 from batch_rl import BatchRLError
 from batch_rl.baselines import agents as online_agents
+from batch_rl.config import registry
 from batch_rl.fixed_replay import agents
 from batch_rl.launch import records
-from batch_rl.settings import base
 
 AGENT = "FixedReplayQuantileAgent"
 CONFIG = "configs/quantile_pong.gin"
@@ -139,7 +139,7 @@ def test_a_users_file_comes_before_ours_but_never_slips_into_ours():
 
 def test_an_include_is_also_sought_beside_its_file():
     written("lab/base.gin", f"{AGENT}.gamma = 0.5")
-    assert job(CONFIG, written("lab/run.gin", "include 'base.gin'")).agent.gamma == 0.5
+    assert job(CONFIG, written("lab/run.gin", "include 'registry.gin'")).agent.gamma == 0.5
 
 
 @pytest.mark.parametrize(
@@ -171,6 +171,6 @@ def test_the_gin_reference_lists_exactly_the_settings():
         documented |= {f"{owner}.{name}" for owner in owners for name in names}
     assert documented == {
         f"{settings._gin_name}.{field.name}"
-        for settings in base.REGISTERED.values()
+        for settings in registry.REGISTERED.values()
         for field in dataclasses.fields(settings)
     }

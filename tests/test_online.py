@@ -20,8 +20,8 @@ import batch_rl
 from batch_rl import BatchRLError, baselines
 from batch_rl.baselines import _job
 from batch_rl.compat import dopamine_pickles
-from batch_rl.data.recorder import Row
-from batch_rl.data.replay_memory import ReplayMemory
+from batch_rl.data.sampling.replay_memory import ReplayMemory
+from batch_rl.data.writing.recorder import Row
 from batch_rl.fixed_replay import GymEnvironment
 
 RUN = Path("run")

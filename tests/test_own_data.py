@@ -30,8 +30,9 @@ from minari.data_collector import EpisodeBuffer
 from oracle import random_episodes
 
 from batch_rl import BatchRLError
-from batch_rl.data import Episode, ReplayReader, ReplayWriter, preprocessing
-from batch_rl.data.shard_writer import ShardWriter
+from batch_rl.data import Episode, ReplayReader, ReplayWriter
+from batch_rl.data.writing import preprocessing
+from batch_rl.data.writing.shard_writer import ShardWriter
 
 EPISODES = random_episodes([(6, True), (1, True), (9, False), (5, True), (4, False)], (20, 31))
 IMPORT = ("import", "--output_dir=mine")

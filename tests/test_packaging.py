@@ -32,7 +32,7 @@ def test_imports_point_one_way():
     for package, allowed in MAY_IMPORT.items():
         imports = list(imports_of(package))
         ours = {name[1] for name in imports if name[0] == "batch_rl" and name[1:]}
-        assert {name for name in ours if not name.startswith("_")} <= allowed | {package}
+        assert {name for name in ours if not name.startswith("_")} <= allowed | {package, "util"}
         assert package == "backend" or not {name[0] for name in imports} & ONLY_AT_THE_EDGE
 
 

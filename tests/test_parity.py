@@ -7,12 +7,12 @@ import pytest
 from helpers import PONG, RECORDED, dataset_of, recorded_weights, rows_of
 
 from batch_rl import backend
-from batch_rl.data.supply import Fixed
+from batch_rl.config import gin_files
+from batch_rl.data.sampling.supply import Fixed
 from batch_rl.experiment import trainer as trainers
 from batch_rl.fixed_replay import agents
 from batch_rl.learning.arrays import nest, select
 from batch_rl.learning.policies import GreedyPolicy
-from batch_rl.settings import gin_files
 
 pytestmark = pytest.mark.each_backend
 TOLERANCE = 2e-5

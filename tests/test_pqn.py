@@ -14,8 +14,8 @@ from scipy import signal, special
 
 import batch_rl
 from batch_rl import backend
-from batch_rl.data import output
-from batch_rl.data.recorder import Recorder
+from batch_rl.data.writing import output
+from batch_rl.data.writing.recorder import Recorder
 from batch_rl.envs import gyms, recording
 from batch_rl.experiment.online.rollouts import RolloutAgent
 from batch_rl.experiment.online.trainer import Exploration

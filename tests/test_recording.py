@@ -29,9 +29,10 @@ from helpers import (
 from test_atari import FIRE, play_on_the_bare_emulator
 
 import batch_rl
-from batch_rl.data import ReplayReader, output, shard_writer
-from batch_rl.data.manifests import Manifest
-from batch_rl.data.recorder import Recorder, Row
+from batch_rl.data import ReplayReader
+from batch_rl.data.shards.manifests import Manifest
+from batch_rl.data.writing import output, shard_writer
+from batch_rl.data.writing.recorder import Recorder, Row
 from batch_rl.envs import atari, players, recording, scripted_pong
 
 COUNTER = "--game=small_games:Counter-v0"

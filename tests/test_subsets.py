@@ -29,8 +29,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from batch_rl import BatchRLError
-from batch_rl.data import ReplayReader, subsets
-from batch_rl.data.replay import Replay
+from batch_rl.data import ReplayReader
+from batch_rl.data.shards.replay import Replay
+from batch_rl.data.subsets import subset_writer
 
 RULES = ["prefix", "episodes", "first"]
 BUFFER = "WrappedFixedReplayBuffer"
@@ -71,7 +72,7 @@ def test_a_subset_stands_in_for_its_source(shards, fractions, rule, seed, horizo
                 allowed.update(as_bytes(*buffer.sample_transition_batch(len(rows), rows)[:2]))
         rows = rows_or_none(source, fractions[1], rule, seed, horizon=horizon)
         assume(rows)
-        logs = subsets.write(Replay(source), rows.share, Path(output)).folder
+        logs = subset_writer.write(Replay(source), rows.share, Path(output)).folder
 
         kept = every_transition(rows_of(output, horizon=horizon))
         assert allowed.issuperset(as_bytes(kept.observation, kept.action))  # None spans a cut.

@@ -20,7 +20,7 @@ import pytest
 from helpers import PONG, ROOT, TINY, metrics_of
 
 from batch_rl import analysis
-from batch_rl.analysis.sweeps import grid, planning, pools
+from batch_rl.sweep import grid, planning, pools
 
 SWEEP = ["sweep", "sweep.toml", "--base_dir=runs", "--data_dir=data", "--noestimate"]
 WEIGHT = "FixedReplayQuantileAgent.minq_weight"
@@ -129,7 +129,7 @@ def test_a_local_sweep_retries_reports_and_continues(command, failure, data):
 )
 def test_jobs_share_the_cards_and_the_cores(monkeypatch, cpus, gpus, expected):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    monkeypatch.setattr("batch_rl._allocation.cores", lambda: 8)
+    monkeypatch.setattr("batch_rl.util.allocation.cores", lambda: 8)
     slots = pools.LocalPool(pools.Share(cpus, gpus))._free
     assert [" with ".join(slot.values()) for slot in slots] == expected
 
@@ -218,9 +218,7 @@ def test_a_job_whose_ray_worker_is_killed_resumes(cluster, data):
         try:
             wait_for(lambda: any(run.glob("checkpoints/*.npz")), driver)
             (job,) = (
-                p
-                for p in head.children(recursive=True)
-                if "batch_rl.analysis.sweeps.worker" in p.cmdline()
+                p for p in head.children(recursive=True) if "batch_rl.sweep.worker" in p.cmdline()
             )
             job.parent().kill()
             out, err = driver.communicate(timeout=300)

@@ -9,7 +9,8 @@ import pytest
 from episode_files import download, in_order, noise, publish
 from helpers import PUBLIC, assert_same_episodes, truncate
 
-from batch_rl.data import ReplayReader, rl_unplugged
+from batch_rl.data import ReplayReader
+from batch_rl.data.downloads import rl_unplugged
 
 EPISODES = noise([(8 + i, i % 3 > 0) for i in range(8)])
 OUTPUT = "data/Pong/1"

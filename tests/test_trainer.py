@@ -10,9 +10,9 @@ from helpers import NO_NOISE, PONG, dataset_of, rows_of, small_learner
 from batch_rl import BatchRLError, backend
 from batch_rl.backend import ops
 from batch_rl.data.batch import Batch
-from batch_rl.data.frames import FrameStore
-from batch_rl.data.supply import Fixed
-from batch_rl.data.tiles import Grid, TileDictionary
+from batch_rl.data.sampling.supply import Fixed
+from batch_rl.data.store.frames import FrameStore
+from batch_rl.data.store.tiles import Grid, TileDictionary
 from batch_rl.experiment import feed
 from batch_rl.experiment.trainer import OfflineTrainer
 

@@ -18,8 +18,8 @@ from minari.data_collector import EpisodeBuffer
 
 from batch_rl import BatchRLError
 from batch_rl.data import Episode, ReplayReader, ReplayWriter
-from batch_rl.data.transitions import packed_arrays, sources
-from batch_rl.data.transitions.dataset import TableDataset
+from batch_rl.data.importers import packed_arrays, sources
+from batch_rl.data.importers.table_dataset import TableDataset
 
 needs_rllib = pytest.mark.skipif(not RLLIB.is_dir(), reason="RLlib's test files are not here")
 # Three episodes: a time-out, a game over, and an unfinished one. Each shows its number and time.

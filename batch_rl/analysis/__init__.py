@@ -8,15 +8,15 @@ if TYPE_CHECKING:
     from batch_rl.analysis.exporting import export
     from batch_rl.analysis.reports.writing import report
     from batch_rl.analysis.scoring import evaluate
-    from batch_rl.analysis.sweeps.running import sweep
+    from batch_rl.sweep.running import sweep
 
 __all__ = ["diagnose", "evaluate", "export", "report", "sweep"]
 _MODULES = {
-    "diagnose": "diagnosis.diagnosing",
-    "evaluate": "scoring",
-    "export": "exporting",
-    "report": "reports.writing",
-    "sweep": "sweeps.running",
+    "diagnose": "batch_rl.analysis.diagnosis.diagnosing",
+    "evaluate": "batch_rl.analysis.scoring",
+    "export": "batch_rl.analysis.exporting",
+    "report": "batch_rl.analysis.reports.writing",
+    "sweep": "batch_rl.sweep.running",
 }
 
 
@@ -24,4 +24,4 @@ def __getattr__(name: str) -> Any:
     """Imports late, so that a report does not wait for the tensor library."""
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return getattr(importlib.import_module(_MODULES[name]), name)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from batch_rl import _files
 from batch_rl.experiment.metrics import Line
+from batch_rl.util import safe_files
 
 
 def draw_returns(
@@ -27,5 +27,5 @@ def draw_returns(
     axes.set_xlim(left=0)
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside lower center", ncols=2 + len(references), frameon=False)
-    with _files.atomic_write(path) as file:
+    with safe_files.atomic_write(path) as file:
         figure.savefig(file, format="png")

@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from batch_rl import _files
-from batch_rl._errors import BatchRLError
-from batch_rl.data import supply
-from batch_rl.data.selection import Selection
+from batch_rl.data.sampling import supply
+from batch_rl.data.subsets.selection import Selection
+from batch_rl.util import safe_files
+from batch_rl.util.errors import BatchRLError
 
 _COLUMNS, _ROWS = 8, 6
 _FIRST_ROWS = 4000  # Of a shard: reaching its end would unpack 7 GB.
@@ -84,5 +84,5 @@ def _spread(count: int, most: int) -> np.ndarray:
 
 def _save(figure: Figure, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with _files.atomic_write(path) as file:
+    with safe_files.atomic_write(path) as file:
         figure.savefig(file, format=path.suffix[1:].lower())

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from batch_rl import _console, _quiet, backend
-from batch_rl._errors import BatchRLError
-from batch_rl._stored_networks import Choice, Stored
+from batch_rl import backend
 from batch_rl.analysis import trained
-from batch_rl.data import folders
+from batch_rl.experiment.stored_networks import Choice, Stored
 from batch_rl.learning import policies
 from batch_rl.learning.arrays import Arrays, select
 from batch_rl.learning.continuous import policies as continuous
 from batch_rl.learning.continuous.networks import ActorCritic
+from batch_rl.util import console, folders, quiet
+from batch_rl.util.errors import BatchRLError
 
 FORMAT_VERSION = 1
 _NAMES = {"saved_model": "saved_model", "onnx": "policy.onnx"}
@@ -85,7 +85,7 @@ def _formats(asked: Sequence[str] | None) -> list[str]:
     has_onnx = importlib.util.find_spec("tf2onnx") is not None
     if asked is None:
         if not has_onnx:
-            _console.warn(f"writing only a SavedModel. {_NEEDS_EXTRA}")
+            console.warn(f"writing only a SavedModel. {_NEEDS_EXTRA}")
         return ["saved_model", *["onnx"] * has_onnx]
     asked = [asked] if isinstance(asked, str) else asked
     if not asked or set(asked) - set(_NAMES):
@@ -130,7 +130,7 @@ def _write_saved_model(stored: Stored, path: Path) -> None:
 
 
 def _write_onnx(stored: Stored, path: Path) -> None:
-    with _quiet.start_up():
+    with quiet.start_up():
         import onnx
         import tf2onnx
 

@@ -6,17 +6,16 @@ from typing import Any
 
 from scipy import stats
 
-from batch_rl import _console, _seeding, backend
-from batch_rl._stored_networks import Choice
-from batch_rl.analysis import reference_scores, trained
+from batch_rl import backend
+from batch_rl.analysis import trained
 from batch_rl.continuous import ContinuousRunner
-from batch_rl.data import folders
-from batch_rl.envs import d4rl, players
+from batch_rl.envs import d4rl, players, reference_scores
 from batch_rl.envs import video as videos
 from batch_rl.envs.evaluation import Evaluation
 from batch_rl.envs.games import Game
+from batch_rl.experiment.stored_networks import Choice
 from batch_rl.fixed_replay import FixedReplayRunner
-from batch_rl.settings import kinds
+from batch_rl.util import console, folders, kinds, seeding
 
 
 def evaluate(
@@ -51,9 +50,9 @@ def evaluate(
     with backend.select_device(0).as_default():
         if video_path:  # First, so that a missing renderer costs no evaluation.
             _film(video_path, run, evaluation, seed)
-        rng = _seeding.generator(seed, _seeding.Purpose.EVALUATION, iteration)
+        rng = seeding.generator(seed, seeding.Purpose.EVALUATION, iteration)
         total, unit = (episodes, "episodes") if episodes else (evaluation.min_steps, "steps")
-        with _console.progress("Evaluating", total, unit) as advance:
+        with console.progress("Evaluating", total, unit) as advance:
             scores = evaluation.run(run.stored.policy()._player(), rng, advance)
 
     mean = statistics.fmean(scores.returns)
@@ -87,7 +86,7 @@ def _protocol(run: trained.Trained, game: Game, episodes: int | None) -> Evaluat
 
 
 def _film(path: Path, run: trained.Trained, evaluation: Evaluation, seed: int) -> None:
-    game, rng = evaluation.game, _seeding.generator(seed, _seeding.Purpose.VIDEO)
+    game, rng = evaluation.game, seeding.generator(seed, seeding.Purpose.VIDEO)
     player = run.stored.policy()._player()
     act: players.Player = player
     if evaluation.epsilon is not None:

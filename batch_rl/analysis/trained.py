@@ -3,18 +3,18 @@
 import dataclasses
 from typing import Any
 
-from batch_rl import _console, _stored_networks
-from batch_rl._errors import BatchRLError
-from batch_rl._stored_networks import Choice, Stored
 from batch_rl.compat.tf1_checkpoints import Description
-from batch_rl.data import folders
+from batch_rl.config import user_code
+from batch_rl.config.registry import Settings
 from batch_rl.envs import atari, catalog, d4rl, gyms
 from batch_rl.envs.games import Game
+from batch_rl.experiment import stored_networks
 from batch_rl.experiment.run_folder import RunFolder
+from batch_rl.experiment.stored_networks import Choice, Stored
 from batch_rl.fixed_replay import AtariEnvironment, FixedReplayQuantileAgent, FixedReplayRunner
 from batch_rl.learning.continuous.networks import ActorCritic
-from batch_rl.settings import user_code
-from batch_rl.settings.base import Settings
+from batch_rl.util import console, folders
+from batch_rl.util.errors import BatchRLError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Trained:
                 * (not own)
             )
         if not self.stored.position and game.name in atari.RECORDED_WITH_ANOTHER_ROM:
-            _console.warn(atari.another_rom_warning(game.name))
+            console.warn(atari.another_rom_warning(game.name))
         return game
 
     def _check_continuous(self, network: ActorCritic, game: Game) -> None:
@@ -97,7 +97,7 @@ class Trained:
                 f"{form.format(*theirs)}. Train with --env_name."
             )
         if d4rl.references(game.name):
-            _console.warn(d4rl.version_warning(game.name))
+            console.warn(d4rl.version_warning(game.name))
 
 
 def open_run(
@@ -106,8 +106,8 @@ def open_run(
     description: dict[str, Any],
     flag: str = "--base_dir",
 ) -> Trained:
-    path = _stored_networks.find(base_dir, flag, checkpoint)
-    stored = _stored_networks.load(path, Description(**description))
+    path = stored_networks.find(base_dir, flag, checkpoint)
+    stored = stored_networks.load(path, Description(**description))
     # From the checkpoint, since a file of any run may have been named.
     holder = path.parent if path.parent.name else path.absolute().parent
     folder = RunFolder(holder.parent if holder.name.endswith("checkpoints") else holder)

@@ -8,8 +8,8 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from batch_rl._errors import BatchRLError
 from batch_rl.backend._devices import Device, Tensor
+from batch_rl.util.errors import BatchRLError
 
 
 def _choose() -> str:

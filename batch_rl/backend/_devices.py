@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from batch_rl._errors import BatchRLError
+from batch_rl.util.errors import BatchRLError
 
 Tensor: TypeAlias = Any
 

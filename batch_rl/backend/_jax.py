@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from batch_rl import _allocation, _quiet
-from batch_rl._errors import BatchRLError
 from batch_rl.backend._devices import Device, Tensor, describe_cpu
+from batch_rl.util import allocation, quiet
+from batch_rl.util.errors import BatchRLError
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # So that jobs can share a card.
-_THREADS = int(os.environ.setdefault("PJRT_NPROC", str(_allocation.cores())))
+_THREADS = int(os.environ.setdefault("PJRT_NPROC", str(allocation.cores())))
 
-with _quiet.start_up():
+with quiet.start_up():
     import jax
     from keras import ops as ops
 

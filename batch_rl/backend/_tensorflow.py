@@ -11,8 +11,8 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
 
-from batch_rl import _allocation, _quiet
 from batch_rl.backend._devices import Device, Tensor, describe_cpu
+from batch_rl.util import allocation, quiet
 
 TITLE = "TensorFlow"
 _Arguments = ParamSpec("_Arguments")
@@ -25,15 +25,15 @@ if platform.machine() == "x86_64":
     # By itself TensorFlow turns oneDNN on only for the newest processors. Older ones gain too.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
-with _quiet.start_up():
+with quiet.start_up():
     import tensorflow as tf
     from keras import ops as ops
 
     # These can only be set before TensorFlow's first use. If the program that imports us
     # has already used it, that program's choices stand.
     with contextlib.suppress(RuntimeError):
-        tf.config.threading.set_intra_op_parallelism_threads(_allocation.cores())
-        tf.config.threading.set_inter_op_parallelism_threads(min(2, _allocation.cores()))
+        tf.config.threading.set_intra_op_parallelism_threads(allocation.cores())
+        tf.config.threading.set_inter_op_parallelism_threads(min(2, allocation.cores()))
         for _gpu in tf.config.list_physical_devices("GPU"):
             tf.config.experimental.set_memory_growth(_gpu, True)
     # By default, recent GPUs multiply float32 with a 10-bit mantissa.
@@ -74,7 +74,7 @@ def select_device(gpu_index: int | None) -> Device:
     """Gives the GPU of that index, or the CPU if the index is None or there is no such GPU."""
     gpus = tf.config.get_visible_devices("GPU")
     if gpu_index is None or gpu_index >= len(gpus):
-        threads = tf.config.threading.get_intra_op_parallelism_threads() or _allocation.cores()
+        threads = tf.config.threading.get_intra_op_parallelism_threads() or allocation.cores()
         features = _CPU_INFO.read_text().split() if _CPU_INFO.exists() else []
         has_one_dnn = os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
         has_bfloat16 = has_one_dnn and not _BFLOAT16_INSTRUCTIONS.isdisjoint(features)

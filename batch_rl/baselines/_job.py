@@ -4,17 +4,17 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Self
 
-from batch_rl._errors import BatchRLError
 from batch_rl.baselines.agents import _BY_NAME
 from batch_rl.baselines.agents._base import OnlineAgent
 from batch_rl.baselines.replay_memory.logged_replay_buffer import WrappedLoggedReplayBuffer
 from batch_rl.baselines.run_experiment import LoggedRunner
 from batch_rl.compat.gin_names import bound_environment
-from batch_rl.data import folders
+from batch_rl.config import gin_files as gin_reader
+from batch_rl.config import registry
 from batch_rl.launch import configuring
 from batch_rl.launch.jobs import BaseJob
-from batch_rl.settings import base
-from batch_rl.settings import gin_files as gin_reader
+from batch_rl.util import folders
+from batch_rl.util.errors import BatchRLError
 
 _MOST_REPLAYED_STEPS = 100_000_000
 
@@ -50,9 +50,9 @@ class Job(BaseJob):
         return dataclasses.replace(self, agent=self.agent._settled(self.game, run_steps))
 
     @property
-    def bindings(self) -> list[base.Binding]:
+    def bindings(self) -> list[registry.Binding]:
         buffer = [self.buffer] * self.agent._replays
-        return list(base.bindings(self.agent, self.environment, self.runner, *buffer))
+        return list(registry.bindings(self.agent, self.environment, self.runner, *buffer))
 
     def updates_through(self, iteration: int) -> int:
         """In steps. An iteration ends with the turn of the agent's that reaches its steps."""

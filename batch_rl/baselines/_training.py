@@ -5,17 +5,17 @@ import math
 import shlex
 from pathlib import Path
 
-from batch_rl import _console
-from batch_rl._errors import BatchRLError
 from batch_rl.baselines._job import Job
 from batch_rl.baselines.agents._base import Parts
-from batch_rl.data import episodes, folders, manifests, replay
-from batch_rl.data.output import Output
-from batch_rl.data.parts import Part
-from batch_rl.data.recorder import Recorder
-from batch_rl.data.replay_memory import ReplayMemory
+from batch_rl.data.sampling.replay_memory import ReplayMemory
+from batch_rl.data.shards import episodes, manifests, replay
+from batch_rl.data.shards.parts import Part
+from batch_rl.data.writing.output import Output
+from batch_rl.data.writing.recorder import Recorder
 from batch_rl.envs import recording
 from batch_rl.launch import claims, devices
+from batch_rl.util import console, folders
+from batch_rl.util.errors import BatchRLError
 
 
 def train(job: Job) -> Path:
@@ -68,7 +68,7 @@ def train(job: Job) -> Path:
                 policy=descriptions.describe(network) if network else {},
                 run_class=OnlineRun,
             )
-        _console.report(
+        console.report(
             f"Recorded {output.manifest.summary()['transitions']:,} transitions in "
             f"{len(output.manifest.shards)} shard(s). Use: "
             f"--replay_dir={shlex.quote(str(claim.base_dir))}"
@@ -103,7 +103,7 @@ def _refill(memory: ReplayMemory, output: Output, wanted_rows: int) -> None:
         steps = shard.num_rows - shard.padding * len(output.manifest.shards[shard.number].returns)
         if (wanted_rows := wanted_rows - steps) <= 0:
             break
-    with _console.progress("Refilling the replay", sum(p.num_rows for p in parts), "rows") as bar:
+    with console.progress("Refilling the replay", sum(p.num_rows for p in parts), "rows") as bar:
         for episode in episodes.read(parts, fragments=False):
             memory.add_episode(episode)
             bar(len(episode.actions) + parts[0].shard.padding)
@@ -120,4 +120,4 @@ def _introduce(job: Job, claim: claims.Claim, device: str, output: Output) -> No
         "Folder": claim.place_in_words,
         "Data": output.folder,
     }
-    _console.report(_console.aligned(facts))
+    console.report(console.aligned(facts))

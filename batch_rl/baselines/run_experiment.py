@@ -8,9 +8,9 @@ from typing import Annotated, ClassVar
 from batch_rl.baselines.agents._base import OnlineAgent
 from batch_rl.baselines.replay_memory.logged_replay_buffer import WrappedLoggedReplayBuffer
 from batch_rl.compat.gin_names import Environment, bound_environment
+from batch_rl.config.registry import Role, configurable
 from batch_rl.launch.runner import Runner
-from batch_rl.settings import kinds
-from batch_rl.settings.base import Role, configurable
+from batch_rl.util import kinds
 
 
 @configurable("LoggedRunner")
@@ -41,8 +41,8 @@ class LoggedRunner(Runner):
             BatchRLError: the input is wrong, training diverged, or a signal stopped it.
         """
         from batch_rl.baselines import _job, _training
-        from batch_rl.data import folders
         from batch_rl.launch import jobs
+        from batch_rl.util import folders
 
         job = _job.Job(
             runner=self,

@@ -18,8 +18,8 @@ from types import ModuleType
 from absl import flags
 
 import batch_rl
-from batch_rl import _console
-from batch_rl._errors import BatchRLError, UsageError, did_you_mean
+from batch_rl.util import console
+from batch_rl.util.errors import BatchRLError, UsageError, did_you_mean
 
 _SUBCOMMANDS = (
     *("train", "continuous", "record", "collect", "download", "subset", "describe", "import"),
@@ -35,11 +35,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except BatchRLError as error:
-        _console.note(f"error: {error.message}")
+        console.note(f"error: {error.message}")
         return error.exit_code
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        _console.note(f"error: {where}{error.strerror or error}")
+        console.note(f"error: {where}{error.strerror or error}")
         return 1
     return 0
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
-from batch_rl import _console
+from batch_rl.util import console
 
 if TYPE_CHECKING:
-    from batch_rl.data.output import Output
+    from batch_rl.data.writing.output import Output
 
 
 def define_replay_dir(values: flags.FlagValues) -> None:
@@ -70,7 +70,7 @@ def report_written(target: "Output", as_json: bool) -> None:
     if manifest.alignment:
         summary["alignment"] = dataclasses.asdict(manifest.alignment)
     if as_json:
-        _console.report(json.dumps(summary))
+        console.report(json.dumps(summary))
         return
     counts = "{transitions:,} transitions in {rows:,} rows and {shards} shard(s)".format(**summary)
     facts = {
@@ -82,4 +82,4 @@ def report_written(target: "Output", as_json: bool) -> None:
     if manifest.alignment:
         facts["Rewards"] = str(manifest.alignment)
     facts["Use"] = f"--replay_dir={shlex.quote(folder)}"
-    _console.report(_console.aligned(facts))
+    console.report(console.aligned(facts))

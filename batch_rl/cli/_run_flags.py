@@ -5,7 +5,7 @@ from typing import Any
 
 from absl import flags
 
-from batch_rl._errors import BatchRLError
+from batch_rl.util.errors import BatchRLError
 
 _OF_THE_ORIGINAL = "For the original's checkpoints, which do not say: "
 
@@ -58,8 +58,8 @@ def checkpoint_line(facts: dict[str, Any]) -> str:
 
 
 def import_head(file: str) -> None:
-    from batch_rl.data import folders
-    from batch_rl.settings import user_code
+    from batch_rl.config import user_code
+    from batch_rl.util import folders
 
     path = folders.local_path(file, "--head_file")
     if path.suffix != ".py" or not path.is_file():

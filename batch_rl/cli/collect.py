@@ -51,10 +51,10 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from batch_rl.baselines import _collecting
+    from batch_rl.analysis import collecting
 
     keywords = values.flag_values_dict()
     if head_file := keywords.pop("head_file"):
         _run_flags.import_head(head_file)
     as_json = keywords.pop("json")
-    _data_flags.report_written(_collecting.collect(**keywords), as_json)
+    _data_flags.report_written(collecting.collect(**keywords), as_json)

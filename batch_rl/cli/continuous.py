@@ -12,8 +12,8 @@ from collections.abc import Callable
 
 from absl import flags
 
-from batch_rl._errors import UsageError
 from batch_rl.cli import _training_flags
+from batch_rl.util.errors import UsageError
 
 REQUIRED = ()
 _NUMBERS: dict[str, Callable[..., object]] = {

@@ -14,9 +14,9 @@ from typing import Any
 
 from absl import flags
 
-from batch_rl import _console
-from batch_rl._errors import UsageError
 from batch_rl.cli import _data_flags
+from batch_rl.util import console
+from batch_rl.util.errors import UsageError
 
 REQUIRED = ()
 _MOST_ACTIONS_SHOWN = 32
@@ -46,9 +46,11 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from batch_rl.data import description, selection, verification
-    from batch_rl.data.replay import Replay
-    from batch_rl.data.transitions import sources
+    from batch_rl.data import description
+    from batch_rl.data.importers import sources
+    from batch_rl.data.shards import verification
+    from batch_rl.data.shards.replay import Replay
+    from batch_rl.data.subsets import selection
 
     given = [text for text in (values.replay_dir, values.dataset) if text and text.strip()]
     if len(given) != 1:
@@ -72,7 +74,7 @@ def run(values: flags.FlagValues) -> None:
 
         finding = emulator_check.of_rows(rows, values.game)
         facts["emulator"] = dataclasses.asdict(finding)
-        sections.append(_console.aligned(finding.in_words()))
+        sections.append(console.aligned(finding.in_words()))
     if sheet or plot:
         from batch_rl.analysis import data_pictures
 
@@ -80,25 +82,25 @@ def run(values: flags.FlagValues) -> None:
             data_pictures.draw_contact_sheet(sheet, rows)
         if plot:
             data_pictures.draw_returns(plot, facts)
-        _console.note(f"Drew {' and '.join(str(path) for path in (sheet, plot) if path)}.")
-    _console.report(json.dumps(facts) if values.json else "\n\n".join(sections))
+        console.note(f"Drew {' and '.join(str(path) for path in (sheet, plot) if path)}.")
+    console.report(json.dumps(facts) if values.json else "\n\n".join(sections))
 
 
 def _describe_table(location: str, values: flags.FlagValues) -> None:
-    from batch_rl.data.transitions import description, sources
+    from batch_rl.data.importers import sources, table_description
 
     for flag in ("fraction", "rule", "seed", "contact_sheet", "check_emulator"):
         if values[flag].present:
             raise UsageError(f"--{flag} is for shards, and {location} is none.")
     plot = _picture_path(values, "returns_plot")
-    facts = description.describe(sources.read(location, values.time_limit))
+    facts = table_description.describe(sources.read(location, values.time_limit))
     if plot:
         from batch_rl.analysis import data_pictures
 
         data_pictures.draw_episodes(plot, facts["returns"])
-        _console.note(f"Drew {plot}.")
+        console.note(f"Drew {plot}.")
     if values.json:
-        return _console.report(json.dumps({"dataset": sources.address(location), **facts}))
+        return console.report(json.dumps({"dataset": sources.address(location), **facts}))
     lines = {
         "Dataset": f"{location} ({facts['format']})",
         "Steps": "{steps:,}, of which {transitions:,} are transitions".format(**facts),
@@ -113,18 +115,18 @@ def _describe_table(location: str, values: flags.FlagValues) -> None:
         least, most = min(facts["action_least"]), max(facts["action_most"])
         lines["Actions"] = f"vectors of {facts['action_size']}, from {least:,.4g} to {most:,.4g}"
     histogram = [_actions(facts)] if "action_histogram" in facts else []
-    _console.report("\n\n".join([_console.aligned(lines), *histogram]))
+    console.report("\n\n".join([console.aligned(lines), *histogram]))
 
 
 def _picture_path(values: flags.FlagValues, flag: str) -> Path | None:
-    from batch_rl.data import folders
+    from batch_rl.util import folders
 
     text = values[flag].value
     return None if text is None else folders.file_to_write(text, f"--{flag}", folders.PICTURES)
 
 
 def _overview(facts: dict[str, Any], share: object) -> str:
-    from batch_rl.data import columns
+    from batch_rl.data.shards import columns
 
     ignored = facts["ignored_files"]
     lines = {
@@ -141,7 +143,7 @@ def _overview(facts: dict[str, Any], share: object) -> str:
         "Ignored": ignored and f"{len(ignored)} other file(s), such as {ignored[0]!r}",
         "Verified": "every byte" if facts["verified"] else "no (--verify reads every byte)",
     }
-    return _console.aligned({name: text for name, text in lines.items() if text})
+    return console.aligned({name: text for name, text in lines.items() if text})
 
 
 def _actions(facts: dict[str, Any]) -> str:

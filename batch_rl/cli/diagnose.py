@@ -10,8 +10,9 @@ from typing import Any
 
 from absl import flags
 
-from batch_rl import _console, analysis
+from batch_rl import analysis
 from batch_rl.cli import _data_flags, _run_flags
+from batch_rl.util import console
 
 REQUIRED = ("base_dir",)
 _ROWS = {
@@ -60,7 +61,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     facts = analysis.diagnose(**_run_flags.arguments(values))
-    _console.report(json.dumps(facts) if values.json else "\n".join(_lines(facts)))
+    console.report(json.dumps(facts) if values.json else "\n".join(_lines(facts)))
 
 
 def _lines(facts: dict[str, Any]) -> list[str]:

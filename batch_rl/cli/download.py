@@ -14,9 +14,9 @@ import shlex
 
 from absl import flags
 
-from batch_rl import _console
-from batch_rl._errors import BatchRLError, UsageError
 from batch_rl.cli import _data_flags
+from batch_rl.util import console
+from batch_rl.util.errors import BatchRLError, UsageError
 
 REQUIRED = ()
 _PUBLIC_SOURCE = "https://storage.googleapis.com/rl_unplugged/atari_episodes_ordered"
@@ -67,8 +67,9 @@ def run(values: flags.FlagValues) -> None:
 
 
 def _download_atari(values: flags.FlagValues) -> None:
-    from batch_rl.data import downloads, folders, rl_unplugged
+    from batch_rl.data.downloads import atari_runs, rl_unplugged
     from batch_rl.envs import atari, emulator_check
+    from batch_rl.util import folders
 
     for flag in ("game", "run"):
         if not values[flag].value:
@@ -77,18 +78,18 @@ def _download_atari(values: flags.FlagValues) -> None:
     chosen = f"data/{game}/{values.run}" if values.output_dir is None else values.output_dir
     output_dir = folders.local_path(chosen, "--output_dir")
     if game in atari.RECORDED_WITH_ANOTHER_ROM:
-        _console.warn(atari.another_rom_warning(game))
+        console.warn(atari.another_rom_warning(game))
     if values.source is None and (absence := rl_unplugged.absence_of(game)):
         raise BatchRLError(f"{absence} Name a copy of its shards with --source.")
     source = values.source or _PUBLIC_SOURCE
-    request = downloads.Request(source, game, values.run, values.fraction, output_dir)
-    written = downloads.fetch(request, functools.partial(emulator_check.reward_offset, game))
+    request = atari_runs.Request(source, game, values.run, values.fraction, output_dir)
+    written = atari_runs.fetch(request, functools.partial(emulator_check.reward_offset, game))
     _data_flags.report_written(written, values.json)
 
 
 def _download_d4rl(values: flags.FlagValues) -> None:
-    from batch_rl.continuous import _download
-    from batch_rl.data import folders
+    from batch_rl.data.downloads import d4rl_datasets
+    from batch_rl.util import folders
 
     for flag in ("game", "run", "fraction"):
         if values[flag].value is not None:
@@ -96,15 +97,15 @@ def _download_d4rl(values: flags.FlagValues) -> None:
     output_dir = None
     if values.output_dir is not None:
         output_dir = folders.local_path(values.output_dir, "--output_dir")
-    path = _download.fetch(values.dataset, values.source, output_dir)
+    path = d4rl_datasets.fetch(values.dataset, values.source, output_dir)
     size = path.stat().st_size
     if values.json:
-        _console.report(json.dumps({"dataset": values.dataset, "path": str(path), "bytes": size}))
+        console.report(json.dumps({"dataset": values.dataset, "path": str(path), "bytes": size}))
         return
     use = f"batch-rl continuous --env_name={values.dataset}"
     if output_dir:
         use += f" --dataset={shlex.quote(str(path))}"
-    _console.report(_console.aligned({"File": f"{path}, {size / 1e6:,.1f} MB", "Use": use}))
+    console.report(console.aligned({"File": f"{path}, {size / 1e6:,.1f} MB", "Use": use}))
 
 
 def _needs_a_value(flag: str) -> UsageError:

@@ -10,8 +10,9 @@ from typing import Any
 
 from absl import flags
 
-from batch_rl import _console, analysis
+from batch_rl import analysis
 from batch_rl.cli import _data_flags, _run_flags
+from batch_rl.util import console
 
 REQUIRED = ("base_dir",)
 
@@ -45,8 +46,8 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     facts = analysis.evaluate(**_run_flags.arguments(values))
     if values.checkpoint == "best" and values.seed is None:
-        _console.note("These are the games that chose this checkpoint. Another --seed is fairer.")
-    _console.report(json.dumps(facts) if values.json else _as_text(facts))
+        console.note("These are the games that chose this checkpoint. Another --seed is fairer.")
+    console.report(json.dumps(facts) if values.json else _as_text(facts))
 
 
 def _as_text(facts: dict[str, Any]) -> str:
@@ -67,4 +68,4 @@ def _as_text(facts: dict[str, Any]) -> str:
         summary["D4RL score"] = f"{facts['d4rl_score']:.1f}"
     if facts["video"]:
         summary["Video"] = facts["video"]
-    return "\n".join(["episode     return    steps", *rows, "", _console.aligned(summary)])
+    return "\n".join(["episode     return    steps", *rows, "", console.aligned(summary)])

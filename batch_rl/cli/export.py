@@ -10,8 +10,9 @@ import os
 
 from absl import flags
 
-from batch_rl import _console, analysis
+from batch_rl import analysis
 from batch_rl.cli import _run_flags
+from batch_rl.util import console
 
 REQUIRED = ("base_dir", "output_dir")
 
@@ -28,4 +29,4 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"  # Both formats are made from its graph.
     keywords = _run_flags.arguments(values)
-    _console.report(_console.aligned(analysis.export(**keywords)))
+    console.report(console.aligned(analysis.export(**keywords)))

@@ -40,7 +40,8 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from batch_rl.data import folders, imports
+    from batch_rl.data.importers import imports
+    from batch_rl.util import folders
 
     written = imports.write(
         [folders.local_path(source, "--source") for source in values.source],

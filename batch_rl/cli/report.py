@@ -8,7 +8,8 @@ their settings. Seeds and data runs are replicates.
 
 from absl import flags
 
-from batch_rl import _console, analysis
+from batch_rl import analysis
+from batch_rl.util import console
 
 ARGUMENTS = "RUNS..."
 REQUIRED = ("output_dir",)
@@ -29,4 +30,4 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, *folders: str) -> None:
     options = {name: v for name, v in values.flag_values_dict().items() if v is not None}
-    _console.report(str(analysis.report(folders, **options)))
+    console.report(str(analysis.report(folders, **options)))

@@ -21,10 +21,11 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from batch_rl.data import folders, selection, subsets
-    from batch_rl.data.replay import Replay
+    from batch_rl.data.shards.replay import Replay
+    from batch_rl.data.subsets import selection, subset_writer
+    from batch_rl.util import folders
 
     output_dir = folders.local_path(values.output_dir, "--output_dir")
     replay = Replay(values.replay_dir)
     share = selection.resolve(replay, values.fraction, values.rule, values.seed)
-    _data_flags.report_written(subsets.write(replay, share, output_dir), values.json)
+    _data_flags.report_written(subset_writer.write(replay, share, output_dir), values.json)

@@ -8,8 +8,9 @@ with the package. docs/sweep.md has the format.
 
 from absl import flags
 
-from batch_rl import _console, analysis, cli
-from batch_rl._errors import BatchRLError
+from batch_rl import analysis, cli
+from batch_rl.util import console
+from batch_rl.util.errors import BatchRLError
 
 ARGUMENTS = "FILE"
 REQUIRED = ()
@@ -47,14 +48,14 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, file: str, *more: str) -> None:
-    from batch_rl.analysis.sweeps import grid, running
+    from batch_rl.sweep import grid, running
 
     options = values.flag_values_dict()
     count, index = options.pop("count"), options.pop("index")
     if more:
         raise BatchRLError(f"Give one sweep file, and not also {more[0]!r}.")
     if count:
-        _console.report(str(len(grid.read(file).cells)))
+        console.report(str(len(grid.read(file).cells)))
     elif values.base_dir is None:
         raise BatchRLError("--base_dir needs a value. See batch-rl sweep --help.")
     elif index is None:

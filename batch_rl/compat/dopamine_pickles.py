@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from batch_rl._errors import BatchRLError
+from batch_rl.util.errors import BatchRLError
 
 _LARGEST_BYTES = 1 << 28
 _NUMBER_TYPE = re.compile(r"[fiu][1248]")

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, TypeAlias
 
 import gin
 
-from batch_rl._errors import BatchRLError
-from batch_rl.settings import kinds, user_code
-from batch_rl.settings.base import Settings, configurable
+from batch_rl.config import user_code
+from batch_rl.config.registry import Settings, configurable
+from batch_rl.util import kinds
+from batch_rl.util.errors import BatchRLError
 
 if TYPE_CHECKING:
     from batch_rl.envs.games import Game

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from batch_rl import _quiet
-from batch_rl._errors import BatchRLError
 from batch_rl.learning import heads
 from batch_rl.learning.arrays import Arrays, nest
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.torsos import ConvTorso
-from batch_rl.settings import kinds
+from batch_rl.util import kinds, quiet
+from batch_rl.util.errors import BatchRLError
 
 _INDEX = re.compile(r"tf_ckpt-(\d+)\.index")
 _OURS = ("conv0", "conv1", "conv2", "dense", "head")
@@ -54,7 +53,7 @@ def read(index: Path) -> tuple[Arrays, str | None]:
 
 
 def _online_variables(index: Path) -> list[tuple[re.Match[str], np.ndarray]]:
-    with _quiet.start_up():
+    with quiet.start_up():
         import tensorflow as tf
 
     with tempfile.TemporaryDirectory() as scratch:

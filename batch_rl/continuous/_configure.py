@@ -5,17 +5,18 @@ from pathlib import Path
 
 import gin
 
-from batch_rl._errors import BatchRLError
 from batch_rl.compat.gin_names import GymEnvironment
+from batch_rl.config import gin_files as gin_reader
+from batch_rl.config.gin_files import Statement
 from batch_rl.continuous import _demo
 from batch_rl.continuous._job import Job
 from batch_rl.continuous.agent import ContinuousCQLAgent
 from batch_rl.continuous.run_experiment import ContinuousRunner, TransitionDataset
-from batch_rl.data import folders, frame_cache
+from batch_rl.data.store import frame_cache
 from batch_rl.envs import d4rl
 from batch_rl.launch import configuring
-from batch_rl.settings import gin_files as gin_reader
-from batch_rl.settings.gin_files import Statement
+from batch_rl.util import folders
+from batch_rl.util.errors import BatchRLError
 
 _CONFIGS = gin_reader.SHIPPED / "continuous"
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from batch_rl import _console
-from batch_rl._errors import BatchRLError
 from batch_rl.continuous._job import Job
-from batch_rl.data.transitions import sources
-from batch_rl.data.transitions.table import Table
+from batch_rl.data.importers import sources
+from batch_rl.data.importers.table import Table
 from batch_rl.envs import d4rl
+from batch_rl.util import console
+from batch_rl.util.errors import BatchRLError
 
 _BINDING = "TransitionDataset.actions_are_normalized"
 _SLACK = 1.001  # For rounding.
@@ -111,7 +111,7 @@ def _bounds(job: Job, table: Table) -> tuple[np.ndarray, np.ndarray]:
         and (most := np.abs(table.action).max(axis=0)).max() > _SLACK
     ):
         reach = np.maximum(reach, most)
-        _console.note(
+        console.note(
             f"With no environment, the actions' bounds are the data's: up to {reach.max():,.4g} "
             "either way."
         )
@@ -130,9 +130,9 @@ def _mention_misfit(
         message += ", and are clipped." if job.agent.clip_actions else "."
         if fits_otherwise:
             message += f" Is {_BINDING} = {not are_normalized} meant?"
-        _console.warn(message)
+        console.warn(message)
     elif not are_normalized and largest <= _SLACK and widest >= _CLEARLY_WIDER:
-        _console.warn(
+        console.warn(
             f"the data's actions stay within [-1, 1], but the environment's reach {widest:g}. If "
             f"they are normalised, bind {_BINDING} = True."
         )

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from batch_rl import _console, _files, _seeding
 from batch_rl.continuous.run_experiment import TransitionDataset
 from batch_rl.envs import d4rl_recording, gyms, scripted_pendulum
+from batch_rl.util import console, safe_files, seeding
 
 GAME = "Pendulum-v1"
 _DATA_VERSION = 1  # Names the file: raise it when the recording changes.
@@ -26,8 +26,8 @@ def prepare(file: Path, reading: TransitionDataset) -> None:
         f"controller with noise in {GAME}, with configs/continuous/pendulum.gin under your "
         "settings."
     )
-    _console.report(textwrap.fill(introduction, 80) + "\n")
-    game, rng = gyms.Game(GAME), _seeding.generator(0, _seeding.Purpose.RECORDING)
+    console.report(textwrap.fill(introduction, 80) + "\n")
+    game, rng = gyms.Game(GAME), seeding.generator(0, seeding.Purpose.RECORDING)
     low, high = game.action_bounds
 
     def act(observation: np.ndarray) -> np.ndarray:
@@ -35,7 +35,7 @@ def prepare(file: Path, reading: TransitionDataset) -> None:
         return np.asarray(torque.clip(low, high), np.float32)
 
     file.parent.mkdir(parents=True, exist_ok=True)
-    with _files.lock(file.with_suffix(".lock"), wait=True):
+    with safe_files.lock(file.with_suffix(".lock"), wait=True):
         if not file.exists():
             unit = float(high[0]) if reading.actions_are_normalized else 1.0
             d4rl_recording.write(file, game, act, _STEPS, rng, unit)

@@ -4,12 +4,12 @@ import dataclasses
 from pathlib import Path
 from typing import ClassVar
 
-from batch_rl._errors import BatchRLError
+from batch_rl.config import registry
 from batch_rl.continuous.agent import ContinuousCQLAgent
 from batch_rl.continuous.run_experiment import ContinuousRunner, TransitionDataset
 from batch_rl.envs import gyms
 from batch_rl.launch.jobs import BaseJob
-from batch_rl.settings import base
+from batch_rl.util.errors import BatchRLError
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -29,8 +29,8 @@ class Job(BaseJob):
         raise BatchRLError(f"{self.game.name} has no continuous actions.")
 
     @property
-    def bindings(self) -> list[base.Binding]:
-        return list(base.bindings(self.agent, self.environment, self.runner, self.reading))
+    def bindings(self) -> list[registry.Binding]:
+        return list(registry.bindings(self.agent, self.environment, self.runner, self.reading))
 
     def updates_through(self, iteration: int) -> int:
         return (iteration + 1) * self.runner.training_steps

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from batch_rl import _console
 from batch_rl.continuous import _data, _demo
 from batch_rl.continuous._job import Job
-from batch_rl.data import supply
-from batch_rl.data.transitions.dataset import TableDataset
+from batch_rl.data.importers.table_dataset import TableDataset
+from batch_rl.data.sampling import supply
 from batch_rl.envs import d4rl
 from batch_rl.launch import claims, devices
+from batch_rl.util import console
 
 
 def train(job: Job) -> Path:
@@ -45,7 +45,7 @@ def train(job: Job) -> Path:
 
 def _mention_earlier_simulator(before: dict[str, Any], now: dict[str, Any], run: Path) -> None:
     if before.get("simulator_version") != now.get("simulator_version"):
-        _console.warn(
+        console.warn(
             f"{run} has so far been evaluated in an earlier simulator, which followed D4RL's less "
             "closely. Its scores from now on do not compare with those. Training is not affected, "
             "and `batch-rl evaluate` scores a checkpoint again."
@@ -69,6 +69,6 @@ def _introduce(job: Job, data: _data.Data, claim: claims.Claim, device: str) -> 
         f"which the first {agent.bc_iters:,} clone",
         "Folder": claim.place_in_words,
     }
-    _console.report(_console.aligned(facts))
+    console.report(console.aligned(facts))
     if job.game and runner.evaluation_steps and d4rl.references(job.game.name):
-        _console.warn(d4rl.version_warning(job.game.name))
+        console.warn(d4rl.version_warning(job.game.name))

@@ -3,9 +3,9 @@
 import dataclasses
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
-from batch_rl._errors import BatchRLError
-from batch_rl.settings import kinds
-from batch_rl.settings.base import Role, Settings, configurable
+from batch_rl.config.registry import Role, Settings, configurable
+from batch_rl.util import kinds
+from batch_rl.util.errors import BatchRLError
 
 if TYPE_CHECKING:
     import numpy as np

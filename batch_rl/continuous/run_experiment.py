@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Annotated, ClassVar
 
 from batch_rl.compat.gin_names import GymEnvironment
+from batch_rl.config.registry import Settings, configurable
 from batch_rl.continuous.agent import ContinuousCQLAgent
 from batch_rl.launch.runner import OfflineRunner
-from batch_rl.settings import kinds
-from batch_rl.settings.base import Settings, configurable
+from batch_rl.util import kinds
 
 
 @configurable("TransitionDataset")
@@ -57,8 +57,8 @@ class ContinuousRunner(OfflineRunner):
             BatchRLError: the input is wrong, training diverged, or a signal stopped it.
         """
         from batch_rl.continuous import _job, _training
-        from batch_rl.data import folders
         from batch_rl.launch import jobs
+        from batch_rl.util import folders
 
         job = _job.Job(
             runner=self,

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from batch_rl.data import episodes, memory, supply
-from batch_rl.data.parts import Part
-from batch_rl.data.selection import Selection
+from batch_rl.data.sampling import supply
+from batch_rl.data.shards import episodes
+from batch_rl.data.shards.parts import Part
+from batch_rl.data.store import memory
+from batch_rl.data.subsets.selection import Selection
 
 
 def describe(rows: Selection) -> dict[str, Any]:

@@ -3,12 +3,16 @@
 import itertools
 from collections.abc import Iterator
 
-from batch_rl._errors import BatchRLError
-from batch_rl.data import episodes, folders, frame_cache, selection, supply
 from batch_rl.data.batch import Batch
-from batch_rl.data.dataset import ReplayDataset
-from batch_rl.data.episodes import Episode
-from batch_rl.data.replay import Replay
+from batch_rl.data.sampling import supply
+from batch_rl.data.sampling.dataset import ReplayDataset
+from batch_rl.data.shards import episodes
+from batch_rl.data.shards.episodes import Episode
+from batch_rl.data.shards.replay import Replay
+from batch_rl.data.store import frame_cache
+from batch_rl.data.subsets import selection
+from batch_rl.util import folders
+from batch_rl.util.errors import BatchRLError
 
 
 class ReplayReader:

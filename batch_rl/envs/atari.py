@@ -12,9 +12,9 @@ import numpy as np
 from ale_py import roms
 from ale_py.vector_env import AtariVectorEnv
 
-from batch_rl import _allocation
-from batch_rl._errors import BatchRLError, did_you_mean
 from batch_rl.envs.games import Step
+from batch_rl.util import allocation
+from batch_rl.util.errors import BatchRLError, did_you_mean
 
 FRAME_SHAPE = (84, 84)
 FRAME_SKIP = 4
@@ -118,7 +118,7 @@ class Emulators:
         self._env = AtariVectorEnv(
             _roms_by_game()[game.name],
             len(seeds),
-            num_threads=min(len(seeds), _allocation.cores()),
+            num_threads=min(len(seeds), allocation.cores()),
             max_num_frames_per_episode=max_episode_steps * FRAME_SKIP,
             repeat_action_probability=STICKY_PROBABILITY if game.sticky_actions else 0.0,
             full_action_space=False,

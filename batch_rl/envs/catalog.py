@@ -2,9 +2,9 @@
 
 import gymnasium
 
-from batch_rl._errors import BatchRLError, did_you_mean
 from batch_rl.envs import atari, d4rl, gyms
 from batch_rl.envs.games import Game
+from batch_rl.util.errors import BatchRLError, did_you_mean
 
 
 def find(name: str, sticky_actions: bool = True) -> Game:

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from batch_rl.data.transitions import d4rl_names
+from batch_rl.data.importers import d4rl_names
 from batch_rl.envs import gyms
 
 FILE_NAMES = d4rl_names.FILE_NAMES

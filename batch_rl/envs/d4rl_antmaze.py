@@ -6,10 +6,10 @@ import mujoco
 import numpy as np
 from gymnasium.envs.mujoco import ant_v5
 
-from batch_rl import _quiet
 from batch_rl.envs.d4rl_robots import MujocoPyPhysics
+from batch_rl.util import quiet
 
-with _quiet.start_up():
+with quiet.start_up():
     from gymnasium_robotics.envs.maze import maps
 
 # The map, in which 1 is a wall, and the goal's row and column.

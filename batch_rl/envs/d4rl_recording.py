@@ -6,8 +6,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from batch_rl import _files
 from batch_rl.envs import games
+from batch_rl.util import safe_files
 
 _NAMES = ("observations", "actions", "rewards", "next_observations", "terminals", "timeouts")
 _MAX_EPISODE_STEPS = 1000
@@ -32,6 +32,6 @@ def write(
             outcome = step.reward, step.observation, step.game_over, is_cut
             rows.append((observation, action / action_unit, *outcome))
         observation = step.observation
-    with _files.atomic_write(path) as file, h5py.File(file, "w") as arrays:
+    with safe_files.atomic_write(path) as file, h5py.File(file, "w") as arrays:
         for name, column in zip(_NAMES, zip(*rows, strict=True), strict=True):
             arrays[name] = np.concatenate(column)

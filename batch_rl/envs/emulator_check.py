@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from batch_rl import _console
-from batch_rl._errors import BatchRLError, UsageError
-from batch_rl.data import columns, episodes
-from batch_rl.data.episodes import Episode
-from batch_rl.data.manifests import offset_in_words
-from batch_rl.data.selection import Selection
+from batch_rl.data.shards import columns, episodes
+from batch_rl.data.shards.episodes import Episode
+from batch_rl.data.shards.manifests import offset_in_words
+from batch_rl.data.subsets.selection import Selection
 from batch_rl.envs import atari
 from batch_rl.envs.retracing import Retraced, Retracer
+from batch_rl.util import console
+from batch_rl.util.errors import BatchRLError, UsageError
 
 _NUM_EPISODES, _MOST_STEPS = 3, 1500
 _REWARD_OFFSETS = range(-3, 4)
@@ -93,10 +93,10 @@ def reward_offset(game_name: str, episode: Episode) -> int | None:
         game = atari.Game.named(game_name)
         finding = check(game, [episode], game.name in atari.RECORDED_WITH_ANOTHER_ROM)
     except BatchRLError as error:  # OpenCV may fail to load, which must not stop a download.
-        _console.warn(f"the first episode was not checked against the emulator. {error.message}")
+        console.warn(f"the first episode was not checked against the emulator. {error.message}")
         return None
     if finding.verdict in ("wrong_game", "shifted_actions", "other_rewards"):
-        _console.warn(f"in the source's first episode, {finding.explanation}")
+        console.warn(f"in the source's first episode, {finding.explanation}")
     return finding.reward_offset
 
 

@@ -12,8 +12,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from batch_rl._errors import BatchRLError, did_you_mean
 from batch_rl.envs.games import Step
+from batch_rl.util.errors import BatchRLError, did_you_mean
 
 
 @dataclasses.dataclass(frozen=True)

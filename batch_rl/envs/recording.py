@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from batch_rl.data.manifests import Manifest
-from batch_rl.data.recorder import Recorder, Row
+from batch_rl.data.shards.manifests import Manifest
+from batch_rl.data.writing.recorder import Recorder, Row
 from batch_rl.envs import games, players
 
 

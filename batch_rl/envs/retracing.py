@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 import ale_py
 import numpy as np
 
-from batch_rl.data import preprocessing
+from batch_rl.data.writing import preprocessing
 from batch_rl.envs import atari
 
 # A stuck action can stay unseen for a while, so a dead end may lie many steps after its cause.

@@ -11,8 +11,8 @@ import imageio_ffmpeg
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from batch_rl import _console, _files
 from batch_rl.envs import games, players
+from batch_rl.util import console, safe_files
 
 _LONGEST_SECONDS = 120
 _SCREEN_SIZE = (640, 420)  # Atari's pixels are about twice as wide as they are tall.
@@ -58,7 +58,7 @@ def film(
         )
         with (
             contextlib.closing(encoder),
-            _console.progress("Filming", len(moments), "steps") as bar,
+            console.progress("Filming", len(moments), "steps") as bar,
         ):
             # JAX warns of any fork, though this one only starts ffmpeg.
             with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
@@ -75,7 +75,7 @@ def film(
                 _draw_values(pen, game.action_names, moment, scale)
                 encoder.send(picture.tobytes())
                 bar(1)
-        with _files.atomic_write(path) as file:
+        with safe_files.atomic_write(path) as file:
             file.write(draft.read_bytes())
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from batch_rl import _files
-from batch_rl._errors import BatchRLError
+from batch_rl.util import safe_files
+from batch_rl.util.errors import BatchRLError
 
 FORMAT_VERSION = 1
 _FILE_NAME = re.compile(r"ckpt_\d{10}\.npz")
@@ -59,7 +59,7 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
     }
     members: dict[str, Any] = {_METADATA: json.dumps(metadata).encode(), **checkpoint.state}
     folder.mkdir(exist_ok=True)
-    with _files.atomic_write(path_at(folder, checkpoint.position.updates)) as file:
+    with safe_files.atomic_write(path_at(folder, checkpoint.position.updates)) as file:
         np.savez(file, allow_pickle=False, **members)
 
 
@@ -100,7 +100,7 @@ def load(path: Path) -> Checkpoint:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             state = dict(archive)
         metadata = json.loads(state.pop(_METADATA).item())
-        _files.check_format(metadata, FORMAT_VERSION, path)
+        safe_files.check_format(metadata, FORMAT_VERSION, path)
         position = Position(**metadata["position"])
         return Checkpoint(state, position, metadata["policy"], metadata["demo"])
     except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:

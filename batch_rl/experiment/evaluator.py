@@ -11,7 +11,6 @@ import threading
 from collections.abc import Callable
 from typing import Self
 
-from batch_rl import _background, _seeding
 from batch_rl.backend import Device
 from batch_rl.envs import d4rl, players
 from batch_rl.envs.evaluation import Evaluation
@@ -19,6 +18,7 @@ from batch_rl.experiment.checkpoints import Checkpoint, Position
 from batch_rl.experiment.metrics import Line
 from batch_rl.experiment.run import Run
 from batch_rl.learning import descriptions
+from batch_rl.util import seeding, threads
 
 
 @dataclasses.dataclass
@@ -63,7 +63,7 @@ class Evaluator:
         while self._tasks:
             task = self._tasks[0]
             assert task.scores and self._evaluation
-            _background.watch(
+            threads.watch(
                 task.scores,
                 poll,
                 label=f"{task.run.prefix}{task.run.label(task.position.iteration)}, evaluating",
@@ -79,9 +79,7 @@ class Evaluator:
                 raise concurrent.futures.CancelledError
             task.steps += count
 
-        rng = _seeding.generator(
-            task.run.seed, _seeding.Purpose.EVALUATION, task.position.iteration
-        )
+        rng = seeding.generator(task.run.seed, seeding.Purpose.EVALUATION, task.position.iteration)
         with self._device.as_default():
             scores = evaluation.run(_player(checkpoint), rng, on_steps)
         mean = statistics.fmean(scores.returns)

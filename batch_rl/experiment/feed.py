@@ -5,12 +5,13 @@ import functools
 
 import numpy as np
 
-from batch_rl import _seeding, backend
+from batch_rl import backend
 from batch_rl.backend import Device, Tensor, ops
 from batch_rl.data.batch import Batch
-from batch_rl.data.columns import STACK_SIZE
-from batch_rl.data.dataset import Dataset
-from batch_rl.data.tiles import Grid
+from batch_rl.data.sampling.dataset import Dataset
+from batch_rl.data.shards.columns import STACK_SIZE
+from batch_rl.data.store.tiles import Grid
+from batch_rl.util import seeding
 
 _MOST_BLOCKS_OF_ROWS = 50
 
@@ -49,7 +50,7 @@ class Feed:
         count, length, size = shape
         noise = np.ones((self.capacity * length, size), np.float32)
         for i in range(count * length if size else 0):
-            rng = _seeding.generator(seed, _seeding.Purpose.NOISE, start + i)
+            rng = seeding.generator(seed, seeding.Purpose.NOISE, start + i)
             noise[i] -= rng.random(size, np.float32)
         return noise.reshape(self.capacity, length, size)
 

@@ -4,7 +4,7 @@ import signal
 import threading
 from typing import Any, Self
 
-from batch_rl._errors import BatchRLError
+from batch_rl.util.errors import BatchRLError
 
 
 class Interrupted(BatchRLError):

@@ -13,8 +13,6 @@ from typing import Protocol
 
 import numpy as np
 
-from batch_rl import _console
-from batch_rl._errors import BatchRLError
 from batch_rl.experiment.checkpoints import Checkpoint
 from batch_rl.experiment.evaluator import Evaluator
 from batch_rl.experiment.interrupts import Interrupted, StopRequests
@@ -22,6 +20,8 @@ from batch_rl.experiment.resuming import Start
 from batch_rl.experiment.run import Run
 from batch_rl.experiment.schedule import Schedule
 from batch_rl.experiment.trainer import Block
+from batch_rl.util import console
+from batch_rl.util.errors import BatchRLError
 
 
 class Trainer(Protocol):
@@ -76,7 +76,7 @@ class IterationLoop:
 
         ended = [(run, self._save(run)) for run in group if run.position.updates == end]
         if any(run.failure for run in group) and any(run.is_training for run in self.runs):
-            _console.warn(" ".join(filter(None, (run.failure for run in group))))
+            console.warn(" ".join(filter(None, (run.failure for run in group))))
         if ended:  # Evaluation falls at most an iteration behind.
             self.evaluator.write_all(self._stop_if_asked)
         for run, checkpoint in ended:
@@ -94,7 +94,7 @@ class IterationLoop:
         label += f", {len(seeds)} of {len(self.runs)} seeds" * (len(self.runs) > 1)
         next_save = time.monotonic() + self.schedule.checkpoint_seconds
         with (
-            _console.progress(label, total, f"{self.schedule.unit}s", done) as advance,
+            console.progress(label, total, f"{self.schedule.unit}s", done) as advance,
             contextlib.closing(self.trainer.advance(seeds, position.updates, until)) as calls,
         ):
             began = time.perf_counter()

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
-from batch_rl import _files
-from batch_rl._errors import BatchRLError
+from batch_rl.util import safe_files
+from batch_rl.util.errors import BatchRLError
 
 FORMAT_VERSION = 1
 Line: TypeAlias = dict[str, Any]
@@ -31,7 +31,7 @@ def read(path: Path) -> list[Line]:
             continue
         try:
             line = json.loads(text)
-            _files.check_format(line, FORMAT_VERSION, path)
+            safe_files.check_format(line, FORMAT_VERSION, path)
             iteration = line["iteration"]
         except (KeyError, TypeError, ValueError) as error:
             if number == len(texts):
@@ -64,7 +64,7 @@ class MetricsLog:
     def rewrite(self, lines: Sequence[Line]) -> None:
         """Starts every log afresh from `lines`, which mends what a kill left half written."""
         self.lines = list(lines)
-        _files.write_text(self.path, "".join(json.dumps(line) + "\n" for line in self.lines))
+        safe_files.write_text(self.path, "".join(json.dumps(line) + "\n" for line in self.lines))
         for mirror in self._mirrors:
             mirror.rewrite(self.lines)
 

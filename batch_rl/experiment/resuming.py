@@ -3,10 +3,10 @@
 import dataclasses
 from collections.abc import Callable
 
-from batch_rl import _console
-from batch_rl._errors import BatchRLError
 from batch_rl.experiment import checkpoints, metrics
 from batch_rl.experiment.run_folder import RunFolder
+from batch_rl.util import console
+from batch_rl.util.errors import BatchRLError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +33,7 @@ def find_start(folder: RunFolder, updates_through: Callable[[int], int]) -> Star
             f"{iteration} finished iterations. Restore the file, or choose another --base_dir."
         )
     if len(lines) > num_trained:
-        _console.warn(
+        console.warn(
             f"the newest checkpoint is older than the last {len(lines) - num_trained} line(s) "
             f"of {folder.metrics}; those iterations are run and written again."
         )

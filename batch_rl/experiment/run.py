@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from batch_rl import _console
 from batch_rl.experiment import checkpoints
 from batch_rl.experiment.checkpoints import Checkpoint, Position
 from batch_rl.experiment.metrics import PICKS, Line, MetricsLog, clock, highest
@@ -15,6 +14,7 @@ from batch_rl.experiment.resuming import Start
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.experiment.schedule import Schedule
 from batch_rl.experiment.trainer import Block
+from batch_rl.util import console
 
 
 @dataclasses.dataclass(eq=False)
@@ -46,13 +46,13 @@ class Run:
         self.saved_updates = self.position.updates
         self.leave_iteration_if_trained()
         if len(start.lines) >= self.schedule.num_iterations:
-            _console.report(
+            console.report(
                 f"{self.prefix}This run has finished {len(start.lines)} iteration(s). "
                 + self.schedule.how_to_go_on
             )
         else:
             place = f"{self.schedule.unit} {self.saved_updates:,}"
-            _console.report(f"{self.prefix}Resuming from {place}.")
+            console.report(f"{self.prefix}Resuming from {place}.")
 
     def leave_iteration_if_trained(self) -> None:
         updates, iteration = self.position.updates, self.position.iteration
@@ -97,7 +97,7 @@ class Run:
             parts.append(f"return {line['eval_average_return']:.1f} ({len(returns)} episodes)")
         if "eval_d4rl_score" in line:
             parts.append(f"D4RL score {line['eval_d4rl_score']:.1f}")
-        _console.report(f"{self.prefix}{self.label(position.iteration)}: {', '.join(parts)}")
+        console.report(f"{self.prefix}{self.label(position.iteration)}: {', '.join(parts)}")
 
     def _measures(self, position: Position) -> Line:
         count = position.iteration_updates

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from batch_rl import _files
-from batch_rl._errors import BatchRLError
 from batch_rl.experiment import checkpoints
+from batch_rl.util import safe_files
+from batch_rl.util.errors import BatchRLError
 
 FORMAT_VERSION = 1
 _RECORD = "run.json"
@@ -71,7 +71,7 @@ class RunFolder:
     def record(self) -> dict[str, Any]:
         try:
             record: dict[str, Any] = json.loads(self._record_path.read_bytes())
-            _files.check_format(record, FORMAT_VERSION, self._record_path)
+            safe_files.check_format(record, FORMAT_VERSION, self._record_path)
             if missing := _RECORD_KEYS - record.keys():
                 raise ValueError(f"it has no {min(missing)}")
         except (KeyError, TypeError, ValueError) as error:
@@ -80,14 +80,14 @@ class RunFolder:
 
     def write_record(self, record: Mapping[str, Any], operative_config: str) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION, **record}, indent=2)
-        _files.write_text(self._record_path, text + "\n")
-        _files.write_text(self.operative_config, operative_config)
+        safe_files.write_text(self._record_path, text + "\n")
+        safe_files.write_text(self.operative_config, operative_config)
 
     def keep_code(self, sources: Mapping[str, str | None]) -> None:
         for module, text in sources.items():
             if text:
                 (self.path / code_path(module)).parent.mkdir(parents=True, exist_ok=True)
-                _files.write_text(self.path / code_path(module), text)
+                safe_files.write_text(self.path / code_path(module), text)
 
     def refuse_if_any(
         self, what: str, differences: list[str], advice: str = RESUME_AS_IT_WAS
@@ -149,7 +149,7 @@ def claim(path: Path) -> Iterator[RunFolder]:
     """Makes this process the folder's only writer. The system frees a dead one's claim."""
     path.mkdir(parents=True, exist_ok=True)
     try:
-        lock = _files.lock(path / LOCK, wait=False)
+        lock = safe_files.lock(path / LOCK, wait=False)
     except BlockingIOError:
         raise BatchRLError(
             f"Another process is training in {path}. Stop it, or choose another --base_dir."

@@ -12,14 +12,15 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from batch_rl import _background, _console, backend
+from batch_rl import backend
 from batch_rl.backend import Device, Tensor, ops
 from batch_rl.data.batch import Batch
-from batch_rl.data.dataset import Dataset
-from batch_rl.data.tiles import Grid
+from batch_rl.data.sampling.dataset import Dataset
+from batch_rl.data.store.tiles import Grid
 from batch_rl.experiment import feed
 from batch_rl.experiment.feed import Feed
 from batch_rl.learning.arrays import Arrays, row
+from batch_rl.util import console, threads
 
 _MOST_UPDATES_IN_BLOCK = 10
 _MOST_ROWS_IN_BLOCK = 320
@@ -110,7 +111,7 @@ class OfflineTrainer:
             self._feed = Feed.on_device(self._feed.dataset, self._device, spare_bytes, self._room)
             if not self._feed.store:
                 self._frames_on_device = False
-                _console.warn(
+                console.warn(
                     f"the frames ({self._feed.dataset.store.num_bytes / 1e9:.1f} GB) do not fit on "
                     f"{self._device.name}, so the host gathers the batches. They are the same, but "
                     "may come slower."
@@ -121,7 +122,7 @@ class OfflineTrainer:
     ) -> Generator[list[list[Block]], None, None]:
         """Runs updates `start` to `stop - 1`. After each call, yields its blocks for each seed."""
         assert self._feed
-        with _background.read_ahead(self._calls(self._feed, seeds, start, stop)) as calls:
+        with threads.read_ahead(self._calls(self._feed, seeds, start, stop)) as calls:
             for call in calls:
                 began = time.perf_counter()
                 names, sums = self._learner.metric_names, self._run(call, seeds, self._feed)

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from batch_rl._errors import BatchRLError
 from batch_rl.compat.gin_names import bound_environment
-from batch_rl.data import folders, frame_cache
+from batch_rl.config import gin_files as gin_reader
+from batch_rl.data.store import frame_cache
 from batch_rl.fixed_replay import _demo
 from batch_rl.fixed_replay._job import Job
 from batch_rl.fixed_replay.agents import _BY_NAME as _AGENTS
@@ -12,7 +12,8 @@ from batch_rl.fixed_replay.agents._base import FixedReplayAgent
 from batch_rl.fixed_replay.replay_memory.fixed_replay_buffer import WrappedFixedReplayBuffer
 from batch_rl.fixed_replay.run_experiment import FixedReplayRunner
 from batch_rl.launch import configuring
-from batch_rl.settings import gin_files as gin_reader
+from batch_rl.util import folders
+from batch_rl.util.errors import BatchRLError
 
 _HOW_TO_GET_DATA = (
     "Pass --replay_dir=<Game>/<run>, a folder of the DQN Replay Dataset that holds replay_logs/. "

@@ -4,14 +4,17 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-from batch_rl import _console
-from batch_rl._errors import BatchRLError
-from batch_rl.data import columns, folders, imports, selection, supply
-from batch_rl.data.replay import Replay
-from batch_rl.data.selection import Selection
+from batch_rl.data.importers import imports
+from batch_rl.data.sampling import supply
+from batch_rl.data.shards import columns
+from batch_rl.data.shards.replay import Replay
+from batch_rl.data.subsets import selection
+from batch_rl.data.subsets.selection import Selection
 from batch_rl.envs import atari
 from batch_rl.envs.games import Game
 from batch_rl.fixed_replay._job import Job
+from batch_rl.util import console, folders
+from batch_rl.util.errors import BatchRLError
 
 _QUESTION = "Is it another game's data?"
 
@@ -91,17 +94,17 @@ def _game_of(rows: Selection, job: Job) -> Game | None:
             raise BatchRLError(
                 f"{misfit}. To train without evaluation, use configs/quantile_own_data.gin."
             )
-        _console.warn(f"{misfit}. Training for no game.")
+        console.warn(f"{misfit}. Training for no game.")
         return None
 
     if rows.recording:
         for fact in ("rom_md5", "sticky_actions"):
             if evaluates and (was := rows.recording.get(fact)) != (now := game.facts.get(fact)):
-                _console.warn(f"the data was recorded with {fact} {was}, and is scored with {now}.")
+                console.warn(f"the data was recorded with {fact} {was}, and is scored with {now}.")
         return game
     _check_for_mix_up(rows, game)
     if evaluates and game.name in atari.RECORDED_WITH_ANOTHER_ROM and not rows.is_own_data:
-        _console.warn(atari.another_rom_warning(game.name))
+        console.warn(atari.another_rom_warning(game.name))
     return game
 
 
@@ -130,7 +133,7 @@ def _check_for_mix_up(rows: Selection, game: Game) -> None:
     if len(doubts) > 1:
         raise BatchRLError(f"{'; '.join(doubts)}. Use that game's gin file.")
     if doubts:
-        _console.warn(f"{doubts[0]}. {_QUESTION}")
+        console.warn(f"{doubts[0]}. {_QUESTION}")
 
 
 def _actions_of(game: Game) -> str:

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Annotated, ClassVar
 
 import batch_rl
-from batch_rl import _console, _files, _seeding
-from batch_rl.data import output, replay
-from batch_rl.data.manifests import Manifest
-from batch_rl.data.recorder import Recorder
+from batch_rl.config.registry import Binding, Settings, configurable
+from batch_rl.data.shards import replay
+from batch_rl.data.shards.manifests import Manifest
+from batch_rl.data.writing import output
+from batch_rl.data.writing.recorder import Recorder
 from batch_rl.envs import atari, games, players, recording, scripted_pong
 from batch_rl.experiment import metrics
 from batch_rl.experiment.run_folder import RunFolder
-from batch_rl.settings import kinds
-from batch_rl.settings.base import Binding, Settings, configurable
+from batch_rl.util import console, kinds, safe_files, seeding
 
 GAME = "Pong"
 _DATA_VERSION = 1  # Names the cache folder: raise it when the recording changes.
@@ -60,14 +60,14 @@ class Demo:
             "scripted Pong player, and configs/demo.gin overrides your gin files with:"
         )
         changes = [f"  {binding}" for binding in bindings if binding.name in self.changed_names]
-        _console.report("\n".join([textwrap.fill(introduction, 80), *changes, ""]))
+        console.report("\n".join([textwrap.fill(introduction, 80), *changes, ""]))
 
     def record_if_missing(self) -> None:
         """A recording that was cut short, or has lost a file since, is made again."""
         if self._is_whole():
             return
         self.replay_dir.mkdir(parents=True, exist_ok=True)
-        with _files.lock(self.replay_dir / ".lock", wait=True):
+        with safe_files.lock(self.replay_dir / ".lock", wait=True):
             if self._is_whole():  # Another run recorded it while we waited.
                 return
             for name in (replay.LOGS, replay.UNFINISHED_LOGS):
@@ -79,7 +79,7 @@ class Demo:
                 "returns_of_whole_games": self._record(),
                 "file_sizes": self._file_sizes(),
             }
-            _files.write_text(self._manifest, json.dumps(manifest) + "\n")
+            safe_files.write_text(self._manifest, json.dumps(manifest) + "\n")
 
     def _is_whole(self) -> bool:
         try:
@@ -92,11 +92,11 @@ class Demo:
 
     def _record(self) -> list[float]:
         game, steps = atari.Game(GAME), self.recording.steps
-        rng = _seeding.generator(0, _seeding.Purpose.RECORDING)
+        rng = seeding.generator(0, seeding.Purpose.RECORDING)
         plan = Manifest("DEMO: a scripted Pong player", num_actions=game.num_actions)
         with (
             output.claim(self.replay_dir, plan) as shards,
-            _console.progress("Recording the demo's data", steps, "steps") as advance,
+            console.progress("Recording the demo's data", steps, "steps") as advance,
         ):
             with Recorder(shards, _ROWS_PER_SHARD, "scripted") as recorder:
                 played = recording.RecordedGames(
@@ -109,12 +109,12 @@ class Demo:
 
     def conclude(self, folder: RunFolder, game: games.Game, seed: int) -> None:
         """Prints the score, and leaves a learning curve and a video in the run's folder."""
-        from batch_rl.analysis import curves, reference_scores
-        from batch_rl.envs import video
+        from batch_rl.analysis import curves
+        from batch_rl.envs import reference_scores, video
 
         evaluated = [line for line in metrics.read(folder.metrics) if "eval_average_return" in line]
         if not evaluated:
-            _console.report("\nDEMO: evaluation is off, so there is no score, curve or video.")
+            console.report("\nDEMO: evaluation is off, so there is no score, curve or video.")
             return
         references = {"random play": reference_scores.RANDOM_AND_HUMAN[GAME][0]}
         if returns := json.loads(self._manifest.read_bytes())["returns_of_whole_games"]:
@@ -124,13 +124,13 @@ class Demo:
         title = "DEMO: Pong from a scripted player's data, not the paper's"
         curves.draw_returns(curve_path, evaluated, references, title)
         player = batch_rl.load_policy(folder.path)._player()
-        rng = _seeding.generator(seed, _seeding.Purpose.VIDEO)
+        rng = seeding.generator(seed, seeding.Purpose.VIDEO)
         longest_episode = max(evaluated[-1]["eval_episode_lengths"])
         caption = "DEMO: the agent is on the right"
         video.film(video_path, game, player, player.q_values, rng, longest_episode, caption)
 
         others = "; ".join(f"{name}: {score:.1f}" for name, score in references.items())
-        _console.report(
+        console.report(
             f"\nDEMO score: mean return {evaluated[-1]['eval_average_return']:.1f} over "
             f"{len(evaluated[-1]['eval_episode_returns'])} episodes ({others})\n"
             f"Learning curve: {curve_path}\nVideo: {video_path}"

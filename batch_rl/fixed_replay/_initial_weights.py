@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from batch_rl import _console, _stored_networks
-from batch_rl._errors import BatchRLError
 from batch_rl.compat import tf1_checkpoints
-from batch_rl.experiment import checkpoints
+from batch_rl.experiment import checkpoints, stored_networks
 from batch_rl.fixed_replay.agents._base import FixedReplayAgent
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.networks import QNetwork
+from batch_rl.util import console
+from batch_rl.util.errors import BatchRLError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +28,7 @@ class InitialWeights:
         return {"path": str(self.path.resolve()), "weights_sha256": digest.hexdigest()}
 
     def check(self, agent: FixedReplayAgent, network: QNetwork) -> None:
-        if problem := _stored_networks.misfit(network, self.state):
+        if problem := stored_networks.misfit(network, self.state):
             raise BatchRLError(
                 f"--init_checkpoint_dir: {self.path} is of another network or game: {problem}."
             )
@@ -51,7 +51,7 @@ def for_new_runs(
     if all(records.values()):
         recorded = Path((origins[0] or {}).get("path", ""))
         if location and not str(recorded).startswith(str(Path(location).expanduser().resolve())):
-            _console.warn(f"--init_checkpoint_dir is ignored: this run began from {recorded}.")
+            console.warn(f"--init_checkpoint_dir is ignored: this run began from {recorded}.")
         return None
     initial = None if location is None else _load(location)
     digest = initial and initial.record["weights_sha256"]
@@ -66,8 +66,8 @@ def for_new_runs(
 
 
 def _load(location: str) -> InitialWeights:
-    path = _stored_networks.find(location, "--init_checkpoint_dir")
-    if _stored_networks.is_original(path):
+    path = stored_networks.find(location, "--init_checkpoint_dir")
+    if stored_networks.is_original(path):
         state, description = tf1_checkpoints.read(path)[0], {}
     else:
         checkpoint = checkpoints.load(path)

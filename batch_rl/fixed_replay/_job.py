@@ -5,16 +5,16 @@ import functools
 from pathlib import Path
 from typing import Self
 
-from batch_rl._errors import BatchRLError
-from batch_rl.data import folders
-from batch_rl.data.rules import Share
+from batch_rl.config import registry, user_code
+from batch_rl.data.subsets.rules import Share
 from batch_rl.fixed_replay._demo import Demo
 from batch_rl.fixed_replay.agents import torsos
 from batch_rl.fixed_replay.agents._base import FixedReplayAgent
 from batch_rl.fixed_replay.replay_memory.fixed_replay_buffer import WrappedFixedReplayBuffer
 from batch_rl.fixed_replay.run_experiment import FixedReplayRunner
 from batch_rl.launch.jobs import BaseJob
-from batch_rl.settings import base, user_code
+from batch_rl.util import folders
+from batch_rl.util.errors import BatchRLError
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -60,9 +60,11 @@ class Job(BaseJob):
         return dataclasses.replace(self, agent=agent)
 
     @property
-    def bindings(self) -> list[base.Binding]:
+    def bindings(self) -> list[registry.Binding]:
         of_demo = [self.demo.recording] if self.demo else []
-        return list(base.bindings(self.agent, self.environment, self.runner, self.buffer, *of_demo))
+        return list(
+            registry.bindings(self.agent, self.environment, self.runner, self.buffer, *of_demo)
+        )
 
     @functools.cached_property
     def user_sources(self) -> dict[str, str | None]:

@@ -3,12 +3,13 @@
 import dataclasses
 from pathlib import Path
 
-from batch_rl import _console
-from batch_rl.data import columns, selection
+from batch_rl.data.shards import columns
+from batch_rl.data.subsets import selection
 from batch_rl.fixed_replay import _data
 from batch_rl.fixed_replay._data import Data
 from batch_rl.fixed_replay._job import Job
 from batch_rl.launch import claims, devices
+from batch_rl.util import console
 
 
 def train(job: Job) -> Path:
@@ -42,7 +43,7 @@ def train(job: Job) -> Path:
                 folder.refuse_if_any("data", list(differences))
                 if _data.began_on_early_rewards(data.rows, previous):
                     description["began_on_early_rewards"] = True
-                    _console.warn(
+                    console.warn(
                         f"{folder.path} began on rewards that were one step early, and goes on "
                         "with aligned ones. For a result on sound data, choose another --base_dir."
                     )
@@ -78,10 +79,10 @@ def _introduce(
     }
     if initial_weights:
         facts["Weights"] = initial_weights
-    _console.report(_console.aligned(facts))
+    console.report(console.aligned(facts))
     is_whole = rows.share.fraction == 1 and not is_cut and job.agent.replay_suffix is None
     if job.has_original_config and is_whole and not job.demo:
-        _console.note(
+        console.note(
             "This run trains on all the data in its folder; the CQL code cut it short, whatever "
             "the gin file said. For 1% or 10%, add --gin_files=configs/data_1pct.gin or "
             "--gin_files=configs/data_10pct.gin."

@@ -3,7 +3,7 @@
 import dataclasses
 
 from batch_rl.backend import Device
-from batch_rl.data.supply import AllRows, RotatingShards
+from batch_rl.data.sampling.supply import AllRows, RotatingShards
 from batch_rl.fixed_replay._data import Data
 from batch_rl.fixed_replay._job import Job
 from batch_rl.launch import looping

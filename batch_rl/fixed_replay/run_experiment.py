@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import ClassVar
 
 from batch_rl.compat.gin_names import Environment, bound_environment
+from batch_rl.config.registry import configurable
 from batch_rl.fixed_replay.agents._base import FixedReplayAgent
 from batch_rl.fixed_replay.replay_memory.fixed_replay_buffer import WrappedFixedReplayBuffer
 from batch_rl.launch.runner import OfflineRunner
-from batch_rl.settings.base import configurable
 
 
 @configurable("FixedReplayRunner")
@@ -42,9 +42,10 @@ class FixedReplayRunner(OfflineRunner):
         Raises:
             BatchRLError: the input is wrong, training diverged, or a signal stopped it.
         """
-        from batch_rl.data import folders, frame_cache
+        from batch_rl.data.store import frame_cache
         from batch_rl.fixed_replay import _job, _training
         from batch_rl.launch import jobs
+        from batch_rl.util import folders
 
         job = _job.Job(
             runner=self,

@@ -10,14 +10,14 @@ import batch_rl.fixed_replay  # These register their gin names. Hints prefer the
 # isort: split
 import batch_rl.baselines
 import batch_rl.continuous  # noqa: F401
-from batch_rl import _console
-from batch_rl._errors import BatchRLError, did_you_mean
+from batch_rl.config import gin_files as gin_reader
+from batch_rl.config import registry, user_code
+from batch_rl.config.gin_files import Statement
 from batch_rl.launch import jobs
-from batch_rl.settings import base, user_code
-from batch_rl.settings import gin_files as gin_reader
-from batch_rl.settings.gin_files import Statement
+from batch_rl.util import console
+from batch_rl.util.errors import BatchRLError, did_you_mean
 
-_Agent = TypeVar("_Agent", bound=base.Settings)
+_Agent = TypeVar("_Agent", bound=registry.Settings)
 
 
 def seeds_from_flags(seed: int | None, seeds: Sequence[str] | None) -> int | tuple[int, ...]:
@@ -52,16 +52,18 @@ def bind(statements: Sequence[Statement]) -> None:
 
 
 def mention_idle_bindings(job: jobs.BaseJob, statements: Sequence[Statement]) -> None:
-    effective = {binding.name for binding in job.bindings if binding.role != base.Role.NO_EFFECT}
-    ours = {settings._gin_name for settings in base.REGISTERED.values()}
+    effective = {
+        binding.name for binding in job.bindings if binding.role != registry.Role.NO_EFFECT
+    }
+    ours = {settings._gin_name for settings in registry.REGISTERED.values()}
     known = ours if job.game else ours - {"DenseTorso"}  # Only the data will tell.
     if idle := sorted({s.name for s in statements if s.owner in known} - effective):
-        _console.note(f"These bindings have no effect on this run: {', '.join(idle)}.")
+        console.note(f"These bindings have no effect on this run: {', '.join(idle)}.")
     used = {name.rpartition(".")[0] for name in effective}
     for owner in sorted({s.owner for s in statements if s.parameter} - ours):
         bound = gin.get_configurable(owner)
         if user_code.is_part_class(bound) and bound.__name__ not in used:
-            _console.warn(
+            console.warn(
                 f"{owner} is configured, but this run does not use it: it is neither among "
                 f"{job.agent._gin_name}.penalties nor the agent's head."
             )

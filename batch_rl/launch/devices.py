@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from batch_rl import _console
-from batch_rl._errors import BatchRLError
 from batch_rl.launch.jobs import BaseJob
+from batch_rl.util import console
+from batch_rl.util.errors import BatchRLError
 
 if TYPE_CHECKING:
     from batch_rl.backend import Device
@@ -15,12 +15,12 @@ def select(job: BaseJob) -> "Device":
 
     device = _requested(job)
     if job.agent.precision == "bfloat16" and not device.has_fast_bfloat16:
-        _console.warn(
+        console.warn(
             f"with {backend.TITLE}, this device ({device.description}) has no fast bfloat16, so "
             "precision = 'float32' would train faster."
         )
     if getattr(job.runner, "vectorize_seeds", None) and not backend.vectorize:
-        _console.warn("vectorize_seeds needs KERAS_BACKEND=jax, so the seeds take turns.")
+        console.warn("vectorize_seeds needs KERAS_BACKEND=jax, so the seeds take turns.")
     return device
 
 
@@ -47,5 +47,5 @@ def _requested(job: BaseJob) -> "Device":
             "reasons."
         )
     if not device.is_gpu and job.agent.tf_device:
-        _console.warn(f"tf_device is {job.agent.tf_device!r}, which is not there. Using the CPU.")
+        console.warn(f"tf_device is {job.agent.tf_device!r}, which is not there. Using the CPU.")
     return device

@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar
 
-from batch_rl._errors import BatchRLError
 from batch_rl.compat.gin_names import Environment
+from batch_rl.config import registry
 from batch_rl.envs.games import Game
 from batch_rl.launch.runner import Runner
-from batch_rl.settings import base
+from batch_rl.util.errors import BatchRLError
 
 _MOST_SEEDS = 64
 
@@ -53,7 +53,7 @@ class BaseJob(abc.ABC):
 
     @property
     @abc.abstractmethod
-    def bindings(self) -> list[base.Binding]: ...
+    def bindings(self) -> list[registry.Binding]: ...
 
     @property
     def user_sources(self) -> dict[str, str | None]:

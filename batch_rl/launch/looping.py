@@ -3,7 +3,7 @@
 import importlib.util
 from typing import Any
 
-from batch_rl import _allocation, _console, _quiet, backend
+from batch_rl import backend
 from batch_rl.backend import Device
 from batch_rl.compat.tensorboard_logs import TensorBoardLogs
 from batch_rl.envs.evaluation import Evaluation
@@ -19,6 +19,7 @@ from batch_rl.experiment.trainer import Learner, OfflineTrainer, Supply
 from batch_rl.launch.claims import Claim
 from batch_rl.launch.jobs import BaseJob
 from batch_rl.launch.runner import OfflineRunner
+from batch_rl.util import allocation, console, quiet
 
 _CORES_PER_EVALUATION = 4
 
@@ -76,7 +77,7 @@ def iterate(
     policy: dict[str, Any],
     run_class: type[Run] = Run,
 ) -> None:
-    job, cores = claim.job, _allocation.cores()
+    job, cores = claim.job, allocation.cores()
     runs = [
         run_class(
             seed,
@@ -108,8 +109,8 @@ def _mirrors(job: BaseJob, folder: RunFolder) -> list[Mirror]:
     update_period = getattr(job.agent, "update_period", 1)
     tensorboard = TensorBoardLogs(folder.path, job.agent._td_loss_name, update_period)
     if not all(map(importlib.util.find_spec, ("dopamine", "tensorflow"))):  # A host with only JAX.
-        _console.warn(f"{folder.path / 'logs'} is not written: it needs Dopamine and TensorFlow.")
+        console.warn(f"{folder.path / 'logs'} is not written: it needs Dopamine and TensorFlow.")
         return [tensorboard]
-    with _quiet.start_up():
+    with quiet.start_up():
         from batch_rl.compat.dopamine_logs import DopamineLogs
     return [DopamineLogs(folder.path), tensorboard]

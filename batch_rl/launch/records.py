@@ -5,9 +5,9 @@ import hashlib
 import sys
 from typing import Any
 
+from batch_rl.config import registry
 from batch_rl.experiment import versions
 from batch_rl.launch.jobs import BaseJob
-from batch_rl.settings import base
 
 
 def make(
@@ -42,7 +42,7 @@ def operative_config(job: BaseJob, seed: int) -> str:
     if job.demo:
         heading += "# DEMO: these are not the paper's data or settings.\n"
     heading += "".join(f"import {name}\n" for name in job.user_sources if name != "__main__")
-    return f"{heading}\n{base.as_gin_file(job.bindings)}"
+    return f"{heading}\n{registry.as_gin_file(job.bindings)}"
 
 
 def code_hashes(job: BaseJob) -> dict[str, str | None]:

@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Annotated
 
-from batch_rl.settings import kinds
-from batch_rl.settings.base import Role, Settings
+from batch_rl.config.registry import Role, Settings
+from batch_rl.util import kinds
 
 
 @dataclasses.dataclass(kw_only=True)

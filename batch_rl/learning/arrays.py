@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from batch_rl._errors import BatchRLError
+from batch_rl.util.errors import BatchRLError
 
 Arrays: TypeAlias = dict[str, Any]
 _Fields = TypeVar("_Fields", bound=NamedTuple)

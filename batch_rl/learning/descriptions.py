@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Any, TypeAlias
 
-from batch_rl._errors import BatchRLError
 from batch_rl.learning import heads, torsos
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.continuous.networks import ActorCritic
@@ -12,6 +11,7 @@ from batch_rl.learning.heads import base
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.policies import GreedyPolicy
 from batch_rl.learning.recurrent import RecurrentQNetwork
+from batch_rl.util.errors import BatchRLError
 
 Network: TypeAlias = QNetwork | ActorCritic
 Policy: TypeAlias = GreedyPolicy | ContinuousPolicy

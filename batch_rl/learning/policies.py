@@ -7,11 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from batch_rl import backend
-from batch_rl._errors import BatchRLError
 from batch_rl.backend import Tensor, ops
 from batch_rl.learning.arrays import Arrays, select
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.recurrent import RecurrentQNetwork
+from batch_rl.util.errors import BatchRLError
 
 _MOST_STATES_AT_ONCE = 256
 

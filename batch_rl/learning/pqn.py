@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batch_rl import _seeding, backend
+from batch_rl import backend
 from batch_rl.backend import Tensor, ops
 from batch_rl.learning import losses, optimizers
 from batch_rl.learning.arrays import Arrays, nest, select
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.recurrent import RecurrentQNetwork
+from batch_rl.util import seeding
 
 
 def lambda_returns(
@@ -68,7 +69,7 @@ class PQNLearner:
     metric_names = ("td_loss", "mean_q")
 
     def init(self, seed: int) -> Arrays:
-        weights = self.network.init(_seeding.generator(seed, _seeding.Purpose.WEIGHTS))
+        weights = self.network.init(seeding.generator(seed, seeding.Purpose.WEIGHTS))
         return {
             **nest("online", weights),
             **nest("optimizer", self.optimizer.init(weights)),

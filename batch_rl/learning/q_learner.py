@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from batch_rl import _seeding, backend
-from batch_rl._errors import BatchRLError
+from batch_rl import backend
 from batch_rl.backend import Tensor, ops
 from batch_rl.data.batch import Batch
 from batch_rl.learning import cql, losses
@@ -17,6 +16,8 @@ from batch_rl.learning.context import Context, Outputs
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.optimizers import Optimizer
 from batch_rl.learning.penalties import Penalty
+from batch_rl.util import seeding
+from batch_rl.util.errors import BatchRLError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +52,7 @@ class QLearner:
 
     def init(self, seed: int) -> Arrays:
         """The state before the first update. Weights that are not in `given` are drawn."""
-        drawn = self.network.init(_seeding.generator(seed, _seeding.Purpose.WEIGHTS))
+        drawn = self.network.init(seeding.generator(seed, seeding.Purpose.WEIGHTS))
         weights = {name: self.given.get(f"online/{name}", weight) for name, weight in drawn.items()}
         weights |= self._variables()
         background = np.zeros(self.network.observation_shape, np.float32)

@@ -6,11 +6,11 @@ import math
 from collections.abc import Iterator
 from typing import TypeAlias
 
-from batch_rl._errors import BatchRLError
 from batch_rl.backend import Tensor, ops
 from batch_rl.learning import layers
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.layers import Shapes
+from batch_rl.util.errors import BatchRLError
 
 _KERNEL_SIZES = (8, 4, 3)
 _STRIDES = (4, 2, 1)

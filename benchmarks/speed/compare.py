@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batch_rl import _allocation
 from batch_rl.data import ReplayReader
+from batch_rl.util import allocation
 
 _HERE = Path(__file__).parent
 RECORDED_PONG = _HERE.parents[1] / "tests/data/recorded/Pong/1"
@@ -85,7 +85,7 @@ def measure(
     options = {"gpu": flags.gpu, "seconds": flags.seconds, "launched": time.time()}
     if variant.library == _RIVAL:
         command = [flags.d3rlpy_python, _HERE / "rival.py"]
-        options |= {"episodes": str(scratch / "steps.npz"), "threads": _allocation.cores()}
+        options |= {"episodes": str(scratch / "steps.npz"), "threads": allocation.cores()}
     else:
         command = [sys.executable, _HERE / "ours.py"]
         options["replay_dir"] = flags.replay_dir

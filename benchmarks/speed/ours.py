@@ -10,10 +10,12 @@ import numpy as np
 
 from batch_rl import backend
 from batch_rl.continuous import ContinuousCQLAgent, TransitionDataset
-from batch_rl.data import frame_cache, selection, supply
-from batch_rl.data.replay import Replay
-from batch_rl.data.transitions.dataset import TableDataset
-from batch_rl.data.transitions.table import Table
+from batch_rl.data.importers.table import Table
+from batch_rl.data.importers.table_dataset import TableDataset
+from batch_rl.data.sampling import supply
+from batch_rl.data.shards.replay import Replay
+from batch_rl.data.store import frame_cache
+from batch_rl.data.subsets import selection
 from batch_rl.envs import atari
 from batch_rl.envs.evaluation import Evaluation
 from batch_rl.experiment.trainer import OfflineTrainer

@@ -4,16 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from batch_rl import _console
-from batch_rl._errors import BatchRLError
 from batch_rl.analysis.diagnosis import importance, samples, values
 from batch_rl.analysis.trained import Trained
 from batch_rl.continuous import TransitionDataset
-from batch_rl.data import folders
-from batch_rl.data.transitions import sources
-from batch_rl.data.transitions.table import Table
+from batch_rl.data.importers import sources
+from batch_rl.data.importers.table import Table
 from batch_rl.learning.continuous.networks import ActorCritic
 from batch_rl.learning.continuous.policies import ContinuousPolicy
+from batch_rl.util import console, folders
+from batch_rl.util.errors import BatchRLError
 
 _MOST_STEPS_WEIGHED = 1_000_000
 
@@ -83,7 +82,7 @@ class Judge:
         if np.ptp(logs) == 0 and not np.isclose(
             logs[0], -self._log_volume - table.action.shape[1] * np.log(2)
         ):
-            _console.warn(
+            console.warn(
                 "every action of the data has the same density, and it is not uniform play's. That "
                 "is a placeholder, so importance sampling is left out."
             )

@@ -7,24 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from batch_rl import _console, backend
-from batch_rl._errors import BatchRLError
-from batch_rl._stored_networks import Choice
+from batch_rl import backend
 from batch_rl.analysis import trained
 from batch_rl.analysis.diagnosis import continuous, picture, samples, values
 from batch_rl.analysis.diagnosis.samples import Sample
-from batch_rl.data import folders, frame_cache, imports, selection, supply
-from batch_rl.data.parts import Part
-from batch_rl.data.replay import Replay
-from batch_rl.data.transitions.table import Table
+from batch_rl.data.importers import imports
+from batch_rl.data.importers.table import Table
+from batch_rl.data.sampling import supply
+from batch_rl.data.shards.parts import Part
+from batch_rl.data.shards.replay import Replay
+from batch_rl.data.store import frame_cache
+from batch_rl.data.subsets import selection
 from batch_rl.experiment import checkpoints, metrics
 from batch_rl.experiment.metrics import Line
+from batch_rl.experiment.stored_networks import Choice
 from batch_rl.experiment.trainer import OfflineTrainer
 from batch_rl.learning import fitted_q
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.policies import GreedyPolicy
-from batch_rl.settings import kinds
+from batch_rl.util import console, folders, kinds
+from batch_rl.util.errors import BatchRLError
 
 _FQE_BATCH_SIZE = 32
 
@@ -139,7 +142,7 @@ def _fit(
 ) -> GreedyPolicy:
     learner = fitted_q.FittedQLearner.of(network, state, gamma, num_updates)
     if (backups := num_updates // learner.target_update_period) < fitted_q.backups_needed(gamma):
-        _console.warn(
+        console.warn(
             f"with {num_updates:,} updates, fitted Q evaluation sees only the rewards of the next "
             f"{backups} steps. Raise --fqe_updates."
         )
@@ -148,7 +151,7 @@ def _fit(
     )
     trainer.start(0)
     trainer.begin_iteration(0, poll=lambda: None)
-    with _console.progress("Fitted Q evaluation", num_updates, "updates") as advance:
+    with console.progress("Fitted Q evaluation", num_updates, "updates") as advance:
         for (blocks,) in trainer.advance([0], 0, num_updates):
             if not math.isfinite(blocks[-1].metric_sums["td_loss"]):
                 raise BatchRLError("Fitted Q evaluation diverged. --fqe_updates=0 gives the rest.")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from batch_rl import _console
+from batch_rl.util import console
 
 
 class Played(NamedTuple):
@@ -62,7 +62,7 @@ def measure(
 
     rows = np.concatenate([np.arange(each.rows.start, each.rows.stop) for each in whole])
     ratios = []
-    with _console.progress("Importance sampling", len(rows), "steps") as advance:
+    with console.progress("Importance sampling", len(rows), "steps") as advance:
         for some in np.split(rows, range(256, len(rows), 256)):
             ratios.append(log_policy(some).astype(float) - log_probability[some])
             advance(len(some))

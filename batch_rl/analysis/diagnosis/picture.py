@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from batch_rl import _files
 from batch_rl.analysis.diagnosis.values import Values
 from batch_rl.experiment import metrics
 from batch_rl.experiment.metrics import Line
+from batch_rl.util import safe_files
 
 
 def draw(path: Path, lines: Sequence[Line], values: Values, title: str) -> None:
@@ -25,7 +25,7 @@ def draw(path: Path, lines: Sequence[Line], values: Values, title: str) -> None:
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(title, parse_math=False)
-    with _files.atomic_write(path) as file:
+    with safe_files.atomic_write(path) as file:
         figure.savefig(file, format=path.suffix[1:].lower())
 
 

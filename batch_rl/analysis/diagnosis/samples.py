@@ -8,15 +8,20 @@ from pathlib import Path
 import numpy as np
 from scipy import signal
 
-from batch_rl._errors import BatchRLError
 from batch_rl.analysis.trained import Trained
-from batch_rl.data import episodes, folders, frame_cache, imports, selection, shards, supply
-from batch_rl.data.dataset import ReplayDataset
-from batch_rl.data.parts import Part
-from batch_rl.data.replay import Replay
-from batch_rl.data.selection import Selection
+from batch_rl.data.importers import imports
+from batch_rl.data.sampling import supply
+from batch_rl.data.sampling.dataset import ReplayDataset
+from batch_rl.data.shards import episodes, shard_files
+from batch_rl.data.shards.parts import Part
+from batch_rl.data.shards.replay import Replay
+from batch_rl.data.store import frame_cache
+from batch_rl.data.subsets import selection
+from batch_rl.data.subsets.selection import Selection
 from batch_rl.fixed_replay import WrappedFixedReplayBuffer
 from batch_rl.learning.networks import QNetwork
+from batch_rl.util import folders
+from batch_rl.util.errors import BatchRLError
 
 _MOST_TRAINING_ROWS = 1_000_000
 _HELD_OUT_ROWS = 50_000
@@ -105,7 +110,7 @@ def held_out(candidates: Selection, trained: Selection) -> list[Part]:
         is_seen = _by_content(trained.parts)
     by_shard = collections.defaultdict(list)
     for stretch in episodes.stretches(episodes.with_seams(candidates.parts)):
-        pieces = [piece for piece in stretch.pieces if piece.part.spans != shards.SEAM]
+        pieces = [piece for piece in stretch.pieces if piece.part.spans != shard_files.SEAM]
         if pieces and not any(map(is_seen, pieces)):
             by_shard[pieces[0].part.shard.number].append(pieces)
 

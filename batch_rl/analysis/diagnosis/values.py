@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batch_rl import _console
 from batch_rl.analysis.diagnosis import importance
 from batch_rl.analysis.diagnosis.importance import Played
 from batch_rl.analysis.diagnosis.samples import Sample
-from batch_rl.data.columns import Columns
-from batch_rl.data.episodes import stretches
+from batch_rl.data.shards.columns import Columns
+from batch_rl.data.shards.episodes import stretches
 from batch_rl.learning.policies import GreedyPolicy
+from batch_rl.util import console
 
 _MOST_TRANSITIONS = 4096
 _BATCH_SIZE = 256
@@ -48,7 +48,7 @@ def drawn(count: int) -> np.ndarray:
 def measure(policy: GreedyPolicy, sample: Sample, label: str) -> Values:
     dataset, pieces = sample.dataset, []
     chosen = drawn(len(dataset))
-    with _console.progress(label, len(chosen), "transitions") as advance:
+    with console.progress(label, len(chosen), "transitions") as advance:
         for indices in _batches(chosen):
             batch, rows = dataset.gather(indices), np.arange(len(indices))
             here, there = (

@@ -5,11 +5,10 @@ import dataclasses
 import statistics
 from collections.abc import Sequence
 
-from batch_rl.analysis import reference_scores
 from batch_rl.analysis.reports import groups, runs
 from batch_rl.analysis.reports.groups import Group
 from batch_rl.analysis.reports.runs import Run
-from batch_rl.envs import d4rl
+from batch_rl.envs import d4rl, reference_scores
 
 _LAST_FEW = 5
 _MOST_NAMED = 4

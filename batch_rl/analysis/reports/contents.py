@@ -3,13 +3,13 @@
 import statistics
 from collections.abc import Sequence
 
-from batch_rl.analysis import reference_scores
-from batch_rl.analysis.reference_scores import PUBLISHED, PUBLISHED_NAME, references
 from batch_rl.analysis.reports import aggregates, groups
 from batch_rl.analysis.reports.aggregates import Estimate
 from batch_rl.analysis.reports.comparison import MEASURES, Comparison
 from batch_rl.analysis.reports.summary import STATISTICS, Summary
 from batch_rl.analysis.reports.tables import Record, Table
+from batch_rl.envs import reference_scores
+from batch_rl.envs.reference_scores import PUBLISHED, PUBLISHED_NAME, references
 
 _ABSENT = "n/a"
 _INTERVALS = (

@@ -16,11 +16,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from batch_rl.analysis.reference_scores import references
 from batch_rl.analysis.reports.aggregates import Estimate
 from batch_rl.analysis.reports.comparison import MEASURES, Comparison
 from batch_rl.analysis.reports.groups import Group
 from batch_rl.analysis.reports.summary import STATISTICS, Summary
+from batch_rl.envs.reference_scores import references
 
 # Okabe and Ito's, which stay apart for the colour-blind.
 _COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333")

@@ -8,7 +8,7 @@ from typing import Any
 
 import batch_rl.launch.configuring  # noqa: F401  It registers the settings.
 from batch_rl.analysis.reports.runs import Run
-from batch_rl.settings import base
+from batch_rl.config import registry
 
 # None of them says how a method learns.
 _OF_REPLICATES = {
@@ -89,8 +89,8 @@ def _settings(run: Run) -> dict[str, str]:
         return {}
     values: dict[str, Any] = dict(run.record["bindings"])
     owners = {name.rpartition(".")[0] for name in values}
-    for settings in (s for s in base.REGISTERED.values() if s._gin_name in owners):
-        for binding in base.defaults(settings):
+    for settings in (s for s in registry.REGISTERED.values() if s._gin_name in owners):
+        for binding in registry.defaults(settings):
             values.setdefault(binding.name, binding.default)
             if binding.role or binding.name in _OF_REPLICATES:
                 del values[binding.name]

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from batch_rl._errors import BatchRLError
 from batch_rl.compat import dopamine_pickles
 from batch_rl.envs import atari
 from batch_rl.experiment import metrics
 from batch_rl.experiment.run_folder import RunFolder
+from batch_rl.util.errors import BatchRLError
 
 ORIGINAL_UPDATES_PER_ITERATION = 62_500
 _REPLICATE = re.compile(r"(?<![a-z])(seed|run)[-_= ]?\d+", re.IGNORECASE)

@@ -6,11 +6,11 @@ import itertools
 
 import numpy as np
 
-from batch_rl.analysis import reference_scores
 from batch_rl.analysis.reports import aggregates
 from batch_rl.analysis.reports.aggregates import Estimate
 from batch_rl.analysis.reports.comparison import Comparison
 from batch_rl.analysis.reports.groups import Group
+from batch_rl.envs import reference_scores
 
 STATISTICS = {
     "IQM": aggregates.interquartile_mean,

@@ -6,14 +6,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import batch_rl
-from batch_rl import _files
-from batch_rl._errors import BatchRLError
 from batch_rl.analysis.reports import comparison, contents, figures, page, runs, summary, tables
 from batch_rl.analysis.reports.figures import Chart
 from batch_rl.analysis.reports.tables import Table
-from batch_rl.data import folders
 from batch_rl.envs import atari
-from batch_rl.settings import kinds
+from batch_rl.util import folders, kinds, safe_files
+from batch_rl.util.errors import BatchRLError
 
 _OPTIONAL = ("aggregates", "improvement", "profiles")  # A rerun must not leave stale ones.
 _TABLE_FORMATS = {"md": tables.as_markdown, "csv": tables.as_csv, "tex": tables.as_latex}
@@ -121,5 +119,5 @@ def _write(output: Path, files: dict[str, str | bytes]) -> None:
                 (output / folder / f"{name}.{suffix}").unlink(missing_ok=True)
     for name, content in files.items():
         (output / name).parent.mkdir(parents=True, exist_ok=True)
-        with _files.atomic_write(output / name) as file:
+        with safe_files.atomic_write(output / name) as file:
             file.write(content.encode(errors="replace") if isinstance(content, str) else content)

@@ -5,13 +5,13 @@ import dataclasses
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple, Self
 
-from batch_rl.settings import kinds
-from batch_rl.settings.base import Role, Settings
+from batch_rl.config.registry import Role, Settings
+from batch_rl.util import kinds
 
 if TYPE_CHECKING:
     from batch_rl.backend import Device
     from batch_rl.baselines.replay_memory.logged_replay_buffer import WrappedLoggedReplayBuffer
-    from batch_rl.data.replay_memory import ReplayMemory
+    from batch_rl.data.sampling.replay_memory import ReplayMemory
     from batch_rl.envs.games import Game
     from batch_rl.experiment.online.trainer import Agent
     from batch_rl.learning.networks import QNetwork

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 
 from batch_rl.baselines.agents._base import OnlineAgent, Parts, pixel_scale
 from batch_rl.compat.optimizers import RMSPropOptimizer
+from batch_rl.config.registry import Role
 from batch_rl.fixed_replay.agents import torsos
 from batch_rl.fixed_replay.agents._base import Optimizer, by_default
-from batch_rl.settings import kinds
-from batch_rl.settings.base import Role
+from batch_rl.util import kinds
 
 if TYPE_CHECKING:
     from batch_rl.envs.games import Game
@@ -47,7 +47,7 @@ class ReplayingSettings(OnlineAgent):
         return dataclasses.replace(self, torso=torsos.for_vectors(self.torso))
 
     def _build(self, parts: Parts) -> tuple["Agent", "QNetwork"]:
-        from batch_rl.data.replay_memory import ReplayMemory
+        from batch_rl.data.sampling.replay_memory import ReplayMemory
         from batch_rl.experiment.online.replaying import ReplayingAgent
         from batch_rl.experiment.online.trainer import Exploration
         from batch_rl.learning.networks import QNetwork

@@ -4,7 +4,7 @@ import dataclasses
 from typing import TYPE_CHECKING, ClassVar
 
 from batch_rl.baselines.agents._replaying import ReplayingSettings
-from batch_rl.settings.base import configurable
+from batch_rl.config.registry import configurable
 
 if TYPE_CHECKING:
     from batch_rl.learning.heads import Head

@@ -3,11 +3,11 @@
 import dataclasses
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from batch_rl._errors import BatchRLError
 from batch_rl.baselines.agents._base import OnlineAgent, Parts, pixel_scale
+from batch_rl.config.registry import configurable
 from batch_rl.fixed_replay.agents import torsos
-from batch_rl.settings import kinds
-from batch_rl.settings.base import configurable
+from batch_rl.util import kinds
+from batch_rl.util.errors import BatchRLError
 
 if TYPE_CHECKING:
     from batch_rl.envs.games import Game

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from batch_rl.baselines.agents._replaying import ReplayingSettings
 from batch_rl.compat.optimizers import AdamOptimizer
+from batch_rl.config.registry import configurable
 from batch_rl.fixed_replay.agents._base import Optimizer, by_default
-from batch_rl.settings import kinds
-from batch_rl.settings.base import configurable
+from batch_rl.util import kinds
 
 if TYPE_CHECKING:
     from batch_rl.learning.heads import Head

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from batch_rl.baselines.agents._base import OnlineAgent, Parts
 from batch_rl.compat.optimizers import AdamOptimizer, RMSPropOptimizer
-from batch_rl.settings import kinds
-from batch_rl.settings.base import Role, configurable
+from batch_rl.config.registry import Role, configurable
+from batch_rl.util import kinds
 
 if TYPE_CHECKING:
     from batch_rl.envs.games import Game

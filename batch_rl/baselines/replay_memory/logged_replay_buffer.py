@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Annotated, ClassVar
 
-from batch_rl.settings import kinds
-from batch_rl.settings.base import Settings, configurable
+from batch_rl.config.registry import Settings, configurable
+from batch_rl.util import kinds
 
 
 @configurable("WrappedLoggedReplayBuffer")

@@ -4,15 +4,15 @@ import dataclasses
 
 import numpy as np
 
-from batch_rl import _seeding
 from batch_rl.backend import Device, ops
 from batch_rl.data.batch import Batch
-from batch_rl.data.replay_memory import ReplayMemory
+from batch_rl.data.sampling.replay_memory import ReplayMemory
 from batch_rl.envs.recording import RecordedGames
 from batch_rl.experiment.online.trainer import Exploration, compiled_update
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.policies import GreedyPolicy
 from batch_rl.learning.q_learner import QLearner
+from batch_rl.util import seeding
 
 _NO_NOISE = np.zeros((1, 0), np.float32)
 
@@ -43,7 +43,7 @@ class ReplayingAgent:
         metrics = []
         for due in range(max(step, self.min_replay_history), step + count):
             if due % self.learner.update_period == 0:
-                rng = _seeding.generator(self._seed, _seeding.Purpose.BATCH, due)
+                rng = seeding.generator(self._seed, seeding.Purpose.BATCH, due)
                 if batch := self.memory.sample(self.batch_size, rng):
                     metrics.append(self._learn(batch))
         if not metrics:

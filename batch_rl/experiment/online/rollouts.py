@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from batch_rl import _seeding
 from batch_rl.backend import Device, ops
 from batch_rl.envs.recording import RecordedGames
 from batch_rl.experiment.online.trainer import Exploration, compiled_update
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.policies import GreedyPolicy, Player
 from batch_rl.learning.pqn import Minibatch, PQNLearner, lambda_returns
+from batch_rl.util import seeding
 
 
 @dataclasses.dataclass
@@ -37,7 +37,7 @@ class RolloutAgent:
     def advance(self, games: RecordedGames, step: int) -> dict[str, float]:
         rollout, update = self.roll_out(games, step), compiled_update(self.learner, self.device)
         rate = np.array(self.learning_rate * (1 - step / self.total_steps), np.float32)
-        rng = _seeding.generator(self._seed, _seeding.Purpose.BATCH, step)
+        rng = seeding.generator(self._seed, seeding.Purpose.BATCH, step)
         metrics = []
         for _ in range(self.update_epochs):
             for minibatch in self._minibatches(rollout, rng):

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from batch_rl import _seeding
 from batch_rl.backend import Device
-from batch_rl.data.recorder import Recorder
+from batch_rl.data.writing.recorder import Recorder
 from batch_rl.envs.games import Game
 from batch_rl.envs.recording import RecordedGames
 from batch_rl.experiment.trainer import Block
 from batch_rl.learning.arrays import Arrays
+from batch_rl.util import seeding
 
 
 class Agent(Protocol):
@@ -83,7 +83,7 @@ class OnlineTrainer:
         if not self._games:
             # With the shards in the key, steps that a kill undid are not recorded twice over.
             key = start + self.earlier_shards
-            rng = _seeding.generator(seeds[0], _seeding.Purpose.RECORDING, key)
+            rng = seeding.generator(seeds[0], seeding.Purpose.RECORDING, key)
             self._games = RecordedGames(
                 self.game, self.num_envs, self.max_episode_steps, self.recorder, rng
             )

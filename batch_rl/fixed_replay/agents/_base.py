@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeAlias
 
 import gin
 
-from batch_rl._errors import BatchRLError
 from batch_rl.compat.optimizers import AdamOptimizer, RMSPropOptimizer
+from batch_rl.config import user_code
+from batch_rl.config.registry import Role, Settings
 from batch_rl.fixed_replay.agents.torsos import ConvTorso, Torso
-from batch_rl.settings import kinds, user_code
-from batch_rl.settings.base import Role, Settings
+from batch_rl.util import kinds
+from batch_rl.util.errors import BatchRLError
 
 if TYPE_CHECKING:
     from batch_rl.learning.heads import Head

@@ -4,10 +4,10 @@ import abc
 import dataclasses
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
-from batch_rl._errors import BatchRLError
 from batch_rl.compat.optimizers import AdamOptimizer
 from batch_rl.fixed_replay.agents._base import FixedReplayAgent, Optimizer, by_default
-from batch_rl.settings import kinds
+from batch_rl.util import kinds
+from batch_rl.util.errors import BatchRLError
 
 if TYPE_CHECKING:
     from batch_rl.learning.heads import Head

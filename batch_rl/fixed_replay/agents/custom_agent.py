@@ -3,9 +3,9 @@
 import dataclasses
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
+from batch_rl.config import user_code
+from batch_rl.config.registry import configurable
 from batch_rl.fixed_replay.agents._base import FixedReplayAgent
-from batch_rl.settings import user_code
-from batch_rl.settings.base import configurable
 
 if TYPE_CHECKING:
     from batch_rl.learning.heads import Head

@@ -3,9 +3,9 @@
 import dataclasses
 from typing import Annotated
 
+from batch_rl.config.registry import configurable
 from batch_rl.fixed_replay.agents._families import EnsembleAgent
-from batch_rl.settings import kinds
-from batch_rl.settings.base import configurable
+from batch_rl.util import kinds
 
 
 @configurable("FixedReplayMultiHeadDQNAgent")

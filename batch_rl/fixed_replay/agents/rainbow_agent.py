@@ -3,8 +3,8 @@
 import dataclasses
 from typing import TYPE_CHECKING
 
+from batch_rl.config.registry import configurable
 from batch_rl.fixed_replay.agents._families import CategoricalAgent
-from batch_rl.settings.base import configurable
 
 if TYPE_CHECKING:
     from batch_rl.learning.heads import Head

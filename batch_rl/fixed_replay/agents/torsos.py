@@ -3,8 +3,8 @@
 import dataclasses
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
-from batch_rl.settings import kinds
-from batch_rl.settings.base import Settings, configurable
+from batch_rl.config.registry import Settings, configurable
+from batch_rl.util import kinds
 
 if TYPE_CHECKING:
     from batch_rl.learning import torsos

@@ -3,9 +3,9 @@
 import dataclasses
 from typing import Annotated, ClassVar
 
-from batch_rl.data import rules
-from batch_rl.settings import kinds
-from batch_rl.settings.base import Role, Settings, configurable
+from batch_rl.config.registry import Role, Settings, configurable
+from batch_rl.data.subsets import rules
+from batch_rl.util import kinds
 
 _RULE = kinds.one_of(*rules.RULES)
 

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 
-from batch_rl import _seeding, backend
+from batch_rl import backend
 from batch_rl.backend import Tensor, ops
 from batch_rl.data.batch import Batch
 from batch_rl.learning.arrays import Arrays, nest, row, select
@@ -19,6 +19,7 @@ from batch_rl.learning.continuous.objective import (
     Objective,
 )
 from batch_rl.learning.optimizers import Adam
+from batch_rl.util import seeding
 
 _BELOW_ONE = 1 - 2.0**-23  # At 1, which the noise can be, erfinv is infinite.
 
@@ -53,7 +54,7 @@ class ContinuousLearner:
         return self.batch_size * sum(self._actions_per_state) * self.objective.network.action_size
 
     def init(self, seed: int) -> Arrays:
-        weights = self.objective.network.init(_seeding.generator(seed, _seeding.Purpose.WEIGHTS))
+        weights = self.objective.network.init(seeding.generator(seed, seeding.Purpose.WEIGHTS))
         target = {name: weight for name, weight in weights.items() if name.startswith("critic")}
         weights |= {name: np.zeros((), np.float32) for name in self._multipliers}
         return {

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from batch_rl import backend
-from batch_rl._errors import BatchRLError
 from batch_rl.backend import Tensor, ops
 from batch_rl.learning.arrays import Arrays, select
 from batch_rl.learning.continuous.networks import ActorCritic
 from batch_rl.learning.policies import checked_states, run_in_chunks
+from batch_rl.util.errors import BatchRLError
 
 
 class ContinuousPolicy:

@@ -1,0 +1,179 @@
+"""`collect`: records fixed policies."""
+
+import contextlib
+import dataclasses
+import hashlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from batch_rl.config import user_code
+from batch_rl.data.shards import columns
+from batch_rl.data.writing import output
+from batch_rl.data.writing.output import Output
+from batch_rl.data.writing.recorder import Recorder
+from batch_rl.envs import catalog, players, recording, scripted_pong
+from batch_rl.envs.games import Game
+from batch_rl.experiment.interrupts import Interrupted, StopRequests
+from batch_rl.util import console, folders, kinds, seeding
+from batch_rl.util.errors import BatchRLError, did_you_mean
+
+_MOST_ENVS = 16
+_STEPS_PER_ENV = 10_000  # Each environment's last episode is cut, so few steps get few of them.
+_BUILT_IN = ("random", "scripted")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Policy:
+    name: str  # Without any path, so that a report can group by it.
+    epsilon: float
+    player: Callable[[], players.Player]
+    run: Any = None  # A `Trained`.
+
+    @property
+    def label(self) -> str:
+        return self.name if self.name == "random" else f"{self.name} with epsilon {self.epsilon:g}"
+
+    @property
+    def weights(self) -> dict[str, str]:
+        if not self.run:
+            return {}
+        state, digest = self.run.stored.state, hashlib.sha256()
+        for name in sorted(state):
+            digest.update(state[name].tobytes())
+        return {"state_sha256": digest.hexdigest()}
+
+
+def collect(
+    *,
+    output_dir: str,
+    steps: int,
+    policy: Sequence[str],
+    game: str | None,
+    epsilon: Sequence[float],
+    checkpoint: str | None,
+    seed: int,
+    num_envs: int | None,
+    sticky_actions: bool,
+    max_steps_per_episode: int,
+    rows_per_shard: int,
+) -> Output:
+    """Several policies share the steps equally, and each has shards of its own."""
+    kinds.POSITIVE_COUNT.check("--steps", steps)
+    kinds.COUNT.check("--seed", seed)
+    kinds.optional(kinds.EMULATORS).check("--num_envs", num_envs)
+    kinds.EPISODE_STEPS.check("--max_steps_per_episode", max_steps_per_episode)
+    kinds.POSITIVE_COUNT.check("--rows_per_shard", rows_per_shard)
+    folder = folders.local_path(output_dir, "--output_dir")
+    policies = _policies(policy, epsilon, checkpoint)
+    played = _game(game, policies, sticky_actions)
+    num_envs = num_envs or min(_MOST_ENVS, max(1, steps // len(policies) // _STEPS_PER_ENV))
+    if steps // len(policies) <= num_envs:
+        raise BatchRLError(
+            f"--steps must give each policy more steps than its {num_envs} environment(s), or they "
+            "hold no transition."
+        )
+    quotas = [(steps + i) // len(policies) for i in reversed(range(len(policies)))]
+    plan = recording.manifest(
+        played,
+        " + ".join(each.label for each in policies),
+        seed,
+        steps=steps,
+        num_envs=num_envs,
+        max_steps_per_episode=max_steps_per_episode,
+        players=[
+            {"policy": each.name, "epsilon": each.epsilon, "steps": quota, **each.weights}
+            for each, quota in zip(policies, quotas, strict=True)
+        ],
+    )
+    labels = [f"{i + 1}: " * (len(policies) > 1) + each.label for i, each in enumerate(policies)]
+
+    with output.claim(folder, plan) as target, _device(policies), StopRequests() as stop:
+        left = [
+            quota - _stored(target, played, key) for key, quota in zip(labels, quotas, strict=True)
+        ]
+        if 0 < sum(left) < steps:
+            console.note(f"Resuming: {steps - sum(left):,} steps are recorded already.")
+        with console.progress("Recording", steps, "steps", steps - sum(left)) as advance:
+
+            def on_steps(count: int) -> None:
+                advance(count)
+                if stop.received:
+                    raise Interrupted(
+                        f"Stopped by {stop.received.name}, with nothing lost. To resume, run the "
+                        "same command.",
+                        stop.received,
+                    )
+
+            for i, each in enumerate(policies):
+                if left[i] > 0:
+                    rng = seeding.generator(seed, seeding.Purpose.COLLECTING, steps - sum(left))
+                    with Recorder(target, rows_per_shard, labels[i]) as recorder:
+                        games = recording.RecordedGames(
+                            played, num_envs, max_steps_per_episode, recorder, rng
+                        )
+                        games.play(each.player(), each.epsilon, left[i], on_steps)
+                    left[i] = 0
+        target.publish()
+        return target
+
+
+def _stored(target: Output, game: Game, label: str) -> int:
+    padding = columns.padding_for(game.observation_shape)
+    own = (entry for entry in target.manifest.shards.values() if entry.policy == label)
+    return sum(entry.rows - padding * len(entry.returns) for entry in own)
+
+
+def _policies(
+    names: Sequence[str], epsilons: Sequence[float], checkpoint: str | None
+) -> list[_Policy]:
+    if len(epsilons) not in (0, 1, len(names)):
+        raise BatchRLError(f"Give --epsilon once, or once for each of the {len(names)} policies.")
+    if checkpoint and set(names) <= set(_BUILT_IN):
+        raise BatchRLError("--checkpoint needs a run folder as --policy.")
+    checked = [kinds.PROBABILITY.check("--epsilon", value) for value in epsilons] or [None]
+    return [_policy(name, checked[i % len(checked)], checkpoint) for i, name in enumerate(names)]
+
+
+def _policy(name: str, epsilon: float | None, checkpoint: str | None) -> _Policy:
+    if name == "random":
+        return _Policy(name, 1.0, lambda: players.IDLE)
+    if name == "scripted":
+        return _Policy(name, epsilon or 0.0, lambda: players.memoryless(scripted_pong.act))
+    if not any(
+        map(Path.exists, (path := folders.local_path(name, "--policy"), Path(f"{path}.index")))
+    ):
+        raise BatchRLError(
+            f"--policy must be random, scripted, a run folder or a checkpoint, and {name} does not "
+            f"exist.{did_you_mean(name, _BUILT_IN)}"
+        )
+    from batch_rl.analysis import trained  # It imports the tensor library.
+
+    run = trained.open_run(path, None if path.is_file() else checkpoint, {}, "--policy")
+    if run.is_continuous:
+        raise BatchRLError(f"{name} takes continuous actions, and shards hold discrete ones.")
+    words = " after ".join(filter(None, [run.record.get("agent", "a checkpoint"), run.age]))
+    epsilon = run.agent_setting("epsilon_eval") if epsilon is None else epsilon
+    return _Policy(words, epsilon, lambda: run.stored.policy()._player(), run)
+
+
+def _game(name: str | None, policies: Sequence[_Policy], sticky_actions: bool) -> Game:
+    runs = [each.run for each in policies if each.run]
+    if name is None and not runs:
+        raise BatchRLError("--game needs a value, such as Pong or CartPole-v1.")
+    name = name or runs[0].game(None).name
+    game = catalog.find(user_code.register_environment(name), sticky_actions)
+    game.num_actions  # noqa: B018  It refuses continuous actions.
+    for run in runs:
+        run.game(game.name)  # It refuses a network that does not fit.
+    if game.name != "Pong" and any(each.name == "scripted" for each in policies):
+        raise BatchRLError(f"The scripted player plays only Pong, not {game.name}.")
+    return game
+
+
+def _device(policies: Sequence[_Policy]) -> contextlib.AbstractContextManager[None]:
+    if not any(each.run for each in policies):
+        return contextlib.nullcontext()
+    from batch_rl import backend
+
+    return backend.select_device(0).as_default()

@@ -1,0 +1,1 @@
+"""Internal. Gin: reading its files, and the settings classes that they fill in."""

@@ -1,0 +1,125 @@
+"""Users' own heads, penalties and environments: how their files are found, checked and recorded."""
+
+import contextlib
+import dataclasses
+import importlib
+import inspect
+import math
+import sys
+import tokenize
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from batch_rl.util.errors import BatchRLError
+from batch_rl.util.kinds import NUMBER, Kind
+
+
+@contextlib.contextmanager
+def importable(folders: Iterable[Path]) -> Iterator[None]:
+    """After the installed packages, which a stray file must not hide."""
+    added = [path for folder in folders if (path := str(folder.resolve())) not in sys.path]
+    sys.path.extend(added)
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path[:] = [path for path in sys.path if path not in added]
+
+
+def explain(error: Exception) -> str:
+    """What went wrong in importing a file, and at which of its lines."""
+    if isinstance(error, SyntaxError):
+        return f"{error.filename}, line {error.lineno}: {error.msg}"
+    frames = traceback.extract_tb(error.__traceback__)
+    tops = (f"{f.filename}, line {f.lineno}: " for f in frames if f.name == "<module>")
+    return f"{next(tops, '')}{type(error).__name__}: {error}".splitlines()[0]
+
+
+def register_environment(name: str) -> str:
+    """For 'module:ID', as Gymnasium spells it, imports the module. Gives the ID."""
+    module, _, bare_name = name.rpartition(":")
+    if module:
+        with importable([Path()]):
+            try:
+                importlib.import_module(module)
+            except Exception as error:  # The user's file can raise anything.
+                raise BatchRLError(f"The environment {name}: {explain(error)}") from error
+    return bare_name
+
+
+def modules(parts: Iterable[Any]) -> list[str]:
+    """Those that define the parts' classes and their bases, but for ours and Python's."""
+    names = {base.__module__ for part in parts for base in type(part).__mro__}
+    own = (name for name in names if not name.startswith("batch_rl.learning."))
+    return sorted(name for name in own if name.partition(".")[0] not in sys.stdlib_module_names)
+
+
+def source(module: str) -> str | None:
+    """As text, so that line ends make no difference. A notebook has none."""
+    path = getattr(sys.modules.get(module), "__file__", None)
+    if not (path and Path(path).is_file()):
+        return None
+    with tokenize.open(path) as file:
+        return file.read()
+
+
+def is_part_class(value: Any) -> bool:
+    return isinstance(value, type) and any(_derives(value, base) for base in ("Head", "Penalty"))
+
+
+def _derives(cls: type, base: str) -> bool:
+    """By name, so that a wrong value is refused without waiting for the tensor library."""
+    return any(c.__name__ == base and c.__module__.startswith("batch_rl.") for c in cls.__mro__)
+
+
+def _checked(part: Any) -> Any:
+    """The fields are the part's identity: they are recorded, compared and hashed."""
+    name, body = type(part).__name__, vars(type(part))
+    if "__dataclass_fields__" not in body:
+        raise BatchRLError(f"{name} needs the decorator @dataclasses.dataclass(frozen=True).")
+    values = {}
+    for field in dataclasses.fields(part):
+        if field.name in body and field.name not in inspect.get_annotations(type(part)):
+            raise BatchRLError(f"{name}.{field.name} needs a type annotation, or it is ignored.")
+        if not field.init:
+            raise BatchRLError(f"{name}.{field.name} has init=False. Make it a property.")
+        values[field.name] = _plain(getattr(part, field.name), f"{name}.{field.name}")
+    return dataclasses.replace(part, **values)
+
+
+def _plain(value: Any, name: str) -> Any:
+    if isinstance(value, list | tuple):
+        return tuple(_plain(item, name) for item in value)
+    is_finite = isinstance(value, float) and math.isfinite(value)
+    if not (is_finite or isinstance(value, int | str | None)):
+        raise BatchRLError(
+            f"{name} must be a finite number, text, None or a list of those, not {value!r}."
+        )
+    return float(value) if is_finite else value
+
+
+def _checked_penalties(penalties: Sequence[Any]) -> tuple[Any, ...]:
+    names = [type(penalty).__name__ for penalty in penalties]
+    for name, penalty in zip(names, penalties, strict=True):
+        NUMBER.check(f"{name}.weight", penalty.weight)
+        if names.count(name) > 1:  # Their settings are recorded under that name.
+            raise BatchRLError(f"Two penalties are of the class {name}. Give one a subclass.")
+        if not str(penalty.name).endswith("_loss"):
+            raise BatchRLError(f"{name}.name must end in '_loss', not be {penalty.name!r}.")
+    return tuple(map(_checked, penalties))
+
+
+HEAD = Kind(
+    "an instance of batch_rl.extensions.Head, such as @MyHead()",
+    lambda value: _derives(type(value), "Head"),
+    _checked,
+)
+PENALTIES = Kind(
+    "a list of instances of batch_rl.extensions.Penalty, such as [@MyPenalty()]",
+    lambda value: (
+        isinstance(value, list | tuple) and all(_derives(type(item), "Penalty") for item in value)
+    ),
+    _checked_penalties,
+)

@@ -1,0 +1,1 @@
+"""Turns stored rows into batches of transitions."""

@@ -1,0 +1,75 @@
+"""Transitions, assembled from rows as they are asked for."""
+
+import abc
+from collections.abc import Sequence
+
+import numpy as np
+
+from batch_rl.data.batch import Batch
+from batch_rl.data.shards.parts import Part
+from batch_rl.data.store.frames import FrameStore
+from batch_rl.data.store.vectors import VectorStore
+from batch_rl.util import seeding
+
+_FRAMES_FOR_MEDIAN = 1000
+
+
+class Dataset(abc.ABC):
+    """Numbers its transitions from 0 to `len(dataset) - 1`."""
+
+    store: FrameStore | VectorStore
+    _start_rows: np.ndarray  # The store's row of each transition's observation.
+
+    def __len__(self) -> int:
+        return len(self._start_rows)
+
+    def sample(self, batch_size: int, seed: int, update: int) -> Batch:
+        return self.gather(self.draw(batch_size, seed, update))
+
+    def draw(self, batch_size: int, seed: int, update: int) -> np.ndarray:
+        """Uniform indices, the same for the same seed and update."""
+        rng = seeding.generator(seed, seeding.Purpose.BATCH, update)
+        return rng.integers(len(self), size=batch_size)
+
+    def gather(self, indices: np.ndarray) -> Batch:
+        batch = self.locate(indices)
+        stacks, next_stacks = self.store.stacks(batch.observation, batch.next_observation)
+        return batch._replace(observation=stacks, next_observation=next_stacks)
+
+    @abc.abstractmethod
+    def locate(self, indices: np.ndarray) -> Batch:
+        """A batch with, for each observation, the store's row of its newest frame."""
+
+
+class ReplayDataset(Dataset):
+    """The transitions of shards, one part after another."""
+
+    def __init__(
+        self, parts: Sequence[Part], store: FrameStore | VectorStore, gamma: float
+    ) -> None:
+        self.store, self._horizon = store, parts[0].horizon
+        self._action = np.concatenate([part.columns.action for part in parts])
+        self._reward = np.concatenate([part.columns.reward for part in parts])
+        self._terminal = np.concatenate([part.columns.terminal for part in parts])
+        self._start_rows = np.flatnonzero(np.concatenate([part.can_start for part in parts]))
+        self._gamma_powers = (gamma ** np.arange(self._horizon + 1)).astype(np.float32)
+
+    def locate(self, indices: np.ndarray) -> Batch:
+        rows = self._start_rows[indices]
+        window = rows[:, None] + np.arange(self._horizon)
+        terminal = self._terminal[window]
+        has_ended = terminal.any(axis=1)
+        num_steps = np.where(has_ended, terminal.argmax(axis=1) + 1, self._horizon)
+        is_in_episode = np.arange(self._horizon) < num_steps[:, None]
+        return Batch(
+            observation=rows.astype(np.int32),
+            action=self._action[rows],
+            reward=(self._reward[window] * self._gamma_powers[:-1] * is_in_episode).sum(axis=1),
+            discount=self._gamma_powers[-1] * ~has_ended,
+            next_observation=(rows + num_steps).astype(np.int32),
+        )
+
+    def median_frame(self) -> np.ndarray:
+        """Each pixel's median over evenly spaced frames: the game's background."""
+        rows = self._start_rows[:: max(1, len(self) // _FRAMES_FOR_MEDIAN)]
+        return np.asarray(np.median(self.store.frames(rows), axis=0), np.float32)

@@ -1,0 +1,153 @@
+"""Episodes, and where they lie among the rows. In the public data they run across shards."""
+
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from batch_rl.data.shards import shard_files
+from batch_rl.data.shards.columns import Columns
+from batch_rl.data.shards.npy_stream import RowQueue
+from batch_rl.data.shards.parts import Part
+from batch_rl.util.errors import BatchRLError
+
+
+@dataclasses.dataclass(frozen=True)
+class Episode:
+    """Step t holds a frame, the action taken there and the reward that followed."""
+
+    frames: np.ndarray  # uint8 [steps, height, width], or float32 vectors [steps, size]
+    actions: np.ndarray
+    rewards: np.ndarray
+    game_over: bool  # False if the episode was cut short.
+    probabilities: np.ndarray | None = None  # That each action had, under the policy that played.
+
+
+class Piece(NamedTuple):
+    """Rows of a part, numbered within it."""
+
+    part: Part
+    start: int
+    stop: int
+
+
+@dataclasses.dataclass
+class Stretch:
+    """As much of one episode as the rows hold, with its padding."""
+
+    pieces: list[Piece]
+    has_start: bool
+    has_end: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        return self.has_start and self.has_end
+
+    @property
+    def num_rows(self) -> int:
+        return sum(stop - start for _, start, stop in self.pieces)
+
+    @property
+    def num_steps(self) -> int:
+        return max(0, self.num_rows - self.pieces[0].part.shard.padding * self.has_start)
+
+    def steps(self) -> Columns:
+        """Without the padding."""
+        pieces = [part.columns.rows(start, stop) for part, start, stop in self.pieces]
+        return Columns.concatenate(pieces).rows(self.num_rows - self.num_steps, self.num_rows)
+
+    def probabilities(self) -> np.ndarray | None:
+        """Of the steps' actions, if all were recorded."""
+        pieces = []
+        for part, start, stop in self.pieces:
+            if part.probabilities is None:
+                return None
+            pieces.append(part.probabilities[start:stop])
+        return np.concatenate(pieces)[self.num_rows - self.num_steps :]
+
+
+def read(parts: Sequence[Part], *, fragments: bool) -> Iterator[Episode]:
+    parts = with_seams(parts)
+    frames = RowQueue(itertools.chain.from_iterable(part.frames() for part in parts))
+    for stretch in stretches(parts):
+        chunks = list(frames.take(stretch.num_rows))
+        if stretch.num_steps and (fragments or stretch.is_whole):
+            steps, pictures = stretch.steps(), np.concatenate(chunks)[-stretch.num_steps :]
+            game_over = bool(steps.terminal[-1])
+            yield Episode(pictures, steps.action, steps.reward, game_over, stretch.probabilities())
+    frames.finish()
+
+
+def openings(parts: Sequence[Part], count: int, most_steps: int) -> list[Episode]:
+    """The first steps of up to `count` episodes, from across the parts, for little reading."""
+    starts = [[stretch for stretch in stretches([part]) if _opens(stretch)] for part in parts]
+    starts = [of_part[:count] for of_part in starts if of_part]
+    if len(starts) >= count:
+        spread = np.linspace(0, len(starts) - 1, count).round().astype(int)
+        chosen = [starts[i][0] for i in spread]
+    else:
+        chosen = list(itertools.chain.from_iterable(starts))[:count]
+    return [_opening(stretch, most_steps) for stretch in chosen]
+
+
+def _opens(stretch: Stretch) -> bool:
+    return stretch.has_start and stretch.num_steps > 1
+
+
+def _opening(stretch: Stretch, most_steps: int) -> Episode:
+    ((part, start, _),) = stretch.pieces
+    steps = stretch.steps().rows(0, most_steps)
+    first_row = start + part.shard.padding
+    queue = RowQueue(part.first(first_row + len(steps)).frames())
+    for _ in queue.take(first_row):
+        pass
+    frames = np.concatenate(list(queue.take(len(steps))))
+    return Episode(frames, steps.action, steps.reward, bool(steps.terminal[-1]))
+
+
+def with_seams(parts: Sequence[Part]) -> list[Part]:
+    """Adds the one row that lies between consecutive shards, which no transition uses."""
+    before = seams(parts)
+    return [each for part in parts for each in (before.get(part), part) if each]
+
+
+def seams(parts: Sequence[Part]) -> dict[Part, Part]:
+    """For each part that continues the one before it, the row between them."""
+    found = {}
+    for before, part in itertools.pairwise(parts):
+        if _reach_each_other(before, part):
+            seam = Part(part.shard, shard_files.SEAM)
+            with contextlib.suppress(BatchRLError):  # Some other writer left it uninitialised.
+                seam.columns  # noqa: B018
+                found[part] = seam
+    return found
+
+
+def stretches(parts: Sequence[Part]) -> Iterator[Stretch]:
+    """Divides all the rows of `with_seams(...)`, in their order."""
+    current, before = Stretch([], has_start=False), None
+    for part in parts:
+        if shard_files.SEAM not in (part.spans, before and before.spans):
+            if current.pieces:
+                yield current
+            current = Stretch([], part.spans[0][0] > 0 or part.shard.starts_an_episode())
+        start = 0
+        for end in part.columns.last_rows_of_episodes().tolist():
+            yield Stretch([*current.pieces, Piece(part, start, end + 1)], current.has_start, True)
+            current, start = Stretch([], has_start=True), end + 1
+        if start < part.num_rows:
+            current.pieces.append(Piece(part, start, part.num_rows))
+        before = part
+    if current.pieces:
+        yield current
+
+
+def _reach_each_other(before: Part, after: Part) -> bool:
+    return (
+        after.shard.follows(before.shard)
+        and before.spans[-1][1] == before.shard.num_rows
+        and after.spans[0][0] == 0
+    )

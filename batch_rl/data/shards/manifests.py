@@ -1,0 +1,160 @@
+"""`manifest.json`: where shards that we wrote came from, and what share of their run they are."""
+
+import dataclasses
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from batch_rl.data.subsets.rules import RULES, Share
+from batch_rl.util import safe_files
+from batch_rl.util.errors import BatchRLError
+from batch_rl.util.folders import Folder, LocalFolder
+
+FORMAT = "batch_rl.replay"
+FORMAT_VERSION = 3  # docs/data-format.md says what the earlier ones lack.
+FILE_NAME = "manifest.json"
+A_STEP_EARLY = -1  # Where RL Unplugged's files have their rewards.
+DOWNLOAD_SOURCE = re.compile(r"(?P<source>.*)/(?P<game>[A-Z][A-Za-z]+)/run_(?P<run>[1-5])")
+
+
+@dataclasses.dataclass
+class Entry:
+    """One shard."""
+
+    rows: int
+    transitions: int
+    sha256: dict[str, str]  # By file name.
+    # Under the `episodes` rule, the rows and the rank of each episode, in their order here.
+    episodes: list[list[int]] = dataclasses.field(default_factory=list)
+    continues: bool = False  # The shard before, by way of the row under its cursor.
+    # In a recording: who played, each episode's raw return, and the episodes that its end cut.
+    policy: str | None = None
+    returns: list[float] = dataclasses.field(default_factory=list)
+    unfinished: list[int] = dataclasses.field(default_factory=list)
+
+
+@dataclasses.dataclass(frozen=True)
+class Alignment:
+    """Where the rewards stood in the episode files, before they were moved to their steps."""
+
+    source_offset: int
+    decided_by: str  # 'emulator', or 'rule' if the emulator could not tell.
+
+    def __str__(self) -> str:
+        basis = "the emulator shows" if self.decided_by == "emulator" else "in RL Unplugged"
+        return f"aligned. The source has them {offset_in_words(self.source_offset)}, as {basis}."
+
+
+def offset_in_words(offset: int) -> str:
+    if offset == 0:
+        return "aligned"
+    steps = "one step" if abs(offset) == 1 else f"{abs(offset)} steps"
+    return f"{steps} early" if offset < 0 else f"{steps} late"
+
+
+@dataclasses.dataclass
+class Manifest:
+    source: str
+    share: Share = dataclasses.field(default_factory=Share)
+    original_rows: dict[int, int] = dataclasses.field(default_factory=dict)  # By shard.
+    shards: dict[int, Entry] = dataclasses.field(default_factory=dict)
+    is_own_data: bool = False  # From a user's episodes, and so perhaps of no Atari game.
+    num_actions: int | None = None  # If it was stated.
+    rewards_are_clipped: bool = True
+    complete: bool = True
+    recording: dict[str, Any] | None = None  # The game, the policy and the seed, if we played.
+    reward_offset: int = 0  # In these shards: 0 if aligned, -1 if a step early.
+    alignment: Alignment | None = None
+    in_playing_order: bool | None = None  # Of the episodes, if a download has looked.
+
+    def returns_of_whole_episodes(self) -> list[float]:
+        """Raw. Only a recording has them."""
+        return [
+            float(score)
+            for _, entry in sorted(self.shards.items())
+            for i, score in enumerate(entry.returns)
+            if i not in entry.unfinished
+        ]
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "source": self.source,
+            **dataclasses.asdict(self.share),
+            "rows": sum(entry.rows for entry in self.shards.values()),
+            "transitions": sum(entry.transitions for entry in self.shards.values()),
+        }
+
+    def write(self, folder: Path) -> None:
+        fields = dataclasses.asdict(self)
+        del fields["share"]
+        fields["shards"] = dict(sorted(fields["shards"].items()))
+        record = {"format": FORMAT, "format_version": FORMAT_VERSION, **self.summary(), **fields}
+        lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in record.items()]
+        safe_files.write_text(folder / FILE_NAME, "{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def read(folder: Folder) -> Manifest | None:
+    """None if the file is another program's."""
+    return _read(folder, visited=set())
+
+
+def _read(folder: Folder, visited: set[str]) -> Manifest | None:
+    with folder.open(FILE_NAME) as file:
+        text = file.read()
+    try:
+        record = json.loads(text)
+        if not isinstance(record, dict) or record.get("format") != FORMAT:
+            return None
+        safe_files.check_format(record, FORMAT_VERSION, f"{folder}/{FILE_NAME}")
+        manifest = _from_record(record)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise BatchRLError(f"{folder}/{FILE_NAME} is damaged ({error}).") from error
+    if record["format_version"] < 3:
+        manifest.reward_offset = _unstated_offset(manifest, visited | {folder.address})
+    return manifest
+
+
+def _unstated_offset(manifest: Manifest, visited: set[str]) -> int:
+    """Before version 3, `download` copied the episode files' rewards, and `subset` copied those."""
+    source = manifest.source
+    if manifest.is_own_data or manifest.recording or source in visited:
+        return 0
+    if not os.path.isdir(source):
+        # Episode files give shards that stand alone, by the `prefix` rule.
+        stand_alone = not any(entry.continues for entry in manifest.shards.values())
+        is_download = DOWNLOAD_SOURCE.fullmatch(source) and manifest.share.rule == "prefix"
+        return A_STEP_EARLY if is_download and stand_alone else 0
+    try:
+        parent = _read(LocalFolder(Path(source)), visited)
+    except (BatchRLError, OSError):
+        return 0
+    if parent is None:
+        return 0
+    return parent.alignment.source_offset if parent.alignment else parent.reward_offset
+
+
+def _from_record(record: dict[str, Any]) -> Manifest:
+    share = Share(float(record["fraction"]), record["rule"], int(record["seed"]))
+    if share.rule not in RULES or not 0 < share.fraction <= 1:
+        raise ValueError(f"rule {share.rule!r}, fraction {share.fraction}")
+    manifest = Manifest(
+        source=str(record["source"]),
+        share=share,
+        original_rows={int(k): int(rows) for k, rows in record["original_rows"].items()},
+        shards={int(number): Entry(**entry) for number, entry in record["shards"].items()},
+        is_own_data=bool(record["is_own_data"]),
+        num_actions=record["num_actions"] and int(record["num_actions"]),
+        rewards_are_clipped=bool(record["rewards_are_clipped"]),
+        complete=bool(record["complete"]),
+        recording=record.get("recording") and dict(record["recording"]),
+        reward_offset=int(record.get("reward_offset", 0)),
+        in_playing_order=record.get("in_playing_order"),
+    )
+    if moved := record.get("alignment"):
+        manifest.alignment = Alignment(int(moved["source_offset"]), str(moved["decided_by"]))
+    manifest.returns_of_whole_episodes()  # Raises if they are not numbers.
+    if unknown := manifest.shards.keys() - manifest.original_rows.keys():
+        raise ValueError(f"original_rows lacks shard {min(unknown)}")
+    return manifest

@@ -1,0 +1,55 @@
+"""The rows that are kept from one shard."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from batch_rl.data.shards.columns import Columns
+from batch_rl.data.shards.shard_files import Shard, Spans
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Part:
+    """Its spans meet only where episodes end, so joined together they are a shard again."""
+
+    shard: Shard
+    spans: Spans
+    horizon: int = 1
+    reads_to_end: bool = False  # Of each file, where its checksum is.
+
+    @functools.cached_property
+    def columns(self) -> Columns:
+        return self.shard.columns(self.spans, self.reads_to_end)
+
+    @functools.cached_property
+    def can_start(self) -> np.ndarray:
+        """For each row, whether a transition may start there."""
+        return self.columns.transition_starts(self.horizon, self.shard.padding)
+
+    @functools.cached_property
+    def num_rows(self) -> int:
+        return sum(stop - start for start, stop in self.spans)
+
+    @functools.cached_property
+    def num_transitions(self) -> int:
+        return int(np.count_nonzero(self.can_start))
+
+    def frames(self) -> Iterator[np.ndarray]:
+        return self.shard.frames(self.spans, self.reads_to_end)
+
+    @functools.cached_property
+    def probabilities(self) -> np.ndarray | None:
+        """The chance that each row's action had, if it was recorded."""
+        return self.shard.probabilities(self.spans)
+
+    def first(self, count: int) -> "Part":
+        if count >= self.num_rows:
+            return self
+        spans = []
+        for start, stop in self.spans:
+            if count > 0:
+                spans.append((start, min(stop, start + count)))
+            count -= stop - start
+        return dataclasses.replace(self, spans=spans, reads_to_end=False)

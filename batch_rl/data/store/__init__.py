@@ -1,0 +1,1 @@
+"""Holds the chosen frames in memory, losslessly and many times smaller."""

@@ -1,0 +1,90 @@
+"""How much memory data will take, and the refusal of data that will not fit."""
+
+import math
+from collections.abc import Sequence
+
+from batch_rl.data.shards.parts import Part
+from batch_rl.data.store.tiles import Grid, TileDictionary
+from batch_rl.util import allocation
+from batch_rl.util.errors import BatchRLError
+
+BYTES_BESIDES_DATA = 1_500_000_000  # TensorFlow, the networks and the emulators.
+_COLUMN_BYTES = 11  # For each selected row, loaded or not.
+_SAMPLER_BYTES = 17  # For each loaded row.
+_SAMPLE_BYTES = 300_000_000
+_SAMPLED_PARTS = 4
+_HASH_TABLE_BYTES = 1 << 28  # At most, while loading.
+
+
+def for_vectors(parts: Sequence[Part]) -> int:
+    """They are held twice: by the host, and by the device that gathers the batches."""
+    per_row = 2 * 4 * parts[0].shard.frame_shape[0] + _COLUMN_BYTES + _SAMPLER_BYTES
+    return BYTES_BESIDES_DATA + per_row * sum(part.num_rows for part in parts)
+
+
+def for_training(parts: Sequence[Part]) -> int:
+    if parts[0].shard.holds_vectors:
+        return for_vectors(parts)
+    forecast = Forecast(parts)
+    return forecast.total_bytes(forecast.estimate_tile_bytes())
+
+
+class Forecast:
+    """For training on `parts`: all at once, or `num_buffers` at a time while as many more load."""
+
+    def __init__(self, parts: Sequence[Part], num_buffers: int | None = None) -> None:
+        self._parts, self._num_buffers = parts, num_buffers
+        self._grid = Grid.for_frames(parts[0].shard.frame_shape)
+        sizes = sorted((part.num_rows for part in parts), reverse=True)
+        self._rows = sum(sizes[:num_buffers])
+        self._num_stores = 2 if num_buffers else 1
+        self._fixed_bytes = BYTES_BESIDES_DATA + _COLUMN_BYTES * sum(sizes)
+        self._limit = allocation.memory_bytes()
+
+    def total_bytes(self, tile_bytes: float) -> int:
+        per_row = 4 * self._grid.tiles_per_frame + _SAMPLER_BYTES
+        table = min(_HASH_TABLE_BYTES, 16 * tile_bytes / self._grid.tile_bytes)
+        return int(
+            self._fixed_bytes + table + self._num_stores * (self._rows * per_row + tile_bytes)
+        )
+
+    def estimate_tile_bytes(self) -> float:
+        """Extends the growth of a sample's dictionary as a power of the rows (Heaps' law)."""
+        step = math.ceil(len(self._parts) / _SAMPLED_PARTS)
+        sampled = self._parts[::-step]
+        each = max(2, _SAMPLE_BYTES // math.prod(self._grid.frame_shape) // len(sampled))
+        streams = [part.first(each).frames() for part in sampled]
+        dictionary, growth = TileDictionary(self._grid), [(0, 0)]
+        while streams:  # In turn, so that both halves of the sample are alike.
+            stream = streams.pop(0)
+            if (chunk := next(stream, None)) is not None:
+                dictionary.add(chunk)
+                growth.append((growth[-1][0] + len(chunk), dictionary.tiles.nbytes))
+                streams.append(stream)
+
+        (early_rows, early_size), (rows, size) = growth[len(growth) // 2], growth[-1]
+        power = math.log(size / early_size, rows / early_rows) if rows > early_rows else 1
+        return float(size * (self._rows / rows) ** min(power, 1))
+
+    def refuse_early(self) -> None:
+        """Before loading. Frames are sampled only if the answer depends on them."""
+        self.refuse_beyond(0, "at least")
+        if (
+            self.total_bytes(self._rows * self._grid.tiles_per_frame * self._grid.tile_bytes)
+            > self._limit
+        ):
+            self.refuse_beyond(self.estimate_tile_bytes(), "about")
+
+    def refuse_beyond(self, tile_bytes: float, certainty: str = "at least") -> None:
+        if (needed := self.total_bytes(tile_bytes)) <= self._limit:
+            return
+        remedy = (
+            f"Lower WrappedFixedReplayBuffer.num_buffers from {self._num_buffers}"
+            if self._num_buffers
+            else "Bind WrappedFixedReplayBuffer.num_buffers to hold only a few shards at a time"
+        )
+        raise BatchRLError(
+            f"Training on {self._rows:,} frames at a time needs {certainty} {needed / 1e9:.1f} GB "
+            f"of memory, and this job has {self._limit / 1e9:.1f} GB. {remedy}, or bind a smaller "
+            "data_fraction."
+        )

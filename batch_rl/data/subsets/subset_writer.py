@@ -1,0 +1,67 @@
+"""Writes a share of a run as shards of its own."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from batch_rl.data.shards import episodes
+from batch_rl.data.shards.manifests import Manifest
+from batch_rl.data.shards.parts import Part
+from batch_rl.data.shards.replay import LOGS, Replay
+from batch_rl.data.subsets import selection
+from batch_rl.data.subsets.rules import Share
+from batch_rl.data.writing import alignment, output
+from batch_rl.data.writing.output import Output
+from batch_rl.data.writing.shard_writer import ShardWriter
+from batch_rl.util import console, folders
+from batch_rl.util.errors import BatchRLError
+
+
+def write(replay: Replay, share: Share, output_dir: Path) -> Output:
+    _refuse_inside(replay, output_dir)
+    rows = selection.select(replay, share)
+    plan = Manifest(replay.folder.address, share, dict(rows.original_rows))
+    if source := replay.manifest:
+        plan.is_own_data, plan.num_actions = source.is_own_data, source.num_actions
+        plan.rewards_are_clipped, plan.recording = source.rewards_are_clipped, source.recording
+        plan.reward_offset, plan.alignment = source.reward_offset, source.alignment
+        plan.in_playing_order = source.in_playing_order
+    # Fewer rows hold no transition, and Dopamine cannot make a buffer that small.
+    parts = [part for part in rows.parts if part.num_rows > part.shard.padding + 1]
+    seams = episodes.seams(parts)
+
+    with output.claim(output_dir, plan) as subset:
+        if subset.manifest.reward_offset and plan.alignment:  # Its source has been mended since.
+            alignment.mend(subset.folder, subset.manifest, plan.alignment)
+        missing = [part for part in parts if part.shard.number not in subset.manifest.shards]
+        total = sum(part.num_rows for part in parts)
+        done = total - sum(part.num_rows for part in missing)
+        if done and missing:
+            console.note(f"Resuming: {len(parts) - len(missing)} shard(s) are written already.")
+        with console.progress("Writing", total, "rows", done) as advance:
+            for part in missing:
+                number = part.shard.number
+                writer = ShardWriter(subset.folder, number, rows.frame_shape)
+                writer.add_rows(_counted(part, advance), part.columns, part.probabilities)
+                entry = writer.finish(seams.get(part))
+                entry.episodes = [[e.stop - e.start, e.rank] for e in rows.ranked.get(number, ())]
+                subset.add(number, entry, rows.original_rows[number])
+        subset.publish()
+        return subset
+
+
+def _refuse_inside(replay: Replay, output_dir: Path) -> None:
+    target = (output_dir / LOGS).resolve()
+    for source in (replay.root, replay.folder):  # Either may be a link.
+        if isinstance(source, folders.LocalFolder) and target.is_relative_to(source.path.resolve()):
+            raise BatchRLError(
+                f"{output_dir} would put the subset inside {source}, and the source is never "
+                "written to. Choose another output folder."
+            )
+
+
+def _counted(part: Part, advance: Callable[[int], None]) -> Iterator[np.ndarray]:
+    for chunk in part.frames():
+        yield chunk
+        advance(len(chunk))

@@ -1,0 +1,1 @@
+"""Writes replay shards, from a user's episodes or from games as they are played."""

@@ -1,0 +1,98 @@
+"""Checks a user's own steps, and brings them into the form that shards hold."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from batch_rl.data.shards.shard_files import MOST_PIXELS
+from batch_rl.util.errors import BatchRLError
+
+MOST_ACTIONS = 16384
+_DOPAMINE_SIZE = (84, 84)
+_LUMINANCE = np.array([0.2989, 0.5870, 0.1140])  # As the emulator weighs red, green and blue.
+
+
+def as_frames(observations: Any, *, reduce: bool) -> np.ndarray:
+    """[n, height, width], with or without an axis for colour, gives uint8 [n, height, width].
+
+    Vectors, [n, size], give float32.
+    """
+    frames = np.asarray(observations)
+    shape = frames.shape[1:]
+    if len(shape) == 1 and frames.dtype.kind in "fiub" and 0 < shape[0] <= MOST_PIXELS:
+        if (is_bad := ~(np.abs(frames) <= np.finfo(np.float32).max)).any():
+            raise BatchRLError(f"An observation holds {frames[is_bad][0]}.")
+        return frames.astype(np.float32)
+    if frames.dtype.kind not in "iu":
+        raise BatchRLError(f"Frames must be whole numbers from 0 to 255, not {frames.dtype}.")
+    if frames.dtype != np.uint8 and frames.size and not 0 <= frames.min() <= frames.max() <= 255:
+        raise BatchRLError(f"Pixels must lie in 0 to 255, not {frames.min()} to {frames.max()}.")
+    if len(shape) == 3 and shape[-1] not in (1, 3) and shape[0] in (1, 3):
+        frames = np.moveaxis(frames, 1, -1)
+    if frames.shape[3:] == (1,):
+        frames = frames[..., 0]
+    if frames.ndim < 3 or frames.shape[3:] not in ((), (3,)) or 0 in shape:
+        raise BatchRLError(
+            f"An observation has shape {shape}, but must be one grey or RGB frame. Of a stack, "
+            "give only the newest frame: stacks are rebuilt in training."
+        )
+    frames = frames.astype(np.uint8, copy=False)
+    if reduce:
+        return reduced(frames)
+    if frames.ndim == 4:
+        raise BatchRLError(
+            f"The frames are in colour, {shape}, and shards hold grey. Pass --reduce (in Python, "
+            "reduce=True) for Dopamine's 84x84 grey."
+        )
+    if math.prod(shape) > MOST_PIXELS:
+        raise BatchRLError(f"Frames of {shape} are over a megapixel. Reduce them.")
+    return frames
+
+
+def as_actions(values: Any, num_actions: int | None) -> np.ndarray:
+    actions, limit = as_column(values, "actions"), num_actions or MOST_ACTIONS
+    is_bad = (actions % 1 != 0) | (actions < 0) | (actions >= limit)
+    if is_bad.any():
+        raise BatchRLError(
+            f"Action {actions[is_bad][0]} at step {is_bad.argmax()} is not a whole number from 0 "
+            f"to {limit - 1}."
+        )
+    return actions.astype(np.int32)
+
+
+def as_probabilities(values: Any, num_steps: int) -> np.ndarray:
+    chances = as_column(values, "probabilities")
+    if len(chances) != num_steps or not ((chances > 0) & (chances <= 1)).all():
+        raise BatchRLError(f"The probabilities must be {num_steps}, each above 0 and at most 1.")
+    return chances
+
+
+def as_column(values: Any, name: str) -> np.ndarray:
+    """One finite number for each step."""
+    column = np.asarray(values)
+    if column.shape[1:] == (1,):
+        column = column[:, 0]
+    if column.ndim != 1 or column.dtype.kind not in "iufb":
+        raise BatchRLError(
+            f"The {name} must be one number for each step, not {column.dtype} {column.shape}."
+        )
+    if (is_bad := ~(np.abs(column) <= np.finfo(np.float32).max)).any():
+        raise BatchRLError(f"The {name} hold {column[is_bad][0]} at step {is_bad.argmax()}.")
+    return column
+
+
+def reduced(frames: np.ndarray) -> np.ndarray:
+    """Dopamine's 84x84 grey, from grey or RGB frames of any size."""
+    try:
+        import cv2
+    except ImportError as error:
+        raise BatchRLError(
+            f"Reducing frames needs OpenCV, which fails to load ({error}). On a server, install "
+            "libgl1, or replace opencv-python with opencv-python-headless."
+        ) from error
+    small = np.empty((len(frames), *_DOPAMINE_SIZE), np.uint8)
+    for i, frame in enumerate(frames):
+        grey = np.rint(frame @ _LUMINANCE).astype(np.uint8) if frame.ndim == 3 else frame
+        small[i] = cv2.resize(grey, _DOPAMINE_SIZE, interpolation=cv2.INTER_AREA)
+    return small

@@ -1,0 +1,145 @@
+"""Writes the steps of parallel environments as shards of whole episodes, on another thread."""
+
+import collections
+import dataclasses
+import itertools
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from batch_rl.data.writing.output import Output
+from batch_rl.data.writing.shard_writer import PackedFrames, ShardWriter
+
+_BYTES_IN_BLOCK = 1 << 23
+_MOST_STEPS_IN_BLOCK = 512
+_BLOCKS_WAITING = 2  # Beyond them, acting waits for the disk.
+
+
+class Row(NamedTuple):
+    """One step of each environment."""
+
+    frame: np.ndarray
+    action: np.ndarray
+    probability: np.ndarray  # Of that action.
+    reward: np.ndarray  # Raw.
+    game_over: np.ndarray
+    episode_over: np.ndarray
+    is_played: np.ndarray  # Elsewhere, the rest means nothing.
+
+
+@dataclasses.dataclass
+class _OpenEpisode:
+    frames: PackedFrames
+    pieces: list[tuple[np.ndarray, ...]]  # Of actions, probabilities and rewards.
+
+
+class Recorder:
+    """Leaving its `with` block stores the episodes that are going on as cut, whatever the cause."""
+
+    def __init__(self, target: Output, rows_per_shard: int, policy: str) -> None:
+        self._output, self._rows_per_shard, self._policy = target, rows_per_shard, policy
+        self._rows: list[Row] = []
+        self._thread = ThreadPoolExecutor(1)
+        self._waiting: collections.deque[Future[None]] = collections.deque()
+        # From here on, the thread's own.
+        self._has_failed = False
+        self._frame_shape: tuple[int, ...] = ()
+        self._episodes: dict[int, _OpenEpisode] = {}  # By environment.
+        self._shard: ShardWriter | None = None
+        self._returns: list[float] = []
+        self._unfinished: list[int] = []
+
+    def add(self, row: Row) -> None:
+        """Its arrays must not change afterwards."""
+        self._rows.append(row)
+        if len(self._rows) >= min(_MOST_STEPS_IN_BLOCK, _BYTES_IN_BLOCK / row.frame.nbytes):
+            self._hand_over()
+            self._wait(_BLOCKS_WAITING)
+
+    def finish_shard(self, *, cut: bool = False) -> None:
+        """Returns once every episode that has ended is on disk. `cut` first ends them all."""
+        self._hand_over()
+        if cut:
+            self._submit(self._cut_episodes)
+        self._submit(self._finish_shard)
+        self._wait(0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._thread:
+            self.finish_shard(cut=True)
+
+    def _hand_over(self) -> None:
+        if rows := self._rows:
+            self._rows = []
+            self._submit(lambda: self._write(Row(*map(np.stack, zip(*rows, strict=True)))))
+
+    def _submit(self, work: Callable[[], None]) -> None:
+        def unless_failed() -> None:
+            if self._has_failed:  # Steps are missing, so nothing more can be trusted.
+                return
+            try:
+                work()
+            except BaseException:
+                self._has_failed = True
+                if self._shard:
+                    self._shard.discard()
+                raise
+
+        self._waiting.append(self._thread.submit(unless_failed))
+
+    def _wait(self, left: int) -> None:
+        while len(self._waiting) > left:
+            self._waiting.popleft().result()
+
+    def _write(self, block: Row) -> None:
+        """Its arrays are [steps, environments, ...]. Episodes are stored in the order of ending."""
+        self._frame_shape = block.frame.shape[2:]
+        taken = [0] * block.action.shape[1]
+        for step, seat in np.argwhere(block.episode_over & block.is_played).tolist():
+            self._extend(block, seat, taken[seat], step + 1)
+            self._store(seat, bool(block.game_over[step, seat]))
+            taken[seat] = step + 1
+            if self._shard and self._shard.num_rows >= self._rows_per_shard:
+                self._finish_shard()
+        for seat, start in enumerate(taken):
+            self._extend(block, seat, start, len(block.action))
+
+    def _extend(self, block: Row, seat: int, start: int, stop: int) -> None:
+        steps = start + np.flatnonzero(block.is_played[start:stop, seat])
+        if not len(steps):
+            return
+        if seat not in self._episodes:
+            self._episodes[seat] = _OpenEpisode(PackedFrames(self._output.folder), [])
+        self._episodes[seat].frames.add(block.frame[steps, seat])
+        columns = block.action, block.probability, block.reward
+        self._episodes[seat].pieces.append(tuple(column[steps, seat] for column in columns))
+
+    def _store(self, seat: int, game_over: bool) -> None:
+        episode, manifest = self._episodes.pop(seat), self._output.manifest
+        actions, probabilities, rewards = map(np.concatenate, zip(*episode.pieces, strict=True))
+        if not self._shard:
+            number = next(n for n in itertools.count() if n not in manifest.shards)
+            self._shard = ShardWriter(self._output.folder, number, self._frame_shape)
+        self._returns.append(float(rewards.sum(dtype=np.float64)))
+        rewards = rewards.clip(-1, 1) if manifest.rewards_are_clipped else rewards
+        self._shard.add_episode(
+            episode.frames, actions, rewards, game_over=game_over, probabilities=probabilities
+        )
+
+    def _cut_episodes(self) -> None:
+        for seat in sorted(self._episodes):
+            self._unfinished.append(len(self._returns))
+            self._store(seat, game_over=False)
+
+    def _finish_shard(self) -> None:
+        if shard := self._shard:
+            entry = shard.finish()
+            entry.policy, entry.returns = self._policy, self._returns
+            entry.unfinished = self._unfinished
+            self._output.add(shard.number, entry, shard.num_rows)
+            self._shard, self._returns, self._unfinished = None, [], []

@@ -1,0 +1,189 @@
+"""Makes shards from a user's own episodes."""
+
+import contextlib
+import itertools
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from batch_rl.data.shards.episodes import Episode
+from batch_rl.data.shards.manifests import Manifest
+from batch_rl.data.writing import output, preprocessing
+from batch_rl.data.writing.output import Output
+from batch_rl.data.writing.shard_writer import ShardWriter
+from batch_rl.util import console, folders, threads
+from batch_rl.util.errors import BatchRLError
+
+ROWS_PER_SHARD = 1_000_000
+
+
+class EpisodeSink:
+    """Internal. Fills numbered shards with whole episodes."""
+
+    def __init__(self, target: Output, rows_per_shard: int) -> None:
+        self._output, self._rows_per_shard = target, rows_per_shard
+        self._shard: ShardWriter | None = None
+        self.frame_shape: tuple[int, ...] | None = None
+        self._has_clipped = False
+
+    def check_shape(self, frames: np.ndarray) -> None:
+        self.frame_shape = self.frame_shape or frames.shape[1:]
+        if frames.shape[1:] != self.frame_shape:
+            raise BatchRLError(
+                f"A frame has shape {frames.shape[1:]}, but those before it {self.frame_shape}."
+            )
+
+    def add(
+        self,
+        chunks: Iterable[np.ndarray],
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        game_over: bool,
+        probabilities: np.ndarray | None = None,
+    ) -> None:
+        """Takes what `preprocessing` gives, the frames in chunks."""
+        chunks = iter(chunks)
+        self.check_shape(first := next(chunks))
+        manifest = self._output.manifest
+        if manifest.rewards_are_clipped:
+            raw, rewards = rewards, np.clip(rewards.astype(np.float32), -1, 1)
+            if not self._has_clipped and (beyond := raw[(raw < -1) | (raw > 1)]).size:
+                self._has_clipped = True
+                console.warn(
+                    f"clipping rewards such as {beyond[0]:g} to [-1, 1], as in the DQN Replay "
+                    "Dataset. --noclip_rewards (in Python, clip_rewards=False) keeps them."
+                )
+
+        shard, self._shard = self._shard, None  # A shard whose write fails is not finished later.
+        shard = shard or ShardWriter(self._output.folder, len(manifest.shards), first.shape[1:])
+        frames = itertools.chain([first], chunks)
+        shard.add_episode(
+            frames, actions, rewards, game_over=game_over, probabilities=probabilities
+        )
+        self._shard = shard
+        if shard.num_rows >= self._rows_per_shard:
+            self.finish_shard()
+
+    def finish_shard(self) -> None:
+        shard, self._shard = self._shard, None
+        if shard:
+            self._output.add(len(self._output.manifest.shards), shard.finish(), shard.num_rows)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type | None, *_: object) -> None:
+        """Finishes the last shard, or after an error discards it."""
+        if error_type is None:
+            self.finish_shard()
+        elif self._shard:
+            self._shard.discard()
+
+
+class ReplayWriter:
+    """Writes episodes to `<output_dir>/replay_logs`, step by step or whole. Use it in a `with`.
+
+    Leaving the block keeps everything, after an exception or Ctrl-C too. A kill or a full disk
+    keeps the finished shards.
+
+    Args:
+        output_dir: must hold no data yet.
+        num_actions: by default, training takes the largest action plus one.
+        reduce: make frames 84x84 and grey, as Dopamine does.
+        clip_rewards: to [-1, 1], as in the DQN Replay Dataset.
+        rows_per_shard: a shard ends with the episode that reaches this many rows.
+    """
+
+    def __init__(
+        self,
+        output_dir: folders.Location,
+        *,
+        num_actions: int | None = None,
+        reduce: bool = False,
+        clip_rewards: bool = True,
+        rows_per_shard: int = ROWS_PER_SHARD,
+    ) -> None:
+        self._num_actions, self._reduce = num_actions and int(num_actions), reduce
+        self._steps: list[tuple[np.ndarray, int, float]] = []
+        self._is_closed, self._writing = False, threading.Lock()
+        plan = own_data("ReplayWriter", self._num_actions, clip_rewards)
+        path = folders.local_path(output_dir, "output_dir")
+        self._claim = contextlib.ExitStack()
+        self._output = self._claim.enter_context(output.claim(path, plan, resume=False))
+        self._sink = EpisodeSink(self._output, rows_per_shard)
+
+    def add(
+        self, frame: Any, action: int, reward: float, *, game_over: bool = False, cut: bool = False
+    ) -> None:
+        """One step: a frame, the action taken there, and the reward and ending that followed.
+
+        `game_over` and `cut` are Gymnasium's `terminated` and `truncated`.
+        """
+        frames, actions, rewards = self._checked(np.array(frame)[None], [action], [reward])
+        self._steps.append((frames, actions[0], rewards[0]))
+        if game_over or cut:
+            self._end_episode(bool(game_over))
+
+    def add_episode(self, episode: Episode) -> None:
+        if self._steps:
+            raise BatchRLError("The episode begun with add() must end first: pass cut=True.")
+        frames, actions, rewards = self._checked(episode.frames, episode.actions, episode.rewards)
+        chances = episode.probabilities
+        chances = None if chances is None else preprocessing.as_probabilities(chances, len(actions))
+        self._store(
+            lambda: self._sink.add([frames], actions, rewards, bool(episode.game_over), chances)
+        )
+
+    def close(self) -> None:
+        """Stores an unfinished episode as cut."""
+        self._is_closed = True
+        with self._claim:
+            if self._steps:
+                self._end_episode(game_over=False)
+            self._store(self._sink.finish_shard)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _checked(self, frames: Any, actions: Any, rewards: Any) -> tuple[np.ndarray, ...]:
+        if self._is_closed:
+            raise BatchRLError("This ReplayWriter is closed.")
+        if not 0 < len(frames) == len(actions) == len(rewards):
+            raise BatchRLError(
+                f"An episode needs a frame, an action and a reward for each step, not "
+                f"{len(frames)}, {len(actions)} and {len(rewards)}."
+            )
+        actions = preprocessing.as_actions(actions, self._num_actions)
+        rewards = preprocessing.as_column(rewards, "rewards")
+        self._sink.check_shape(frames := preprocessing.as_frames(frames, reduce=self._reduce))
+        return frames, actions, rewards
+
+    def _end_episode(self, game_over: bool) -> None:
+        frames, actions, rewards = zip(*self._steps, strict=True)
+        self._steps = []
+        self._store(lambda: self._sink.add(frames, np.array(actions), np.array(rewards), game_over))
+
+    def _store(self, write: Callable[[], None]) -> None:
+        def write_and_publish() -> None:
+            with self._writing:
+                write()
+                if self._output.manifest.shards:  # At once: a recording has no planned end.
+                    self._output.publish()
+
+        threads.without_interruption(write_and_publish)  # Half an episode spoils its shard.
+
+
+def own_data(source: str, num_actions: int | None, clip_rewards: bool) -> Manifest:
+    """Internal."""
+    if num_actions is not None and not 1 <= num_actions <= preprocessing.MOST_ACTIONS:
+        raise BatchRLError(
+            f"num_actions must be from 1 to {preprocessing.MOST_ACTIONS:,}, not {num_actions}."
+        )
+    return Manifest(
+        source, is_own_data=True, num_actions=num_actions, rewards_are_clipped=clip_rewards
+    )

@@ -1,0 +1,110 @@
+"""Finds and opens a trained network, ours or the original's."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from batch_rl.compat import tf1_checkpoints
+from batch_rl.experiment import checkpoints, metrics
+from batch_rl.experiment.run_folder import RunFolder
+from batch_rl.learning import descriptions
+from batch_rl.learning.arrays import Arrays, select
+from batch_rl.learning.descriptions import Network, Policy
+from batch_rl.util import folders
+from batch_rl.util.errors import BatchRLError
+
+Choice = str | int | os.PathLike[str] | None
+_MOST_LISTED = 12
+
+
+class Stored(NamedTuple):
+    path: Path
+    network: Network
+    state: Arrays
+    position: checkpoints.Position | None  # None for the original's.
+
+    def policy(self) -> Policy:
+        return descriptions.policy_of(self.network, self.state)
+
+
+def find(location: folders.Location, argument: str, choice: Choice = None) -> Path:
+    """A checkpoint of a run folder or of its `checkpoints`, or else the file itself.
+
+    `choice` is 'last' or None, 'best', 'peak', the number in a checkpoint's name, or its path.
+    """
+    path = folders.local_path(location, argument)
+    if file := _as_file(path if choice is None else Path(os.path.expanduser(str(choice)))):
+        return file
+    for folder in (path / "checkpoints", path):
+        if ours := checkpoints.paths(folder):
+            return _choose(choice, ours[-1], checkpoints.by_updates(folder), folder.parent)
+        if newest := tf1_checkpoints.newest(folder):
+            return _choose(choice, newest, tf1_checkpoints.by_iteration(folder), folder.parent)
+    if seed := min(path.glob("seed_*/checkpoints"), default=None):
+        raise BatchRLError(f"{path} holds a run for each seed. Choose one, such as {seed.parent}.")
+    problem = "holds no checkpoint" if path.exists() else "does not exist"
+    raise BatchRLError(
+        f"{path} {problem}. {argument} must be a run, with checkpoints/ckpt_*.npz or the "
+        "original's checkpoints/tf_ckpt-*.index."
+    )
+
+
+def _as_file(path: Path) -> Path | None:
+    files = (file for file in (path, Path(f"{path}.index")) if file.suffix in (".npz", ".index"))
+    return next(filter(Path.is_file, files), None)
+
+
+def _choose(choice: Choice, last: Path, by_number: dict[int, Path], run: Path) -> Path:
+    if choice in (None, "last"):
+        return last
+    wanted = text = str(choice)
+    if key := metrics.PICKS.get(text):
+        if not (line := metrics.highest(metrics.read(RunFolder(run).metrics), key)):
+            raise BatchRLError(
+                f"{run} has no {key} in a metrics.jsonl, and so no {text} checkpoint."
+            )
+        wanted = str(metrics.clock(line))
+        text += f" ({wanted})"
+    wanted = wanted.removeprefix("ckpt_").removeprefix("tf_ckpt-").removesuffix(".npz")
+    if wanted.isdecimal() and int(wanted) in by_number:
+        return by_number[int(wanted)]
+    numbers = [
+        *["..."] * (len(by_number) > _MOST_LISTED),
+        *map(str, list(by_number)[-_MOST_LISTED:]),
+    ]
+    raise BatchRLError(
+        f"{run} has no checkpoint {text}. Give last, best, peak, a file, or one of the numbers "
+        f"{', '.join(numbers)}. The runner's keep_every keeps more."
+    )
+
+
+def is_original(path: Path) -> bool:
+    return path.suffix == ".index"
+
+
+def misfit(network: Network, state: Arrays) -> str | None:
+    """The first way in which the state's weights are not that network's."""
+    wanted = network.weight_shapes()
+    found = {k: w.shape for k, w in select("online", state).items() if not k.startswith("penalty/")}
+    for name in [*wanted, *found]:
+        if found.get(name) != wanted.get(name):
+            return f"its {name} is {found.get(name, 'absent')}, not {wanted.get(name, 'absent')}"
+    return None
+
+
+def load(path: Path, description: tf1_checkpoints.Description) -> Stored:
+    if is_original(path):
+        state, evident_agent = tf1_checkpoints.read(path)
+        stored = Stored(path, description.network(path, state, evident_agent), state, None)
+    else:
+        checkpoint = checkpoints.load(path)
+        if not checkpoint.state:
+            raise BatchRLError(f"{path} is the random agent's, which has no network.")
+        try:
+            network = descriptions.rebuild(checkpoint.policy)
+        except (KeyError, TypeError) as error:
+            raise BatchRLError(f"The network of {path} cannot be rebuilt ({error}).") from error
+        stored = Stored(path, network, checkpoint.state, checkpoint.position)
+    if problem := misfit(stored.network, stored.state):
+        raise BatchRLError(f"{path} does not fit its network: {problem}.")
+    return stored

@@ -1,1 +1,0 @@
-"""Internal. From gin files to checked settings. Gin is known here and in the entry points only."""

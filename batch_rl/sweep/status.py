@@ -1,0 +1,90 @@
+"""How each job stands: a live table on a terminal, and a line for each change elsewhere."""
+
+import collections
+import dataclasses
+import shutil
+import sys
+from collections.abc import Sequence
+
+from batch_rl.experiment.metrics import Line
+from batch_rl.sweep.planning import Job
+from batch_rl.util import console
+
+_STATES = ("running", "failed", "waiting", "finished")  # The rows' order.
+
+
+@dataclasses.dataclass
+class Status:
+    job: Job
+    lines: list[Line]
+    state: str
+    attempts: int = 0
+    log_bytes: int = 0  # When the attempt was handed in. The log grows once it runs.
+    failure: str = ""
+
+    @classmethod
+    def of(cls, job: Job) -> "Status":
+        lines = job.lines()
+        return cls(job, lines, "finished" if len(lines) >= job.num_iterations else "waiting")
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        returns = [
+            line["eval_average_return"] for line in self.lines if "eval_average_return" in line
+        ]
+        return (
+            self.job.name,
+            self.state + f", try {self.attempts}" * (self.attempts > 1),
+            f"{len(self.lines)}/{self.job.num_iterations}",
+            f"{self.lines[-1]['updates_per_second']:,.1f}" if self.lines else "",
+            f"{returns[-1]:,.1f}" if returns else "",
+        )
+
+
+def table(statuses: Sequence[Status]) -> list[str]:
+    rows = [("job", "state", "iterations", "updates/s", "return"), *(s.cells for s in statuses)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            f"{cell:{side}{w}}" for cell, side, w in zip(row, "<<>>>", widths, strict=True)
+        ).rstrip()
+        for row in rows
+    ]
+
+
+def counts(statuses: Sequence[Status]) -> str:
+    found = collections.Counter(status.state for status in statuses)
+    parts = (f"{found[state]} {state}" for state in _STATES if found[state])
+    return f"{len(statuses)} job(s): {', '.join(parts)}."
+
+
+class Display:
+    def __init__(self, statuses: Sequence[Status]) -> None:
+        self._statuses, self._height = statuses, 0
+        self._shown = [status.cells for status in statuses]
+
+    def update(self) -> None:
+        before, self._shown = self._shown, [status.cells for status in self._statuses]
+        if sys.stderr.isatty():
+            self._redraw()
+            return
+        for old, new in zip(before, self._shown, strict=True):
+            if new != old:
+                name, state, iterations, _, score = new
+                console.note(f"{name}: {state}, {iterations}" + f", return {score}" * bool(score))
+
+    def erase(self) -> None:
+        if self._height:
+            print(f"\x1b[{self._height}F\x1b[J", end="", file=sys.stderr, flush=True)
+        self._height = 0
+
+    def _redraw(self) -> None:
+        """A line that wraps or scrolls off could not be erased."""
+        columns, height = shutil.get_terminal_size()
+        first = sorted(self._statuses, key=lambda status: _STATES.index(status.state))
+        lines = [*table(first[: max(1, height - 4)]), counts(self._statuses)]
+        excess = max(0, max(map(len, lines[:-1])) - columns + 1)  # The names' starts give way.
+        lines[:-1] = ["job" + lines[0][3 + excess :], *(line[excess:] for line in lines[1:-1])]
+        self.erase()
+        console.note("\n".join(line[: columns - 1] for line in lines))
+        self._height = len(lines)
