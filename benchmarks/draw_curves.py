@@ -24,7 +24,7 @@ def main() -> None:
             lines, name = metrics.read(path), path.parent.relative_to(folder)
             is_evaluated = sum("eval_average_return" in line for line in lines) > 1
             key = "eval_average_return" if is_evaluated else "train_average_return"
-            points = [(metrics.clock(line), line[key]) for line in lines if key in line]
+            points = [(metrics.global_step(line), line[key]) for line in lines if key in line]
             axes.plot(*zip(*points, strict=True), ".-", linewidth=1, markersize=4, label=str(name))
             axes.set_xlabel("steps" if "steps" in lines[0] else "updates")
             axes.set_ylabel("evaluation return" if is_evaluated else "training return")

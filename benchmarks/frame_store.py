@@ -64,7 +64,7 @@ def start(folder: Path, fraction: float, cache_dir: Path) -> Start:
         seconds,
         peak_bytes,
         frames=rows.num_rows,
-        raw_bytes=rows.num_rows * int(np.prod(rows.frame_shape)),
+        raw_bytes=rows.num_rows * int(np.prod(rows.spec.shape)),
         store_bytes=store.num_bytes,
         forecast_bytes=memory.Forecast(rows.parts).estimate_tile_bytes() + store.arrays[1].nbytes,
         batch_seconds=statistics.fmean(np.diff(clock)),

@@ -38,7 +38,7 @@ class Player:
         ale = self._ale
         ale.reset_game()
         screen, ram_at_start = ale.getScreenGrayscale(), ale.getRAM()
-        frame, total = np.zeros(atari.FRAME_SHAPE, np.uint8), 0.0
+        frame, total = np.zeros(atari.SPEC.shape, np.uint8), 0.0
         for step in range(max_steps):
             frame_before, frame = frame, preprocessing.as_frames(screen[None], reduce=True)[0]
             if self._game in _LIVES:

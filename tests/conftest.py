@@ -1,4 +1,3 @@
-import importlib
 import json
 import os
 import shutil
@@ -12,15 +11,13 @@ import pytest
 from helpers import PONG, RECORDED
 from web_server import WebServer
 
-from batch_rl import cli
+from batch_rl import backend, cli
 from batch_rl.util import remote
 
 ON_GPU = bool(os.environ.get("BATCH_RL_TEST_ON_GPU"))  # For the tests marked `each_backend`.
 if not ON_GPU:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Runs repeat exactly only on a CPU.
-backend = importlib.import_module(
-    "batch_rl.backend"
-)  # Before Dopamine imports TensorFlow, noisily.
+backend.start()  # Before Dopamine imports TensorFlow, noisily.
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

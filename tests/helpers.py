@@ -11,13 +11,16 @@ import h5py
 import numpy as np
 
 from batch_rl.data import ReplayWriter
-from batch_rl.data.sampling import supply
+from batch_rl.data.observations import ObservationSpec
+from batch_rl.data.sampling import loaders
 from batch_rl.data.sampling.dataset import ReplayDataset
 from batch_rl.data.shards.replay import Replay
 from batch_rl.data.store.frames import FrameStore
 from batch_rl.data.store.vectors import VectorStore
 from batch_rl.data.subsets import selection
-from batch_rl.fixed_replay import _configure
+from batch_rl.launch import from_flags
+from batch_rl.launch.flags import Flags
+from batch_rl.learning import cql, heads, networks, optimizers, q_learner, torsos
 
 ROOT = Path(__file__).parents[1]
 RECORDED = ROOT / "tests/data/recorded"
@@ -118,17 +121,8 @@ def manifest_of(folder):
 
 def job(*files, bindings=(), replay_dir=str(PONG), agent_name=None):
     gin.clear_config()
-    return _configure.job_from_flags(
-        replay_dir=replay_dir,
-        base_dir=None,
-        cache_dir=None,
-        gin_files=files,
-        gin_bindings=bindings,
-        agent_name=agent_name,
-        seed=0,
-        seeds=None,
-        require_gpu=False,
-    )
+    flags = Flags(gin_files=files, gin_bindings=bindings)
+    return from_flags.replay_job(flags, replay_dir, agent_name)
 
 
 def recorded_weights(seed, names, shapes):
@@ -170,8 +164,8 @@ def rows_of(folder, fraction=None, rule=None, seed=None, **limits):
 
 
 def dataset_of(rows, gamma=GAMMA):
-    parts = supply.with_transitions(rows)
-    if rows.holds_vectors:
+    parts = rows.parts_with_transitions
+    if rows.spec.is_vector:
         return ReplayDataset(parts, VectorStore.build(parts), gamma)
     return ReplayDataset(parts, FrameStore.build(parts, lambda *_: None), gamma)
 
@@ -186,17 +180,21 @@ def small_learner(
     rate=0.01,
     epsilon=1e-8,
 ):
-    # Imported late, so that conftest decides how the tensor library starts.
-    from batch_rl.learning import cql, heads, networks, optimizers, q_learner, torsos
-
+    spec = ObservationSpec.of_frames(shape[:2])
     head = heads.QuantileHead(5, kappa=1.0)
     return q_learner.QLearner(
-        networks.QNetwork(shape, num_actions, pixel_scale, torsos.ConvTorso((8, 8, 8), 16), head),
+        networks.QNetwork(
+            spec,
+            num_actions,
+            pixel_scale,
+            torsos.ConvTorso(filters=(8, 8, 8), num_features=16),
+            head,
+        ),
         (cql.Conservative(weight=minq_weight),),
-        optimizers.Adam(rate, 0.9, 0.999, epsilon),
+        optimizers.adam(rate, epsilon),
         update_period=4,
         target_update_period=target_update_period,
-        given={} if background is None else {"background": background[..., None]},
+        initial_state={} if background is None else {"background": background[..., None]},
     )
 
 
@@ -207,7 +205,7 @@ def every_transition(rows):
 
 def fingerprint(folder, *share):
     """Counts and checksums by shard, by way of the cache."""
-    return supply.AllRows(rows_of(folder, *share), GAMMA, Path("cache")).description["shards"]
+    return loaders.AllShards(rows_of(folder, *share), GAMMA, Path("cache")).description["shards"]
 
 
 def write_episodes(folder, episodes, **options):

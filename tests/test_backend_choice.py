@@ -18,7 +18,7 @@ import json, numpy
 import batch_rl
 q_values = batch_rl.load_policy("run").q_values(numpy.full((1, 84, 84, 4), 200, numpy.uint8))
 import keras
-print(json.dumps([batch_rl.backend.NAME, keras.config.backend(), q_values.tolist()]))
+print(json.dumps([batch_rl.backend.name(), keras.config.backend(), q_values.tolist()]))
 """
 
 
@@ -47,7 +47,7 @@ def test_a_policy_loads_with_jax_in_keras_json(train, preamble, expected):
 
 
 def test_another_back_end_that_keras_already_has_is_refused():
-    script = "import keras, os; del os.environ['KERAS_BACKEND']; import batch_rl.backend"
+    script = "import keras, os; del os.environ['KERAS_BACKEND']; import batch_rl.extensions"
     environment = os.environ | {"KERAS_BACKEND": "numpy"}
     command = [sys.executable, "-c", script]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)

@@ -12,9 +12,11 @@ from helpers import ROOT, assert_same_run, continuous_flags, metrics_of, write_h
 
 import batch_rl
 from batch_rl import BatchRLError, analysis
-from batch_rl.continuous import ContinuousCQLAgent, ContinuousRunner, TransitionDataset, _configure
+from batch_rl.continuous import ContinuousCQLAgent, ContinuousRunner, TransitionDataset
 from batch_rl.data.importers import sources
 from batch_rl.envs import d4rl, d4rl_recording, gyms, scripted_pendulum
+from batch_rl.launch import from_flags
+from batch_rl.launch.flags import Flags
 
 RUN = Path("run")
 PENDULUM = "--env_name=Pendulum-v1"
@@ -222,7 +224,7 @@ def test_with_no_data_it_records_pendulum_and_says_so(succeed):
 )
 def test_a_d4rl_name_picks_its_file_and_its_config(failure, tmp_path, name, file):
     """The weight, threshold and rewards are those of the authors' README and scripts."""
-    job = _configure.job_from_flags(gin_files=[], gin_bindings=[], env_name=name)
+    job = from_flags.continuous_job(Flags(), env_name=name)
     assert (job.game.name, job.agent.min_q_weight) == (name, 5)
     of_the_maze = job.agent.lagrange_thresh, job.agent.reward_scale, job.agent.reward_shift
     assert of_the_maze == ((5, 4, -2) if "ant" in name else (-1, 1, 0))

@@ -26,7 +26,7 @@ VARIANTS = [
 class Case:
     def __init__(self, **settings):
         self.agent = ContinuousCQLAgent(hidden_sizes=(5, 6), num_random=N, bc_iters=1, **settings)
-        self.learner = self.agent._learner(SIZE, (-np.ones(D), np.ones(D)), B)
+        self.learner = self.agent.build(SIZE, (-np.ones(D), np.ones(D)), B)
         rng, self.state = np.random.default_rng(0), self.learner.init(0)
         for name, array in self.state.items():
             if name.startswith(("online", "target")):
@@ -203,7 +203,7 @@ def test_an_update_uses_each_rate_moves_the_targets_and_ends_cloning(device):
 
 
 def test_the_noise_is_uniform_or_normal_and_finite_at_its_ends(device):
-    learner = ContinuousCQLAgent()._learner(1, (-np.ones(1), np.ones(1)), 512)
+    learner = ContinuousCQLAgent().build(1, (-np.ones(1), np.ones(1)), 512)
     uniform = 1 - np.random.default_rng(0).random(learner.noise_size, np.float32)
     flat, *normal = (np.ravel(part) for part in learner.shaped(tensor(uniform)))
     assert stats.kstest(flat, stats.uniform(-1, 2).cdf).pvalue > 0.01

@@ -31,7 +31,7 @@ def test_a_run_keeps_its_best_its_peak_and_every_nth(train, as_json, failure, mo
         runner["checkpoints_to_keep"] = 1
         train(*tiny_flags(RUN, {f"FixedReplayRunner.{name}": v for name, v in runner.items()}))
         peak = max(metrics_of(RUN), key=lambda line: line["dataset_q"])["updates"]
-        return set(checkpoints.by_updates(RUN / "checkpoints")), peak
+        return set(checkpoints.by_global_step(RUN / "checkpoints")), peak
 
     kept, peak = train_until(3, keep_every=3)
     assert kept == {10, 15, peak}

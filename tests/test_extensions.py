@@ -14,6 +14,7 @@ import pytest
 from helpers import ROOT, job, metrics_of, newest_checkpoint, tiny_flags
 
 from batch_rl import BatchRLError, load_policy
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.fixed_replay import FixedReplayCustomAgent
 from batch_rl.learning.heads import ScalarHead
 from batch_rl.learning.heads import base as head_base
@@ -143,7 +144,7 @@ def test_a_heads_values_must_have_their_shape():
         def q_values(self, distribution):
             return distribution
 
-    learner = FixedReplayCustomAgent(head=Unreduced())._learner((4, 4, 4), 3)
+    learner = FixedReplayCustomAgent(head=Unreduced()).build(ObservationSpec.of_frames((4, 4)), 3)
     with pytest.raises(BatchRLError, match=r"Unreduced.q_values has shape \(1, 3, 1\)"):
         GreedyPolicy(learner.network, learner.init(0)).act(np.zeros((1, 4, 4, 4), np.uint8))
 

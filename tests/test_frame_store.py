@@ -24,7 +24,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from batch_rl.data import Episode, ReplayReader
-from batch_rl.data.sampling import supply
+from batch_rl.data.observations import ObservationSpec
+from batch_rl.data.sampling import loaders
 from batch_rl.data.store import frame_cache, memory, tiles
 from batch_rl.data.store.frames import FrameStore
 from batch_rl.util import allocation
@@ -42,7 +43,13 @@ def stored(frames, chunk_rows, weaken=lambda dictionary: None):
     weaken(dictionary)
     chunks = np.split(frames, range(chunk_rows, len(frames), chunk_rows))
     indices = np.concatenate([dictionary.add(chunk) for chunk in chunks])
-    return FrameStore(dictionary.grid, dictionary.tiles, indices, [])
+    return FrameStore(
+        ObservationSpec.of_frames(dictionary.grid.frame_shape),
+        dictionary.grid,
+        dictionary.tiles,
+        indices,
+        [],
+    )
 
 
 @settings(max_examples=150)
@@ -145,7 +152,7 @@ def test_each_iteration_sees_only_its_own_shards():
     rows = rows_of(write_episodes("data", episodes, rows_per_shard=1))
 
     def shards_seen(seed, iterations):
-        rotating = supply.RotatingShards(rows, GAMMA, 2, num_iterations=30)
+        rotating = loaders.RotatingShards(rows, GAMMA, 2, num_iterations=30)
         batches = [rotating.dataset(i, lambda: None).sample(99, seed, 0) for i in iterations]
         assert all((b.observation[:, 0, 0, -1] == b.action).all() for b in batches)
         return [set(batch.action.tolist()) for batch in batches]

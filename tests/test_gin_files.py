@@ -8,9 +8,8 @@ import pytest
 from helpers import ROOT, job
 
 from batch_rl import BatchRLError
-from batch_rl.baselines import agents as online_agents
-from batch_rl.config import registry
-from batch_rl.fixed_replay import agents
+from batch_rl.config import offline_agents as agents
+from batch_rl.config import online_agents, registry
 from batch_rl.launch import records
 
 AGENT = "FixedReplayQuantileAgent"
@@ -63,7 +62,7 @@ def test_an_overlay_changes_only_the_data(overlay, fraction):
 def test_the_short_config_keeps_the_game_and_fits_an_hour_at_20_updates_a_second():
     short = job("configs/quantile_qbert.gin", "configs/short.gin")
     assert (short.game.name, short.buffer.data_fraction) == ("Qbert", 0.01)
-    assert short.updates_through(short.runner.num_iterations - 1) < 20 * 3600
+    assert short.end_of_iteration(short.runner.num_iterations - 1) < 20 * 3600
 
 
 def test_the_demo_comes_after_the_files_and_before_the_bindings():
@@ -163,14 +162,14 @@ def test_the_gin_reference_lists_exactly_the_settings():
     documented = set()
     for section in (ROOT / "docs/gin.md").read_text().split("\n### ")[1:]:
         heading, _, body = section.partition("\n## ")[0].partition("\n")
-        every_agent = [agent._gin_name for agent in agents._BY_NAME.values()]
-        every_online_agent = [agent._gin_name for agent in online_agents._BY_NAME.values()]
+        every_agent = [agent.gin_name for agent in agents.BY_NAME.values()]
+        every_online_agent = [agent.gin_name for agent in online_agents.BY_NAME.values()]
         groups = {"Every offline agent": every_agent, "Online agents": every_online_agent}
         owners = groups.get(heading) or heading.split(", ")
         names = re.findall(r"^\| `(\w+)`", body, re.MULTILINE)
         documented |= {f"{owner}.{name}" for owner in owners for name in names}
     assert documented == {
-        f"{settings._gin_name}.{field.name}"
-        for settings in registry.REGISTERED.values()
+        f"{settings.gin_name}.{field.name}"
+        for settings in registry.REGISTERED
         for field in dataclasses.fields(settings)
     }

@@ -9,11 +9,12 @@ from helpers import NO_NOISE, small_learner
 from batch_rl import backend
 from batch_rl.backend import ops
 from batch_rl.data.batch import Batch
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.learning import cql, losses
 from batch_rl.learning.arrays import row, select
 from batch_rl.learning.heads import QuantileHead
 from batch_rl.learning.networks import QNetwork
-from batch_rl.learning.optimizers import Adam
+from batch_rl.learning.optimizers import AdamOptimizer
 from batch_rl.learning.policies import GreedyPolicy
 from batch_rl.learning.torsos import ConvTorso
 
@@ -98,7 +99,7 @@ def test_adam_equals_tensorflow_1s():
     tf = pytest.importorskip("tensorflow")
     rng = np.random.default_rng(0)
     settings = {"learning_rate": 0.01, "beta1": 0.8, "beta2": 0.99, "epsilon": 0.003}
-    ours, theirs = Adam(**settings), tf.compat.v1.train.AdamOptimizer(**settings)
+    ours, theirs = AdamOptimizer(**settings), tf.compat.v1.train.AdamOptimizer(**settings)
     weights = {"w": np.zeros(20, np.float32)}
     moments, variable = ours.init(weights), tf.Variable(weights["w"])
     for step in range(1, 30):
@@ -110,7 +111,10 @@ def test_adam_equals_tensorflow_1s():
 
 def test_the_learning_rate_halves_in_each_half_life():
     # With both betas zero, a step's length is the rate itself.
-    adam, weights = Adam(0.8, 0.0, 0.0, 1e-12, half_life=100), {"w": np.zeros(1, np.float32)}
+    adam, weights = (
+        AdamOptimizer(learning_rate=0.8, beta1=0.0, beta2=0.0, epsilon=1e-12, half_life=100),
+        {"w": np.zeros(1, np.float32)},
+    )
     for step, rate in [(100, 0.4), (300, 0.1)]:
         stepped, _ = adam.apply(weights, {"w": floats([3])}, adam.init(weights), step)
         assert float(stepped["w"][0]) == pytest.approx(-rate)
@@ -118,7 +122,13 @@ def test_the_learning_rate_halves_in_each_half_life():
 
 def test_initial_weights_are_spread_as_dopamines():
     tf = pytest.importorskip("tensorflow")
-    network = QNetwork((84, 84, 4), 6, 255.0, ConvTorso((32, 64, 64), 512), QuantileHead(200, 1.0))
+    network = QNetwork(
+        ObservationSpec.of_frames((84, 84)),
+        6,
+        255.0,
+        ConvTorso(filters=(32, 64, 64), num_features=512),
+        QuantileHead(200, 1.0),
+    )
     theirs = tf.compat.v1.variance_scaling_initializer(3**-0.5, "fan_in", "uniform", seed=0)
     for name, weight in network.init(np.random.default_rng(0)).items():
         expected = theirs(weight.shape).numpy() if name.endswith("kernel") else np.zeros(1)

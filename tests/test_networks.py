@@ -9,6 +9,7 @@ import pytest
 from batch_rl import backend
 from batch_rl.backend import ops
 from batch_rl.data.batch import Batch
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.fixed_replay import (
     ConvTorso,
     FixedReplayDQNAgent,
@@ -18,7 +19,7 @@ from batch_rl.fixed_replay import (
 )
 from batch_rl.learning import descriptions
 from batch_rl.learning.arrays import select
-from batch_rl.learning.optimizers import RMSProp
+from batch_rl.learning.optimizers import RMSPropOptimizer
 
 pytestmark = pytest.mark.each_backend
 SHAPE = (13, 10, 4)
@@ -27,7 +28,7 @@ FRAMES = np.random.default_rng(0).integers(256, size=(3, *SHAPE), dtype=np.uint8
 
 def small(agent=FixedReplayDQNAgent, **settings):
     settings = {"torso": ConvTorso(filters=(4, 4, 4), num_features=8)} | settings
-    learner = agent(**settings)._learner(SHAPE, 3)
+    learner = agent(**settings).build(ObservationSpec.of_frames(SHAPE[:2]), 3)
     rng = np.random.default_rng(1)
     shapes = learner.network.weight_shapes().items()
     return learner, {name: np.float32(rng.normal(0.05, 0.2, shape)) for name, shape in shapes}
@@ -107,7 +108,11 @@ def test_dr3_sends_gradients_through_both_states():
 def test_dqn_starts_from_glorots_weights():
     from keras import initializers
 
-    weights = FixedReplayDQNAgent()._learner((84, 84, 4), 18).network.init(np.random.default_rng(0))
+    weights = (
+        FixedReplayDQNAgent()
+        .build(ObservationSpec.of_frames((84, 84)), 18)
+        .network.init(np.random.default_rng(0))
+    )
     for name in (name for name in weights if name.endswith("kernel")):
         expected = np.asarray(initializers.GlorotUniform(seed=0)(weights[name].shape))
         assert weights[name].max() == pytest.approx(expected.max(), rel=0.01)
@@ -119,7 +124,10 @@ def test_rmsprop_equals_tensorflow_1s(momentum, centered):
     tf = pytest.importorskip("tensorflow")
     rng = np.random.default_rng(0)
     settings = {"decay": 0.8, "momentum": momentum, "epsilon": 0.003, "centered": centered}
-    ours, theirs = RMSProp(0.01, **settings), tf.compat.v1.train.RMSPropOptimizer(0.01, **settings)
+    ours, theirs = (
+        RMSPropOptimizer(learning_rate=0.01, **settings),
+        tf.compat.v1.train.RMSPropOptimizer(0.01, **settings),
+    )
     weights = {"w": np.zeros(20, np.float32)}
     moments, variable = ours.init(weights), tf.Variable(weights["w"])
     for step in range(1, 30):

@@ -64,7 +64,7 @@ def test_the_c51_files_leftovers_have_no_effect(capsys):
         "WrappedPrioritizedReplayBuffer.replay_capacity = 7",
     ]
     c51 = job(old_file("rainbow", "Rainbow", "Adam", *more), agent_name="c51")
-    assert (c51.agent._head().vmin, c51.buffer.batch_size, c51.buffer.replay_capacity) == (
+    assert (c51.agent.build_head().vmin, c51.buffer.batch_size, c51.buffer.replay_capacity) == (
         -5,
         32,
         None,
@@ -86,7 +86,11 @@ def test_the_ensembles(module, agent, size):
         "{}.num_convex_combinations = None",
     ]
     built = job(old_file(module, agent, "Adam", *more), agent_name=module).agent
-    assert (built._head().num_heads, built._head().num_mixtures, built.optimizer.epsilon) == (
+    assert (
+        built.build_head().num_heads,
+        built.build_head().num_mixtures,
+        built.optimizer.epsilon,
+    ) == (
         3,
         3,
         0.002,

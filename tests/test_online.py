@@ -18,11 +18,14 @@ from test_recording import assert_counted_episodes, assert_dopamine_agrees, epis
 
 import batch_rl
 from batch_rl import BatchRLError, baselines
-from batch_rl.baselines import _job
 from batch_rl.compat import dopamine_pickles
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.sampling.replay_memory import ReplayMemory
 from batch_rl.data.writing.recorder import Row
 from batch_rl.fixed_replay import GymEnvironment
+from batch_rl.launch import from_flags
+from batch_rl.launch.flags import Flags
+from batch_rl.learning.policies import Player
 
 RUN = Path("run")
 AGENTS = ["LoggedDQNAgent", "LoggedQuantileAgent", "RandomAgent", "PQNAgent", "PQNLSTMAgent"]
@@ -93,7 +96,7 @@ def test_the_replay_memory_gives_dopamines_transitions_from_interleaved_games(le
         ]
         for game in games
     ]
-    memory, seats = ReplayMemory(500, (*oracle.FRAME, 4), horizon, GAMMA), []
+    memory, seats = ReplayMemory(500, ObservationSpec.of_frames(oracle.FRAME), horizon, GAMMA), []
     for t in range(max(map(len, steps))):
         now = [own[t] if t < len(own) else (*own[0][:-1], False) for own in steps]
         memory.add_row(Row(*map(np.array, zip(*now, strict=True))))
@@ -120,7 +123,7 @@ def test_the_replay_memory_gives_dopamines_transitions_from_interleaved_games(le
 
 
 def test_the_replay_memory_forgets_the_oldest_and_draws_evenly():
-    memory = ReplayMemory(10, (1, 1, 4), 1, GAMMA)
+    memory = ReplayMemory(10, ObservationSpec.of_frames((1, 1)), 1, GAMMA)
     frames = np.arange(1, 26, dtype=np.uint8).reshape(25, 1, 1)
     memory.add_episode(oracle.Episode(frames, np.zeros(25, int), np.zeros(25), False))
     stacks = memory.sample(6000, np.random.default_rng(0)).observation[:, 0, 0]
@@ -202,7 +205,7 @@ def test_the_originals_gin_files_work(record):
         "LoggedRunner.training_steps = 10\n"
         "WrappedLoggedPrioritizedReplayBuffer.batch_size = 5\n"
     )
-    job = _job.from_flags(gin_files=["old.gin"], gin_bindings=[], agent_name="quantile")
+    job = from_flags.online_job(Flags(gin_files=["old.gin"]), agent_name="quantile")
     assert (job.runner.num_iterations, job.runner.training_steps, job.buffer.batch_size) == (
         7,
         10,
@@ -225,8 +228,8 @@ def test_the_originals_gin_files_work(record):
     ],
 )
 def test_the_shipped_configs(capfd, name, agent, steps, settings):
-    job = _job.from_flags(gin_files=[f"batch_rl/baselines/configs/{name}.gin"], gin_bindings=[])
-    assert job.agent._gin_name == agent and vars(job.agent).items() >= settings.items()
+    job = from_flags.online_job(Flags(gin_files=[f"batch_rl/baselines/configs/{name}.gin"]))
+    assert job.agent.gin_name == agent and vars(job.agent).items() >= settings.items()
     assert job.runner.num_iterations * job.runner.training_steps == steps
     assert not capfd.readouterr().err
 
@@ -278,7 +281,7 @@ def test_a_report_of_online_runs_counts_steps(record, command):
 def test_stored_online_checkpoints_open(name):
     folder = ROOT / "tests/data/formats/checkpoints_v1"
     policy = batch_rl.load_policy(folder / f"{name}.npz")
-    player = policy._player()
+    player = Player(policy)
     for is_first in (True, False):
         states = np.full((1, *policy.observation_shape), 255, np.uint8)
         player(states, np.array([0]), np.array([is_first]))

@@ -1,6 +1,5 @@
 """The project as a whole: its wheel, its imports, and the code that its docs quote."""
 
-import ast
 import os
 import re
 import shutil
@@ -9,31 +8,6 @@ import sys
 from pathlib import Path
 
 from helpers import ROOT, metrics_of, tiny_flags
-
-MAY_IMPORT = {
-    "backend": set(),
-    "data": set(),
-    "envs": {"data"},
-    "learning": {"backend", "data"},
-    "experiment": {"backend", "data", "envs", "learning"},
-}
-ONLY_AT_THE_EDGE = {"dopamine", "gin", "jax", "keras", "tensorflow"}
-
-
-def imports_of(package):
-    for path in (ROOT / "batch_rl" / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                prefix = node.module.split(".") if isinstance(node, ast.ImportFrom) else []
-                yield from (prefix + alias.name.split(".") for alias in node.names)
-
-
-def test_imports_point_one_way():
-    for package, allowed in MAY_IMPORT.items():
-        imports = list(imports_of(package))
-        ours = {name[1] for name in imports if name[0] == "batch_rl" and name[1:]}
-        assert {name for name in ours if not name.startswith("_")} <= allowed | {package, "util"}
-        assert package == "backend" or not {name[0] for name in imports} & ONLY_AT_THE_EDGE
 
 
 def test_a_wheel_trains_and_sweeps_from_another_folder(tmp_path):

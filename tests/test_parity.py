@@ -8,9 +8,10 @@ from helpers import PONG, RECORDED, dataset_of, recorded_weights, rows_of
 
 from batch_rl import backend
 from batch_rl.config import gin_files
-from batch_rl.data.sampling.supply import Fixed
+from batch_rl.config import offline_agents as agents
+from batch_rl.data.observations import ObservationSpec
+from batch_rl.data.sampling.loaders import SingleDataset
 from batch_rl.experiment import trainer as trainers
-from batch_rl.fixed_replay import agents
 from batch_rl.learning.arrays import nest, select
 from batch_rl.learning.policies import GreedyPolicy
 
@@ -27,8 +28,8 @@ class Recording:
         assert len(self.updates) == 6
         name = recorded["agent"]
         gin_files.bind(gin_files.read_files([f"configs/{name}.gin"]))
-        agent = agents._BY_NAME[name](minq_weight=recorded["minq_weight"], precision=precision)
-        self.learner = agent._learner((84, 84, 4), num_actions=6)
+        agent = agents.BY_NAME[name](minq_weight=recorded["minq_weight"], precision=precision)
+        self.learner = agent.build(ObservationSpec.of_frames((84, 84)), num_actions=6)
 
         rows = rows_of(PONG, only_shard=recorded["shard"])
         start_rows = np.flatnonzero(rows.parts[0].can_start).tolist()
@@ -44,7 +45,7 @@ class Recording:
             self.state |= nest(network, recorded_weights(recorded[f"{network}_seed"], ours, shapes))
 
     def trainer(self, device, seeds=(0,), **path):
-        supply = Fixed(self.dataset)
+        supply = SingleDataset(self.dataset)
         trainer = trainers.OfflineTrainer(self.learner, supply, device, batch_size=32, **path)
         for seed in seeds:
             trainer.start(seed, self.state)
@@ -99,7 +100,7 @@ def errors_of_blocks(recording, device, seeds=(0,), **path):
 
 def test_blocks_in_one_call_update_as_the_original_did(device):
     recording = Recording("updates_quantile_minq4.json")
-    together = {"seeds": (0, 1), "vectorize_seeds": True} if backend.vectorize else {}
+    together = {"seeds": (0, 1), "vectorize_seeds": True} if backend.can_vectorize() else {}
     assert max(errors_of_blocks(recording, device, frames_on_device=True, **together)) < TOLERANCE
 
 

@@ -14,20 +14,28 @@ from scipy import signal, special
 
 import batch_rl
 from batch_rl import backend
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.writing import output
 from batch_rl.data.writing.recorder import Recorder
 from batch_rl.envs import gyms, recording
-from batch_rl.experiment.online.rollouts import RolloutAgent
+from batch_rl.experiment.online.rollouts import RolloutActor
 from batch_rl.experiment.online.trainer import Exploration
 from batch_rl.learning import heads, optimizers, torsos
 from batch_rl.learning.arrays import nest
 from batch_rl.learning.networks import QNetwork
-from batch_rl.learning.policies import GreedyPolicy
+from batch_rl.learning.policies import GreedyPolicy, Player
 from batch_rl.learning.pqn import Minibatch, PQNLearner, lambda_returns
 from batch_rl.learning.recurrent import RecurrentQNetwork
 
 pytestmark = pytest.mark.each_backend
-FIELDS = ((3,), 3, 1.0, torsos.DenseTorso((8,), True), heads.ScalarHead(), "orthogonal")
+FIELDS = (
+    ObservationSpec.of_frames((3,)),
+    3,
+    1.0,
+    torsos.DenseTorso(sizes=(8,)),
+    heads.ScalarHead(),
+    "orthogonal",
+)
 PLAIN, LSTM = QNetwork(*FIELDS), RecurrentQNetwork(*FIELDS, lstm_size=4)
 
 
@@ -110,8 +118,10 @@ def test_radam_with_clipping_is_optaxs():
 
 
 def test_the_atari_network_is_cleanrls():
-    torso = torsos.NormalizedConvTorso((32, 64, 64), 512)
-    network = QNetwork((84, 84, 4), 6, 255.0, torso, heads.ScalarHead(), "orthogonal")
+    torso = torsos.NormalizedConvTorso(filters=(32, 64, 64), num_features=512)
+    network = QNetwork(
+        ObservationSpec.of_frames((84, 84)), 6, 255.0, torso, heads.ScalarHead(), "orthogonal"
+    )
     weights = network.init(np.random.default_rng(0))
     gains = [w for name, w in weights.items() if name.endswith("gain")]
     assert [g.shape for g in gains] == [(20, 20, 32), (9, 9, 64), (7, 7, 64), (512,)]
@@ -121,8 +131,8 @@ def test_the_atari_network_is_cleanrls():
 
 
 def test_normalized_convolutions_and_their_gradients_are_those_worked_by_hand(device):
-    torso = torsos.NormalizedConvTorso((2, 3, 2), 5)
-    network = QNetwork((47, 45, 4), 3, 255.0, torso, heads.ScalarHead())
+    torso = torsos.NormalizedConvTorso(filters=(2, 3, 2), num_features=5)
+    network = QNetwork(ObservationSpec.of_frames((47, 45)), 3, 255.0, torso, heads.ScalarHead())
     weights, frames = any_weights(network), np.random.default_rng(1).integers(256, size=(47, 45, 4))
 
     def by_hand(weights):
@@ -157,7 +167,7 @@ def test_the_lstm_forgets_at_each_first_frame_in_training_and_in_play(device):
     )
     np.testing.assert_allclose(unrolled, expected, atol=1e-5)
 
-    player = GreedyPolicy(LSTM, nest("online", weights) | {"background": 0.0})._player()
+    player = Player(GreedyPolicy(LSTM, nest("online", weights) | {"background": 0.0}))
     for t in range(7):  # Its neighbour leaves early, as in an evaluation.
         seats = np.arange(t > 2, 2)
         player(np.stack([-steps[t], steps[t]])[seats], seats, is_first[t] & (seats == 1))
@@ -167,12 +177,15 @@ def test_the_lstm_forgets_at_each_first_frame_in_training_and_in_play(device):
 @pytest.mark.parametrize("network", [PLAIN, LSTM], ids=["plain", "lstm"])
 def test_a_rollout_trains_on_what_was_played_and_not_on_resets(device, network):
     game, learner = gyms.Game("Counter-v0"), PQNLearner(network, 10.0)
-    agent = RolloutAgent(
+    agent = RolloutActor(
         learner, device, 4, 12, 1, 1, 0.5, 0.0, 0.1, 100, Exploration(1, 1, 0, 0), False
     )
     agent.start(0, None)
     plan = recording.manifest(game, "a test", 0)
-    with output.claim(Path("data"), plan) as target, Recorder(target, 1000, "") as recorder:
+    with (
+        output.claim(Path("data"), plan) as target,
+        Recorder(target, PLAIN.spec, 1000, "") as recorder,
+    ):
         games = recording.RecordedGames(game, 4, 100, recorder, np.random.default_rng(0))
         agent.roll_out(games, 0)
         rollout = agent.roll_out(games, 48)  # This one begins within episodes.
@@ -212,12 +225,15 @@ def test_the_learning_rate_falls_to_zero(device):
         def update(self, state, batch, rate):
             return state, backend.ops.stack([rate, rate])
 
-    agent = RolloutAgent(
+    agent = RolloutActor(
         Spy(PLAIN, 1.0), device, 2, 2, 1, 1, 0.5, 0, 0.1, 16, Exploration(1, 1, 0, 0), False
     )
     agent.start(0, None)
     plan = recording.manifest(game := gyms.Game("Counter-v0"), "a test", 0)
-    with output.claim(Path("data"), plan) as target, Recorder(target, 1000, "") as recorder:
+    with (
+        output.claim(Path("data"), plan) as target,
+        Recorder(target, PLAIN.spec, 1000, "") as recorder,
+    ):
         games = recording.RecordedGames(game, 2, 100, recorder, np.random.default_rng(0))
         rates = [agent.advance(games, step)["td_loss"] for step in (0, 4, 12)]
     assert rates == pytest.approx([0.1, 0.075, 0.025])

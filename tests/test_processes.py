@@ -40,7 +40,7 @@ def wait_until(condition, process):
         time.sleep(0.001)
 
 
-def saved_updates():
+def saved_step():
     return max((int(path.stem[5:]) for path in RUN.glob("checkpoints/ckpt_*.npz")), default=0)
 
 
@@ -61,15 +61,15 @@ def test_a_run_that_is_killed_and_stopped_ends_as_an_unbroken_one(train):
     flags = tiny_flags(RUN, bindings | {"FixedReplayRunner.checkpoint_seconds": 0.01})
 
     with running(flags) as process:  # Killed while it writes a checkpoint, within an iteration.
-        wait_until(lambda: saved_updates() and any(RUN.glob("checkpoints/.*.partial")), process)
-    assert 0 < saved_updates() < 25
+        wait_until(lambda: saved_step() and any(RUN.glob("checkpoints/.*.partial")), process)
+    assert 0 < saved_step() < 25
 
     with running(flags) as process:  # Killed while it evaluates.
-        wait_until(lambda: saved_updates() == 50, process)
+        wait_until(lambda: saved_step() == 50, process)
     assert len(metrics_of(RUN)) == 1
 
     with running(flags) as process:
-        wait_until(lambda: saved_updates() > 50, process)
+        wait_until(lambda: saved_step() > 50, process)
         process.terminate()
         assert process.wait(20) == 128 + signal.SIGTERM
 
@@ -92,14 +92,14 @@ def test_plain_progress_a_refused_rival_and_ctrl_c(refusal):
             r"Iteration 1/2: [\d,]+/250,000,000, .* updates/s, .* left\n", first_line
         )
         assert "Another process is training in run" in refusal(*flags)
-        assert saved_updates() == 0
+        assert saved_step() == 0
 
         process.send_signal(signal.SIGINT)
         out, err = process.communicate(timeout=20)
     assert process.returncode == 128 + signal.SIGINT
     assert "CPU, 1 thread\n" in out
-    assert f"Stopped by SIGINT at update {saved_updates():,}" in err
-    assert saved_updates() > 0
+    assert f"Stopped by SIGINT at update {saved_step():,}" in err
+    assert saved_step() > 0
 
 
 def test_a_bar_on_a_terminal_and_a_signal_during_evaluation():
@@ -115,7 +115,7 @@ def test_a_bar_on_a_terminal_and_a_signal_during_evaluation():
         process.terminate()
         assert process.wait(20) == 128 + signal.SIGTERM
     assert b"\n" not in shown
-    assert (saved_updates(), metrics_of(RUN)) == (5, [])
+    assert (saved_step(), metrics_of(RUN)) == (5, [])
 
 
 def test_a_closed_pipe_does_not_stop_a_run_and_a_hang_up_loses_nothing():
@@ -125,7 +125,7 @@ def test_a_closed_pipe_does_not_stop_a_run_and_a_hang_up_loses_nothing():
     ) as process:
         process.stdout.close()
         process.stderr.close()
-        wait_until(lambda: saved_updates() > 10, process)
+        wait_until(lambda: saved_step() > 10, process)
         process.send_signal(signal.SIGHUP)
         assert process.wait(20) == 128 + signal.SIGHUP
 

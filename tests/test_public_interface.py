@@ -23,7 +23,7 @@ FORMATS = ROOT / "tests/data/formats"
 RELEASED = json.loads((FORMATS / "public_interface/released.json").read_text())
 SPECIAL_METHODS = {"__call__", "__enter__", "__exit__", "__getitem__", "__iter__", "__len__"}
 # These may now default to None, for which the command fills in the released default.
-FILLED_IN_LATER = {("download", "source")}
+FILLED_IN_LATER = {("download", "source"), ("record", "seed")}
 
 
 def describe_default(value):

@@ -3,7 +3,8 @@
 import pytest
 from helpers import job
 
-from batch_rl.baselines import _job as recording
+from batch_rl.launch import from_flags
+from batch_rl.launch.flags import Flags
 
 # google-research/batch_rl: what all of its gin files share.
 BATCH_RL = {
@@ -95,7 +96,7 @@ def test_hl_gauss_is_dopamines_classy_cql():
     ours = job("configs/hl_gauss.gin")
     assert values_of(ours, published) == published
     # Dopamine's file counts these two in updates.
-    assert ours.updates_through(0) == 62500
+    assert ours.end_of_iteration(0) == 62500
     assert ours.agent.target_update_period / ours.agent.update_period == 2000
 
 
@@ -110,5 +111,5 @@ def test_hl_gauss_is_dopamines_classy_cql():
     ],
 )
 def test_an_online_config(config, published):
-    ours = recording.from_flags(gin_files=[f"configs/baselines/{config}.gin"], gin_bindings=[])
+    ours = from_flags.online_job(Flags(gin_files=[f"configs/baselines/{config}.gin"]))
     assert values_of(ours, published) == published

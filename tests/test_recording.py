@@ -30,6 +30,7 @@ from test_atari import FIRE, play_on_the_bare_emulator
 
 import batch_rl
 from batch_rl.data import ReplayReader
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.shards.manifests import Manifest
 from batch_rl.data.writing import output, shard_writer
 from batch_rl.data.writing.recorder import Recorder, Row
@@ -54,7 +55,7 @@ def episodes_of(folder):
 def played(game, act, steps, count=1, cap=27000):
     folder = Path(f"played_{steps}")
     with output.claim(folder, recording.manifest(game, "a test", 0)) as target:
-        with Recorder(target, 10**6, "a test") as recorder:
+        with Recorder(target, game.spec, 10**6, "a test") as recorder:
             games = recording.RecordedGames(game, count, cap, recorder, np.random.default_rng(0))
             games.play(players.memoryless(act), 0.0, steps, lambda _: None)
         target.publish()
@@ -64,7 +65,7 @@ def played(game, act, steps, count=1, cap=27000):
 def assert_dopamine_agrees(folder):
     rows, counts = rows_of(folder), []
     for part in rows.parts:
-        buffer = oracle.loaded(Path(folder, "replay_logs"), part.shard.number, rows.frame_shape)
+        buffer = oracle.loaded(Path(folder, "replay_logs"), part.shard.number, rows.spec.shape)
         counts.append(len(valid := oracle.valid_rows(buffer)))
         if valid:
             ours = every_transition(rows_of(folder, only_shard=part.shard.number))
@@ -231,7 +232,7 @@ def test_a_long_episode_waits_on_disk():
     rng, no = np.random.default_rng(0), np.zeros(2, bool)
     with output.claim(Path("data"), Manifest("noise")) as target:
         tracemalloc.start()
-        with Recorder(target, 10**6, "noise") as recorder:
+        with Recorder(target, ObservationSpec.of_frames((256, 256)), 10**6, "noise") as recorder:
             for _ in range(1000):  # 131 MB that do not compress.
                 frames = rng.integers(256, size=(2, 256, 256), dtype=np.uint8)
                 recorder.add(Row(frames, np.zeros(2, int), np.ones(2), np.ones(2), no, no, ~no))

@@ -80,7 +80,7 @@ def test_a_stop_while_evaluation_lags_behind_training_loses_no_line(train, comma
 
     def stop_within_second_iteration(run, *arguments, **options):
         count(run, *arguments, **options)
-        if run.position.updates == 7:
+        if run.position.global_step == 7:
             signal.raise_signal(signal.SIGTERM)
             is_ahead.set()
 

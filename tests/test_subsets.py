@@ -72,7 +72,7 @@ def test_a_subset_stands_in_for_its_source(shards, fractions, rule, seed, horizo
                 allowed.update(as_bytes(*buffer.sample_transition_batch(len(rows), rows)[:2]))
         rows = rows_or_none(source, fractions[1], rule, seed, horizon=horizon)
         assume(rows)
-        logs = subset_writer.write(Replay(source), rows.share, Path(output)).folder
+        logs = subset_writer.write(Replay(source), rows.subset, Path(output)).folder
 
         kept = every_transition(rows_of(output, horizon=horizon))
         assert allowed.issuperset(as_bytes(kept.observation, kept.action))  # None spans a cut.

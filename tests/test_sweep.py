@@ -130,7 +130,7 @@ def test_a_local_sweep_retries_reports_and_continues(command, failure, data):
 def test_jobs_share_the_cards_and_the_cores(monkeypatch, cpus, gpus, expected):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     monkeypatch.setattr("batch_rl.util.allocation.cores", lambda: 8)
-    slots = pools.LocalPool(pools.Share(cpus, gpus))._free
+    slots = pools.LocalPool(pools.Resources(cpus, gpus))._free
     assert [" with ".join(slot.values()) for slot in slots] == expected
 
 
@@ -156,11 +156,11 @@ def test_the_reproductions(name, fraction, rule, weight):
     plan = grid.read(ROOT / f"reproductions/cql_{name}.toml")
     jobs = planning.plan(plan.cells, Path("runs"), "data")
     assert len(jobs) == 3 * 5 * 5
-    trainings = [job.training for job in jobs]
+    trainings = [job.job for job in jobs]
     assert {(t.buffer.data_fraction, t.buffer.data_rule) for t in trainings} == {(fraction, rule)}
     assert [t.agent.minq_weight for t in trainings[::25]] == [0, 0, weight]
-    assert plan.report_at_updates == [trainings[0].updates_through(n - 1) for n in (200, 1000)]
-    assert all(job.replay_dir == f"data/{job.training.game.name}/{job.cell.seed}" for job in jobs)
+    assert plan.report_at_updates == [trainings[0].end_of_iteration(n - 1) for n in (200, 1000)]
+    assert all(job.replay_dir == f"data/{job.job.game.name}/{job.cell.seed}" for job in jobs)
 
 
 @pytest.fixture
@@ -218,7 +218,9 @@ def test_a_job_whose_ray_worker_is_killed_resumes(cluster, data):
         try:
             wait_for(lambda: any(run.glob("checkpoints/*.npz")), driver)
             (job,) = (
-                p for p in head.children(recursive=True) if "batch_rl.sweep.worker" in p.cmdline()
+                p
+                for p in head.children(recursive=True)
+                if "batch_rl.cli._sweep_worker" in p.cmdline()
             )
             job.parent().kill()
             out, err = driver.communicate(timeout=300)

@@ -10,7 +10,8 @@ from helpers import NO_NOISE, PONG, dataset_of, rows_of, small_learner
 from batch_rl import BatchRLError, backend
 from batch_rl.backend import ops
 from batch_rl.data.batch import Batch
-from batch_rl.data.sampling.supply import Fixed
+from batch_rl.data.observations import ObservationSpec
+from batch_rl.data.sampling.loaders import SingleDataset
 from batch_rl.data.store.frames import FrameStore
 from batch_rl.data.store.tiles import Grid, TileDictionary
 from batch_rl.experiment import feed
@@ -29,7 +30,7 @@ def dataset():
 
 
 def started(dataset, device, seeds=(1,), **path):
-    trainer = OfflineTrainer(LEARNER, Fixed(dataset), device, batch_size=BATCH_SIZE, **path)
+    trainer = OfflineTrainer(LEARNER, SingleDataset(dataset), device, batch_size=BATCH_SIZE, **path)
     for seed in seeds:
         trainer.start(seed)
     trainer.begin_iteration(0, poll=None)
@@ -65,7 +66,7 @@ def plain(dataset):
 def test_blocks_equal_single_updates_and_stop_at_each_target_copy(dataset, device, plain):
     trainer = started(dataset, device)
     blocks, (state, metrics) = blocks_of(trainer), plain(1)
-    lengths = [block.num_updates for block in blocks]
+    lengths = [block.length for block in blocks]
     assert lengths == [10, 10, 1, 1, 1, 10, 10, 1, 1, 1, 1]
     sums = np.add.reduceat(metrics, np.cumsum([0, *lengths[:-1]]))
     actual = [[block.metric_sums[name] for name in LEARNER.metric_names] for block in blocks]
@@ -93,7 +94,7 @@ def test_no_bit_depends_on_where_the_frames_are_or_how_calls_are_cut(dataset):
         assert blocks_of(on_device, 0, 10) + blocks_of(on_device, 10) == expected
 
 
-@pytest.mark.skipif(not backend.vectorize, reason="This back end does not vectorise.")
+@pytest.mark.skipif(not backend.can_vectorize(), reason="This back end does not vectorise.")
 def test_vectorised_seeds_each_train_as_alone(dataset, device, plain):
     trainer = started(dataset, device, (1, 2), frames_on_device=True, vectorize_seeds=True)
     list(trainer.advance([1, 2], 0, UPDATES))
@@ -101,7 +102,7 @@ def test_vectorised_seeds_each_train_as_alone(dataset, device, plain):
         assert_close(trainer.snapshot(seed), plain(seed)[0])
 
 
-@pytest.mark.skipif(backend.NAME != "tensorflow", reason="JAX has one compiler.")
+@pytest.mark.skipif(backend.name() != "tensorflow", reason="JAX has one compiler.")
 def test_the_program_that_tensorflow_gives_a_gpu(dataset, device, plain):
     trainer = started(dataset, dataclasses.replace(device, is_gpu=True), frames_on_device=True)
     blocks_of(trainer)
@@ -119,7 +120,13 @@ def test_the_device_gathers_frames_of_any_size_exactly(device, shape):
     frames = np.random.default_rng(0).integers(256, size=(9, *shape), dtype=np.uint8)
     dictionary = TileDictionary(Grid.for_frames(shape))
     indices = dictionary.add(frames)
-    store = FrameStore(dictionary.grid, dictionary.tiles, indices, [])
+    store = FrameStore(
+        ObservationSpec.of_frames(dictionary.grid.frame_shape),
+        dictionary.grid,
+        dictionary.tiles,
+        indices,
+        [],
+    )
     rows = np.array([[3, 8], [5, 3]], np.int32)
     expected = np.stack([frames[rows - age] for age in (3, 2, 1, 0)], axis=-1)
     np.testing.assert_array_equal(device_stacks(store, rows, device), expected)
@@ -127,7 +134,7 @@ def test_the_device_gathers_frames_of_any_size_exactly(device, shape):
 
 def test_rotating_data_keeps_one_shape_on_the_device_and_the_hosts_numbers(device):
     sizes = (400, 300, 420)
-    supply = Fixed(None)
+    supply = SingleDataset(None)
     supply.rotates = True
     supply.dataset = lambda i, _poll: dataset_of(rows_of(PONG, max_rows_per_shard=sizes[i]))
     host, held = (

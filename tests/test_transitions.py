@@ -18,7 +18,7 @@ from minari.data_collector import EpisodeBuffer
 
 from batch_rl import BatchRLError
 from batch_rl.data import Episode, ReplayReader, ReplayWriter
-from batch_rl.data.importers import packed_arrays, sources
+from batch_rl.data.importers import rllib_files, sources
 from batch_rl.data.importers.table_dataset import TableDataset
 
 needs_rllib = pytest.mark.skipif(not RLLIB.is_dir(), reason="RLlib's test files are not here")
@@ -193,7 +193,7 @@ def test_a_packed_column_cannot_run_code():
             return os.mkdir, ("made",)
 
     with pytest.raises(ValueError, match="may hold only an array"):
-        packed_arrays.unpack(packed(MakesAFolder()))
+        rllib_files._unpack_array(packed(MakesAFolder()))
     assert not Path("made").exists()
 
 
@@ -202,7 +202,7 @@ def test_a_packed_column_cannot_run_code():
 def test_packed_arrays_of_each_layout(protocol, dtype):
     for array in (OBSERVATIONS.astype(dtype), OBSERVATIONS.astype(dtype).T):
         np.testing.assert_array_equal(
-            packed_arrays.unpack(packed(array, protocol)), array, strict=True
+            rllib_files._unpack_array(packed(array, protocol)), array, strict=True
         )
 
 

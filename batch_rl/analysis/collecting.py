@@ -5,10 +5,10 @@ import dataclasses
 import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
+from batch_rl import backend
+from batch_rl.analysis import trained
 from batch_rl.config import user_code
-from batch_rl.data.shards import columns
 from batch_rl.data.writing import output
 from batch_rl.data.writing.output import Output
 from batch_rl.data.writing.recorder import Recorder
@@ -28,7 +28,7 @@ class _Policy:
     name: str  # Without any path, so that a report can group by it.
     epsilon: float
     player: Callable[[], players.Player]
-    run: Any = None  # A `Trained`.
+    run: trained.Trained | None = None
 
     @property
     def label(self) -> str:
@@ -86,7 +86,9 @@ def collect(
             for each, quota in zip(policies, quotas, strict=True)
         ],
     )
-    labels = [f"{i + 1}: " * (len(policies) > 1) + each.label for i, each in enumerate(policies)]
+    labels = [each.label for each in policies]
+    if len(policies) > 1:
+        labels = [f"{number}: {label}" for number, label in enumerate(labels, start=1)]
 
     with output.claim(folder, plan) as target, _device(policies), StopRequests() as stop:
         left = [
@@ -108,7 +110,7 @@ def collect(
             for i, each in enumerate(policies):
                 if left[i] > 0:
                     rng = seeding.generator(seed, seeding.Purpose.COLLECTING, steps - sum(left))
-                    with Recorder(target, rows_per_shard, labels[i]) as recorder:
+                    with Recorder(target, played.spec, rows_per_shard, labels[i]) as recorder:
                         games = recording.RecordedGames(
                             played, num_envs, max_steps_per_episode, recorder, rng
                         )
@@ -119,7 +121,7 @@ def collect(
 
 
 def _stored(target: Output, game: Game, label: str) -> int:
-    padding = columns.padding_for(game.observation_shape)
+    padding = game.spec.padding
     own = (entry for entry in target.manifest.shards.values() if entry.policy == label)
     return sum(entry.rows - padding * len(entry.returns) for entry in own)
 
@@ -140,21 +142,18 @@ def _policy(name: str, epsilon: float | None, checkpoint: str | None) -> _Policy
         return _Policy(name, 1.0, lambda: players.IDLE)
     if name == "scripted":
         return _Policy(name, epsilon or 0.0, lambda: players.memoryless(scripted_pong.act))
-    if not any(
-        map(Path.exists, (path := folders.local_path(name, "--policy"), Path(f"{path}.index")))
-    ):
+    path = folders.local_path(name, "--policy")
+    if not (path.exists() or Path(f"{path}.index").exists()):
         raise BatchRLError(
             f"--policy must be random, scripted, a run folder or a checkpoint, and {name} does not "
             f"exist.{did_you_mean(name, _BUILT_IN)}"
         )
-    from batch_rl.analysis import trained  # It imports the tensor library.
-
     run = trained.open_run(path, None if path.is_file() else checkpoint, {}, "--policy")
     if run.is_continuous:
         raise BatchRLError(f"{name} takes continuous actions, and shards hold discrete ones.")
     words = " after ".join(filter(None, [run.record.get("agent", "a checkpoint"), run.age]))
     epsilon = run.agent_setting("epsilon_eval") if epsilon is None else epsilon
-    return _Policy(words, epsilon, lambda: run.stored.policy()._player(), run)
+    return _Policy(words, epsilon, lambda: run.stored.player(), run)
 
 
 def _game(name: str | None, policies: Sequence[_Policy], sticky_actions: bool) -> Game:
@@ -174,6 +173,4 @@ def _game(name: str | None, policies: Sequence[_Policy], sticky_actions: bool) -
 def _device(policies: Sequence[_Policy]) -> contextlib.AbstractContextManager[None]:
     if not any(each.run for each in policies):
         return contextlib.nullcontext()
-    from batch_rl import backend
-
     return backend.select_device(0).as_default()

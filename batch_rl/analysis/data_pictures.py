@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from batch_rl.data.sampling import supply
 from batch_rl.data.subsets.selection import Selection
 from batch_rl.util import safe_files
 from batch_rl.util.errors import BatchRLError
@@ -19,7 +18,7 @@ _FIRST_ROWS = 4000  # Of a shard: reaching its end would unpack 7 GB.
 
 
 def draw_contact_sheet(path: Path, rows: Selection) -> None:
-    if rows.holds_vectors:
+    if rows.spec.is_vector:
         raise BatchRLError(f"{rows.replay.folder} holds vectors, so it has no frames to draw.")
     pictures = list(_spread_frames(rows))
     num_rows = math.ceil(len(pictures) / _COLUMNS)
@@ -65,7 +64,7 @@ def draw_episodes(path: Path, returns: list[float]) -> None:
 
 
 def _spread_frames(rows: Selection) -> Iterator[tuple[str, np.ndarray]]:
-    parts = supply.with_transitions(rows)
+    parts = rows.parts_with_transitions
     chosen = [parts[i] for i in _spread(len(parts), _ROWS)]
     for whole in chosen:
         part = whole.first(_FIRST_ROWS)

@@ -45,7 +45,7 @@ def export(
         description: `load_policy`'s keywords for the original's checkpoints.
     """
     formats, output = _formats(formats), folders.local_path(output_dir, "--output_dir")
-    if backend.NAME != "tensorflow":
+    if backend.name() != "tensorflow":
         raise BatchRLError(
             "export needs KERAS_BACKEND=tensorflow. It takes runs of either back end."
         )
@@ -72,9 +72,8 @@ def export(
         backend.select_device(None).as_default(),
     ):
         for name in formats:
-            (_write_onnx if name == "onnx" else _write_saved_model)(
-                run.stored, Path(scratch, _NAMES[name]).absolute()
-            )
+            write = _write_onnx if name == "onnx" else _write_saved_model
+            write(run.stored, Path(scratch, _NAMES[name]).absolute())
         Path(scratch, "policy.json").write_text(json.dumps(facts, indent=2) + "\n")
         for path in Path(scratch).iterdir():
             path.rename(output / path.name)
@@ -86,7 +85,7 @@ def _formats(asked: Sequence[str] | None) -> list[str]:
     if asked is None:
         if not has_onnx:
             console.warn(f"writing only a SavedModel. {_NEEDS_EXTRA}")
-        return ["saved_model", *["onnx"] * has_onnx]
+        return ["saved_model", "onnx"] if has_onnx else ["saved_model"]
     asked = [asked] if isinstance(asked, str) else asked
     if not asked or set(asked) - set(_NAMES):
         raise BatchRLError(f"--formats takes saved_model, onnx or both, not {','.join(asked)!r}.")
@@ -96,7 +95,7 @@ def _formats(asked: Sequence[str] | None) -> list[str]:
 
 
 def _function(stored: Stored, hold: Callable[[np.ndarray], Any]) -> tuple[Any, Arrays]:
-    import tensorflow as tf
+    import tensorflow as tf  # noqa: PLC0415
 
     held = {name: hold(weight) for name, weight in select("online", stored.state).items()}
 
@@ -112,17 +111,14 @@ def _function(stored: Stored, hold: Callable[[np.ndarray], Any]) -> tuple[Any, A
         # ONNX wants inputs and outputs of different names.
         return {name.replace("memory", "next_memory"): value for name, value in found.items()}
 
-    inputs = [
-        tf.TensorSpec((None, *network.observation_shape), network.observation_dtype, "states")
-    ]
-    inputs += [tf.TensorSpec((None, network.memory_size), name="memory")] * bool(
-        network.memory_size
-    )
+    inputs = [tf.TensorSpec((None, *network.observation_shape), network.spec.dtype, "states")]
+    if network.memory_size:
+        inputs.append(tf.TensorSpec((None, network.memory_size), name="memory"))
     return tf.function(policy, input_signature=inputs, autograph=False), held
 
 
 def _write_saved_model(stored: Stored, path: Path) -> None:
-    import tensorflow as tf
+    import tensorflow as tf  # noqa: PLC0415
 
     module = tf.Module()
     module.__call__, module.weights = _function(stored, tf.Variable)
@@ -131,8 +127,8 @@ def _write_saved_model(stored: Stored, path: Path) -> None:
 
 def _write_onnx(stored: Stored, path: Path) -> None:
     with quiet.start_up():
-        import onnx
-        import tf2onnx
+        import onnx  # noqa: PLC0415  An extra.
+        import tf2onnx  # noqa: PLC0415
 
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
     function, _ = _function(stored, np.asarray)  # Tensors would become inputs.

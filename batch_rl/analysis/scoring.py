@@ -8,13 +8,12 @@ from scipy import stats
 
 from batch_rl import backend
 from batch_rl.analysis import trained
-from batch_rl.continuous import ContinuousRunner
 from batch_rl.envs import d4rl, players, reference_scores
 from batch_rl.envs import video as videos
 from batch_rl.envs.evaluation import Evaluation
 from batch_rl.envs.games import Game
 from batch_rl.experiment.stored_networks import Choice
-from batch_rl.fixed_replay import FixedReplayRunner
+from batch_rl.launch.runners import ContinuousRunner, FixedReplayRunner
 from batch_rl.util import console, folders, kinds, seeding
 
 
@@ -53,7 +52,7 @@ def evaluate(
         rng = seeding.generator(seed, seeding.Purpose.EVALUATION, iteration)
         total, unit = (episodes, "episodes") if episodes else (evaluation.min_steps, "steps")
         with console.progress("Evaluating", total, unit) as advance:
-            scores = evaluation.run(run.stored.policy()._player(), rng, advance)
+            scores = evaluation.run(run.stored.player(), rng, advance)
 
     mean = statistics.fmean(scores.returns)
     return run.facts | {
@@ -87,11 +86,11 @@ def _protocol(run: trained.Trained, game: Game, episodes: int | None) -> Evaluat
 
 def _film(path: Path, run: trained.Trained, evaluation: Evaluation, seed: int) -> None:
     game, rng = evaluation.game, seeding.generator(seed, seeding.Purpose.VIDEO)
-    player = run.stored.policy()._player()
+    player = run.stored.player()
     act: players.Player = player
     if evaluation.epsilon is not None:
         act = players.epsilon_greedy(player, evaluation.epsilon, game.num_actions, rng)
-    caption = "DEMO: " * run.facts["demo"] + ", after ".join(filter(None, [game.name, run.age]))
+    caption = run.caption(f"{game.name}, after {run.age}" if run.age else game.name)
     videos.film(path, game, act, player.q_values, rng, evaluation.max_episode_steps, caption)
 
 

@@ -5,16 +5,18 @@ from typing import Any
 
 from batch_rl.compat.tf1_checkpoints import Description
 from batch_rl.config import user_code
-from batch_rl.config.registry import Settings
+from batch_rl.config.environments import AtariEnvironment
+from batch_rl.config.offline_agents import FixedReplayQuantileAgent
 from batch_rl.envs import atari, catalog, d4rl, gyms
 from batch_rl.envs.games import Game
 from batch_rl.experiment import stored_networks
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.experiment.stored_networks import Choice, Stored
-from batch_rl.fixed_replay import AtariEnvironment, FixedReplayQuantileAgent, FixedReplayRunner
+from batch_rl.launch.runners import FixedReplayRunner
 from batch_rl.learning.continuous.networks import ActorCritic
 from batch_rl.util import console, folders
 from batch_rl.util.errors import BatchRLError
+from batch_rl.util.settings import Settings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Trained:
     def setting(self, owner: type[Settings], name: str) -> Any:
         """As the run had it. Where it did not record one, the default, which is the paper's."""
         bindings, default = self.record.get("bindings", {}), getattr(owner, name)
-        return bindings.get(f"{owner._gin_name}.{name}", default)
+        return bindings.get(f"{owner.gin_name}.{name}", default)
 
     def agent_setting(self, name: str) -> Any:
         bindings, default = self.record.get("bindings", {}), getattr(FixedReplayQuantileAgent, name)
@@ -43,7 +45,7 @@ class Trained:
         return {
             "checkpoint": str(self.stored.path),
             "updates": int(self.stored.state["step"]) if position else None,
-            **({"steps": position.updates} if position and is_online else {}),
+            **({"steps": position.global_step} if position and is_online else {}),
             "demo": self.record.get("demo", False),
         }
 
@@ -55,6 +57,10 @@ class Trained:
     def age(self) -> str:
         unit = "steps" if "steps" in self.facts else "updates"
         return f"{self.facts[unit]:,} {unit}" if self.stored.position else ""
+
+    def caption(self, text: str) -> str:
+        """Marks a demo's pictures, which may travel without their run."""
+        return f"DEMO: {text}" if self.facts["demo"] else text
 
     def game(self, name: str | None) -> Game:
         """The run's own, or the one named if the network fits it."""
@@ -69,15 +75,14 @@ class Trained:
         if isinstance(network, ActorCritic):
             self._check_continuous(network, game)
         elif (network.observation_shape, network.num_actions) != (
-            game.observation_shape,
+            game.spec.state_shape,
             game.num_actions,
         ):
             raise BatchRLError(
                 f"{self.stored.path} has {network.num_actions} actions and takes states of shape "
                 f"{network.observation_shape}, but {game.name} has {game.num_actions} and "
-                f"{game.observation_shape}."
-                + " Check --game, --num_atoms and --num_heads."
-                * (not own)
+                f"{game.spec.state_shape}."
+                + ("" if own else " Check --game, --num_atoms and --num_heads.")
             )
         if not self.stored.position and game.name in atari.RECORDED_WITH_ANOTHER_ROM:
             console.warn(atari.another_rom_warning(game.name))
@@ -89,7 +94,7 @@ class Trained:
                 f"{self.stored.path} takes continuous actions, and {game.name} none."
             )
         own = network.observation_size, list(network.action_low), list(network.action_high)
-        theirs = game.observation_shape[0], *(bound.tolist() for bound in game.action_bounds)
+        theirs = game.spec.state_shape[0], *(bound.tolist() for bound in game.action_bounds)
         if own != theirs:
             form = "observations of size {} and actions from {} to {}"
             raise BatchRLError(

@@ -1,59 +1,113 @@
 """Internal. The only code that knows which tensor library is underneath Keras.
 
-Take `ops` from here and not from Keras, so that the library starts quietly and with the
-job's share of threads.
+The library takes seconds to start, so it starts at its first use here, and not on import. Take
+`ops` from here and not from Keras: then it starts quietly, and with the job's share of threads.
 """
 
+import functools
+import importlib
 import os
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 from batch_rl.backend._devices import Device, Tensor
 from batch_rl.util.errors import BatchRLError
 
+__all__ = ["Device", "Tensor", "ops"]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_TITLES = {"tensorflow": "TensorFlow", "jax": "JAX"}
 
-def _choose() -> str:
-    """Keras fixes its back end on import. Before that, KERAS_BACKEND outranks keras.json."""
+
+@functools.cache
+def name() -> str:
+    """'tensorflow' or 'jax'. Once Keras is imported, its choice stands."""
     keras = sys.modules.get("keras")
-    if keras is None:
-        name, source = os.environ.get("KERAS_BACKEND") or "tensorflow", "KERAS_BACKEND"
+    if keras is None:  # KERAS_BACKEND outranks keras.json.
+        chosen, source = os.environ.get("KERAS_BACKEND") or "tensorflow", "KERAS_BACKEND"
     else:
-        name, source = keras.config.backend(), "Keras is already imported, and its back end"
-    if name not in ("tensorflow", "jax"):
-        raise BatchRLError(f"{source} is {name!r}, but batch_rl runs on 'tensorflow' or 'jax'.")
-    return name
+        chosen, source = keras.config.backend(), "Keras is already imported, and its back end"
+    if chosen not in _TITLES:
+        raise BatchRLError(f"{source} is {chosen!r}, but batch_rl runs on 'tensorflow' or 'jax'.")
+    os.environ["KERAS_BACKEND"] = chosen  # For Keras's import, and for the processes that we start.
+    return chosen
 
 
-NAME = _choose()
-os.environ["KERAS_BACKEND"] = NAME  # For Keras's import, and for the processes that we start.
-if TYPE_CHECKING or NAME == "tensorflow":
-    from batch_rl.backend import _tensorflow as _library
-else:
-    from batch_rl.backend import _jax as _library
+def title() -> str:
+    return _TITLES[name()]
 
-TITLE = _library.TITLE
-ops = _library.ops
-argmax = _library.argmax
-compile = _library.compile
-conv = _library.conv
-fuse = _library.fuse
-matmul = _library.matmul
-select_device = _library.select_device
-value_and_grad = _library.value_and_grad
-vectorize = _library.vectorize
 
-__all__ = [
-    "NAME",
-    "TITLE",
-    "Device",
-    "Tensor",
-    "argmax",
-    "compile",
-    "conv",
-    "fuse",
-    "matmul",
-    "ops",
-    "select_device",
-    "value_and_grad",
-    "vectorize",
-]
+@functools.cache
+def start() -> Any:
+    """Imports the tensor library, and gives our module for it."""
+    return importlib.import_module(f"{__name__}._{name()}")
+
+
+class _KerasOps:
+    """Stands for `keras.ops`."""
+
+    def __getattr__(self, operation: str) -> Any:
+        return getattr(start().ops, operation)
+
+
+ops = _KerasOps()
+
+
+def select_device(gpu_index: int | None) -> Device:
+    """Gives the GPU of that index, or the CPU if the index is None or there is no such GPU."""
+    return cast(Device, start().select_device(gpu_index))
+
+
+def argmax(values: Tensor, axis: int) -> Tensor:
+    """As `ops.argmax`, in a form that ONNX can express."""
+    return start().argmax(values, axis)
+
+
+def conv(inputs: Tensor, kernel: Tensor, stride: int, padding: str = "same") -> Tensor:
+    """A two-dimensional convolution.
+
+    Args:
+        inputs: [B, height, width, channels].
+        kernel: [height, width, channels, filters].
+        stride: in both dimensions.
+        padding: 'same' or 'valid'.
+    """
+    return start().conv(inputs, kernel, stride, padding)
+
+
+def matmul(inputs: Tensor, kernel: Tensor) -> Tensor:
+    """Multiplies inputs [B, in] by a kernel [in, out]."""
+    return start().matmul(inputs, kernel)
+
+
+def value_and_grad(
+    function: Callable[[Any], tuple[Tensor, Any]], parameters: Any
+) -> tuple[tuple[Tensor, Any], Any]:
+    """Gives `(loss, extras), gradients`, like `jax.value_and_grad` with `has_aux`.
+
+    Args:
+        function: maps the parameters to a scalar loss and any extras.
+        parameters: a tensor, or a list or dict of them. The gradients have the same form.
+    """
+    result, gradients = start().value_and_grad(function, parameters)
+    return result, gradients
+
+
+def compile(function: _Function) -> _Function:
+    """Compiles a pure function of tensors."""
+    return cast(_Function, start().compile(function))
+
+
+def fuse(function: _Function) -> _Function:
+    """Within a compiled function, runs element-wise arithmetic in one pass over memory."""
+    return cast(_Function, start().fuse(function))
+
+
+def can_vectorize() -> bool:
+    """`tf.vectorized_map` would only loop over convolutions whose kernels differ."""
+    return name() == "jax"
+
+
+def vectorize(function: _Function) -> _Function:
+    """Maps a function over the first axis of its arguments, if `can_vectorize`."""
+    return cast(_Function, start().vectorize(function))

@@ -1,4 +1,4 @@
-"""The JAX back end. `_tensorflow.py` says what each function is for."""
+"""The JAX back end. `__init__.py` says what each function is for."""
 
 import os
 import re
@@ -25,7 +25,6 @@ jax.config.update("jax_default_matmul_precision", "float32")
 
 _OUT_OF_MEMORY = re.compile("resource_exhausted|out.of.memory|alloc_failed", re.IGNORECASE)
 
-TITLE = "JAX"
 argmax = ops.argmax
 compile = jax.jit
 matmul = ops.matmul

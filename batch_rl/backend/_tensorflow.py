@@ -1,4 +1,4 @@
-"""The TensorFlow back end."""
+"""The TensorFlow back end. `__init__.py` says what each function is for."""
 
 import contextlib
 import contextvars
@@ -7,16 +7,13 @@ import os
 import platform
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any
 
 import numpy as np
 
 from batch_rl.backend._devices import Device, Tensor, describe_cpu
 from batch_rl.util import allocation, quiet
 
-TITLE = "TensorFlow"
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
 _CPU_INFO = Path("/proc/cpuinfo")
 _BFLOAT16_INSTRUCTIONS = {"avx512_bf16", "amx_bf16", "bf16"}  # The last is Arm's.
 _EMULATES_BFLOAT16 = contextvars.ContextVar("emulates_bfloat16", default=False)
@@ -39,12 +36,9 @@ with quiet.start_up():
     # By default, recent GPUs multiply float32 with a 10-bit mantissa.
     tf.config.experimental.enable_tensor_float_32_execution(False)
 
-# `tf.vectorized_map` would only loop over convolutions whose kernels differ.
-vectorize: Callable[..., Callable[..., Any]] | None = None
-
 
 class _TensorFlowDevice(Device):
-    def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def compile(self, function: Callable[..., Any]) -> Any:
         return fuse(function) if self.is_gpu else compile(function)
 
     @contextlib.contextmanager
@@ -71,7 +65,6 @@ class _TensorFlowDevice(Device):
 
 
 def select_device(gpu_index: int | None) -> Device:
-    """Gives the GPU of that index, or the CPU if the index is None or there is no such GPU."""
     gpus = tf.config.get_visible_devices("GPU")
     if gpu_index is None or gpu_index >= len(gpus):
         threads = tf.config.threading.get_intra_op_parallelism_threads() or allocation.cores()
@@ -86,19 +79,11 @@ def select_device(gpu_index: int | None) -> Device:
 
 
 def argmax(values: Tensor, axis: int) -> Tensor:
-    """Replaces Keras's argmax, which tells 0.0 from -0.0 in a way that ONNX cannot express."""
+    """Keras's argmax tells 0.0 from -0.0 in a way that ONNX cannot express."""
     return tf.argmax(values, axis, output_type=tf.int32)
 
 
 def conv(inputs: Tensor, kernel: Tensor, stride: int, padding: str = "same") -> Tensor:
-    """A two-dimensional convolution.
-
-    Args:
-        inputs: [B, height, width, channels].
-        kernel: [height, width, channels, filters].
-        stride: in both dimensions.
-        padding: 'same' or 'valid'.
-    """
     convolve = functools.partial(
         ops.conv, strides=stride, padding=padding, data_format="channels_last"
     )
@@ -106,7 +91,6 @@ def conv(inputs: Tensor, kernel: Tensor, stride: int, padding: str = "same") -> 
 
 
 def matmul(inputs: Tensor, kernel: Tensor) -> Tensor:
-    """Multiplies inputs [B, in] by a kernel [in, out]."""
     return _product(ops.matmul, inputs, kernel)
 
 
@@ -121,32 +105,17 @@ def _product(multiply: Callable[[Tensor, Tensor], Tensor], left: Tensor, right: 
     return tf.cast(multiply(tf.cast(left, tf.float32), tf.cast(right, tf.float32)), tf.bfloat16)
 
 
-def value_and_grad(
-    function: Callable[[Any], tuple[Tensor, _Result]], parameters: Any
-) -> tuple[tuple[Tensor, _Result], Any]:
-    """Gives `(loss, extras), gradients`, like `jax.value_and_grad` with `has_aux`.
-
-    Args:
-        function: maps the parameters to a scalar loss and any extras.
-        parameters: a tensor, or a list or dict of them. The gradients have the same form.
-    """
+def value_and_grad(function: Callable[[Any], Any], parameters: Any) -> tuple[Any, Any]:
     with tf.GradientTape() as tape:
         tape.watch(parameters)
         loss, extras = function(parameters)
     return (loss, extras), tape.gradient(loss, parameters, unconnected_gradients="zero")
 
 
-def compile(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Compiles a pure function of tensors to a graph.
-
-    Not with XLA: on a CPU its convolutions are slower than oneDNN's. `fuse` marks the parts
-    where XLA wins.
-    """
-    graph = tf.function(function, autograph=False)
-    return cast(Callable[_Arguments, _Result], graph)
+def compile(function: Callable[..., Any]) -> Any:
+    """Without XLA, whose convolutions are slower than oneDNN's on a CPU."""
+    return tf.function(function, autograph=False)
 
 
-def fuse(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Runs element-wise arithmetic in one pass over memory."""
-    fused = tf.function(function, autograph=False, jit_compile=True)
-    return cast(Callable[_Arguments, _Result], fused)
+def fuse(function: Callable[..., Any]) -> Any:
+    return tf.function(function, autograph=False, jit_compile=True)

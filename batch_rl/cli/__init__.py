@@ -2,9 +2,10 @@
 
 Each subcommand is a module with `define_flags(values)`, `run(values)` and its `REQUIRED` flags.
 If it takes arguments without a flag, it names them in `ARGUMENTS`, and `run` gets them too.
-Its docstring is its help. It imports what it needs inside `run`, so that `--help` answers at once.
+Its docstring is its help.
 """
 
+import ast
 import contextlib
 import importlib
 import keyword
@@ -13,13 +14,14 @@ import signal
 import sys
 import textwrap
 from collections.abc import Sequence
+from pathlib import Path
 from types import ModuleType
 
 from absl import flags
 
-import batch_rl
 from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError, UsageError, did_you_mean
+from batch_rl.util.version import VERSION
 
 _SUBCOMMANDS = (
     *("train", "continuous", "record", "collect", "download", "subset", "describe", "import"),
@@ -58,7 +60,7 @@ def _dispatch(arguments: list[str]) -> None:
     if not arguments or arguments[0] in _HELP_FLAGS:
         print(_overview())
     elif arguments[0] == "--version":
-        print(f"batch-rl {batch_rl.__version__}")
+        print(f"batch-rl {VERSION}")
     elif arguments[0] in _SUBCOMMANDS:
         run(arguments[0], arguments[1:])
     else:
@@ -96,12 +98,22 @@ def run(name: str, arguments: list[str]) -> None:
     command.run(values, *strays)
 
 
+def _module_name(name: str) -> str:
+    return f"{name}_" if keyword.iskeyword(name) else name
+
+
 def _module(name: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{name}" + "_" * keyword.iskeyword(name))
+    return importlib.import_module(f"{__name__}.{_module_name(name)}")
+
+
+def _summary(name: str) -> str:
+    """The first line of a subcommand's help. Importing them all would take seconds."""
+    source = Path(__file__).with_name(f"{_module_name(name)}.py").read_text("utf-8")
+    return str(ast.get_docstring(ast.parse(source))).splitlines()[0]
 
 
 def _overview() -> str:
-    rows = [f"  {name:<12}{str(_module(name).__doc__).splitlines()[0]}" for name in _SUBCOMMANDS]
+    rows = [f"  {name:<12}{_summary(name)}" for name in _SUBCOMMANDS]
     return "\n".join(
         [
             "usage: batch-rl COMMAND [flags]\n",

@@ -4,14 +4,11 @@ import dataclasses
 import json
 import shlex
 import statistics
-from typing import TYPE_CHECKING
 
 from absl import flags
 
+from batch_rl.data.writing.output import Output
 from batch_rl.util import console
-
-if TYPE_CHECKING:
-    from batch_rl.data.writing.output import Output
 
 
 def define_replay_dir(values: flags.FlagValues) -> None:
@@ -23,7 +20,7 @@ def define_replay_dir(values: flags.FlagValues) -> None:
     )
 
 
-def define_share(values: flags.FlagValues) -> None:
+def define_subset(values: flags.FlagValues) -> None:
     flags.DEFINE_float(
         "fraction", None, "The share of the original run: 0.01 is 1%.", flag_values=values
     )
@@ -62,7 +59,7 @@ def returns_in_words(returns: list[float]) -> str:
     )
 
 
-def report_written(target: "Output", as_json: bool) -> None:
+def report_written(target: Output, as_json: bool) -> None:
     manifest, folder = target.manifest, str(target.folder.parent)
     summary = {"output_dir": folder, "shards": len(manifest.shards), **manifest.summary()}
     if manifest.recording:
@@ -74,7 +71,7 @@ def report_written(target: "Output", as_json: bool) -> None:
         return
     counts = "{transitions:,} transitions in {rows:,} rows and {shards} shard(s)".format(**summary)
     facts = {
-        "Data": f"{counts}: {manifest.share}",
+        "Data": f"{counts}: {manifest.subset}",
         "From": manifest.source,
     }
     if summary.get("raw_returns"):

@@ -5,6 +5,8 @@ from typing import Any
 
 from absl import flags
 
+from batch_rl.config import user_code
+from batch_rl.util import folders
 from batch_rl.util.errors import BatchRLError
 
 _OF_THE_ORIGINAL = "For the original's checkpoints, which do not say: "
@@ -52,15 +54,15 @@ def arguments(values: flags.FlagValues) -> dict[str, Any]:
 
 
 def checkpoint_line(facts: dict[str, Any]) -> str:
-    updates = f", after {facts['updates']:,} updates" if facts["updates"] else ""
-    updates = f", after {facts['steps']:,} steps" if "steps" in facts else updates
-    return f"{facts['checkpoint']}{updates}" + " (DEMO: not the paper's)" * bool(facts["demo"])
+    line = str(facts["checkpoint"])
+    if "steps" in facts:
+        line += f", after {facts['steps']:,} steps"
+    elif facts["updates"]:
+        line += f", after {facts['updates']:,} updates"
+    return f"{line} (DEMO: not the paper's)" if facts["demo"] else line
 
 
 def import_head(file: str) -> None:
-    from batch_rl.config import user_code
-    from batch_rl.util import folders
-
     path = folders.local_path(file, "--head_file")
     if path.suffix != ".py" or not path.is_file():
         raise BatchRLError(f"--head_file must be a .py file, and {path} is none.")

@@ -1,6 +1,11 @@
 """What the training commands share."""
 
+import dataclasses
+from typing import Any
+
 from absl import flags
+
+from batch_rl.launch.flags import Flags
 
 
 def define(values: flags.FlagValues) -> None:
@@ -17,23 +22,23 @@ def define(values: flags.FlagValues) -> None:
         "gin_bindings", [], "Name.setting=value, applied after the gin files", values
     )
     flags.DEFINE_boolean("require_gpu", False, "Stop if there is no GPU to train on.", values)
-
-
-def define_offline(values: flags.FlagValues) -> None:
     flags.DEFINE_integer(
         "seed",
         None,
-        "Decides the initial weights, the batches and the evaluations. Default: 0.",
+        "Decides the initial weights, the batches and the games. Default: 0.",
         lower_bound=0,
         flag_values=values,
     )
     flags.DEFINE_list(
         "seeds",
         None,
-        "Trains several seeds, such as 1,2,3, over one copy of the data. Each is an ordinary run "
-        "in <base_dir>/seed_<n>.",
+        "Trains several seeds, such as 1,2,3, in one process. Each is an ordinary run in "
+        "<base_dir>/seed_<n>.",
         values,
     )
+
+
+def define_cache_dir(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "cache_dir",
         None,
@@ -41,3 +46,9 @@ def define_offline(values: flags.FlagValues) -> None:
         "~/.cache/batch_rl.",
         values,
     )
+
+
+def read(values: flags.FlagValues) -> Flags:
+    names = [field.name for field in dataclasses.fields(Flags) if field.name in values]
+    found: dict[str, Any] = {name: values[name].value for name in names}
+    return Flags(**found)

@@ -8,6 +8,7 @@ The same command resumes a recording that was stopped.
 
 from absl import flags
 
+from batch_rl.analysis import collecting
 from batch_rl.cli import _data_flags, _run_flags
 
 REQUIRED = ("policy", "steps", "output_dir")
@@ -51,8 +52,6 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from batch_rl.analysis import collecting
-
     keywords = values.flag_values_dict()
     if head_file := keywords.pop("head_file"):
         _run_flags.import_head(head_file)

@@ -13,6 +13,8 @@ from collections.abc import Callable
 from absl import flags
 
 from batch_rl.cli import _training_flags
+from batch_rl.config.continuous_agent import ContinuousCQLAgent
+from batch_rl.launch import from_flags, training
 from batch_rl.util.errors import UsageError
 
 REQUIRED = ()
@@ -44,7 +46,7 @@ def define_flags(values: flags.FlagValues) -> None:
     )
     flags.DEFINE_string("env", None, "The original's name of --env_name.", values)
     _training_flags.define(values)
-    _training_flags.define_offline(values)
+    _training_flags.define_cache_dir(values)
     for name, define in _NUMBERS.items():
         define(name, None, _SHORTHAND, flag_values=values)
     for name in _SWITCHES:
@@ -53,17 +55,22 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from batch_rl.continuous import _configure, _training
-
-    given = {name: value for name, value in values.flag_values_dict().items() if value is not None}
-    if (env := given.pop("env", None)) is not None and given.setdefault("env_name", env) != env:
+    env_name = values.env if values.env_name is None else values.env_name
+    if values.env not in (None, env_name):
         raise UsageError("--env and --env_name are one flag. Give one.")
-    shorthands = {
-        name: (name.replace("policy_eval_start", "bc_iters"), given.pop(name))
-        for name in _NUMBERS
-        if name in given
-    }
-    shorthands |= {name: (name, given.pop(name) == "True") for name in _SWITCHES if name in given}
-    if "gpu" in given:
-        shorthands["gpu"] = "tf_device", f"/gpu:{given.pop('gpu')}"
-    _training.train(_configure.job_from_flags(**given, shorthands=shorthands))
+    common = _training_flags.read(values)
+    training.train(from_flags.continuous_job(common, values.dataset, env_name, _shorthands(values)))
+
+
+def _shorthands(values: flags.FlagValues) -> dict[str, tuple[str, object]]:
+    """By flag, the setting that it binds and the value."""
+    bound: dict[str, tuple[str, object]] = {}
+    for flag in _NUMBERS:
+        if values[flag].present:
+            bound[flag] = ContinuousCQLAgent.aliases.get(flag, flag), values[flag].value
+    for flag in _SWITCHES:
+        if values[flag].present:
+            bound[flag] = flag, values[flag].value == "True"
+    if values.gpu is not None:
+        bound["gpu"] = "tf_device", f"/gpu:{values.gpu}"
+    return bound

@@ -14,8 +14,15 @@ from typing import Any
 
 from absl import flags
 
+from batch_rl.analysis import data_pictures
 from batch_rl.cli import _data_flags
-from batch_rl.util import console
+from batch_rl.data import description
+from batch_rl.data.importers import sources, table_description
+from batch_rl.data.shards import verification
+from batch_rl.data.shards.replay import Replay
+from batch_rl.data.subsets import selection
+from batch_rl.envs import emulator_check
+from batch_rl.util import console, folders
 from batch_rl.util.errors import UsageError
 
 REQUIRED = ()
@@ -27,7 +34,7 @@ def define_flags(values: flags.FlagValues) -> None:
     _data_flags.define_replay_dir(values)
     flags.DEFINE_string("dataset", None, "In its place: a D4RL, Minari or RLlib dataset.", values)
     _data_flags.define_time_limit(values)
-    _data_flags.define_share(values)
+    _data_flags.define_subset(values)
     flags.DEFINE_boolean(
         "verify", False, "Read every byte of every shard, and list all that is damaged.", values
     )
@@ -46,38 +53,28 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from batch_rl.data import description
-    from batch_rl.data.importers import sources
-    from batch_rl.data.shards import verification
-    from batch_rl.data.shards.replay import Replay
-    from batch_rl.data.subsets import selection
-
-    given = [text for text in (values.replay_dir, values.dataset) if text and text.strip()]
-    if len(given) != 1:
+    locations = [text for text in (values.replay_dir, values.dataset) if text and text.strip()]
+    if len(locations) != 1:
         raise UsageError(
             "--replay_dir needs a value, or else --dataset. See batch-rl describe --help."
         )
     if values.game is not None and not values.check_emulator:
         raise UsageError("--game is for --check_emulator. Pass both, or neither.")
-    if values.dataset or sources.is_one(given[0]):
-        return _describe_table(given[0], values)
+    if values.dataset or sources.is_one(locations[0]):
+        return _describe_table(locations[0], values)
     sheet, plot = (_picture_path(values, flag) for flag in ("contact_sheet", "returns_plot"))
     replay = Replay(values.replay_dir)
-    share = selection.resolve(replay, values.fraction, values.rule, values.seed)
+    subset = selection.resolve(replay, values.fraction, values.rule, values.seed)
     if values.verify:
         verification.verify(replay)
-    rows = selection.select(replay, share)
+    rows = selection.select(replay, subset)
     facts = description.describe(rows) | {"verified": values.verify}
-    sections = [_overview(facts, share), _actions(facts), _shards(facts)]
+    sections = [_overview(facts, rows), _actions(facts), _shards(facts)]
     if values.check_emulator:
-        from batch_rl.envs import emulator_check
-
         finding = emulator_check.of_rows(rows, values.game)
         facts["emulator"] = dataclasses.asdict(finding)
         sections.append(console.aligned(finding.in_words()))
     if sheet or plot:
-        from batch_rl.analysis import data_pictures
-
         if sheet:
             data_pictures.draw_contact_sheet(sheet, rows)
         if plot:
@@ -87,16 +84,12 @@ def run(values: flags.FlagValues) -> None:
 
 
 def _describe_table(location: str, values: flags.FlagValues) -> None:
-    from batch_rl.data.importers import sources, table_description
-
     for flag in ("fraction", "rule", "seed", "contact_sheet", "check_emulator"):
         if values[flag].present:
             raise UsageError(f"--{flag} is for shards, and {location} is none.")
     plot = _picture_path(values, "returns_plot")
     facts = table_description.describe(sources.read(location, values.time_limit))
     if plot:
-        from batch_rl.analysis import data_pictures
-
         data_pictures.draw_episodes(plot, facts["returns"])
         console.note(f"Drew {plot}.")
     if values.json:
@@ -119,26 +112,21 @@ def _describe_table(location: str, values: flags.FlagValues) -> None:
 
 
 def _picture_path(values: flags.FlagValues, flag: str) -> Path | None:
-    from batch_rl.util import folders
-
     text = values[flag].value
     return None if text is None else folders.file_to_write(text, f"--{flag}", folders.PICTURES)
 
 
-def _overview(facts: dict[str, Any], share: object) -> str:
-    from batch_rl.data.shards import columns
-
+def _overview(facts: dict[str, Any], rows: selection.Selection) -> str:
     ignored = facts["ignored_files"]
     lines = {
         "Folder": facts["folder"],
         "Source": facts["source"],
         "Shards": facts["shards"],
-        "Rows": f"{facts['rows']:,}: {share}",
+        "Rows": f"{facts['rows']:,}: {rows.subset}",
         "Transitions": f"{facts['transitions']:,} (the rows that may be sampled)",
         "Episodes": f"{facts['episodes']:,}, of which {facts['whole_episodes']:,} are whole",
         "Raw return": facts["raw_returns"] and _data_flags.returns_in_words(facts["raw_returns"]),
-        "Frames": f"{columns.in_words(facts['frame_shape'])}, "
-        f"{facts['raw_frame_bytes'] / 1e9:,.2f} GB raw",
+        "Frames": f"{rows.spec}, {facts['raw_frame_bytes'] / 1e9:,.2f} GB raw",
         "Memory": f"about {facts['training_memory_bytes'] / 1e9:,.1f} GB to train on all of it",
         "Ignored": ignored and f"{len(ignored)} other file(s), such as {ignored[0]!r}",
         "Verified": "every byte" if facts["verified"] else "no (--verify reads every byte)",

@@ -86,7 +86,9 @@ def _lines(facts: dict[str, Any]) -> list[str]:
         elif not 0.5 < (weighed["mean_weight"] or 0) < 2:
             lines.append("The data lacks much of what this policy does, so trust neither estimate.")
     lines += ["", _advice(facts)]
-    return lines + [f"Plot: {facts['plot']}"] * bool(facts["plot"])
+    if facts["plot"]:
+        lines.append(f"Plot: {facts['plot']}")
+    return lines
 
 
 def _aligned(rows: list[list[str]]) -> list[str]:

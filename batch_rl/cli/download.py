@@ -15,7 +15,9 @@ import shlex
 from absl import flags
 
 from batch_rl.cli import _data_flags
-from batch_rl.util import console
+from batch_rl.data.downloads import atari_runs, d4rl_datasets, rl_unplugged
+from batch_rl.envs import atari, emulator_check
+from batch_rl.util import console, folders
 from batch_rl.util.errors import BatchRLError, UsageError
 
 REQUIRED = ()
@@ -67,10 +69,6 @@ def run(values: flags.FlagValues) -> None:
 
 
 def _download_atari(values: flags.FlagValues) -> None:
-    from batch_rl.data.downloads import atari_runs, rl_unplugged
-    from batch_rl.envs import atari, emulator_check
-    from batch_rl.util import folders
-
     for flag in ("game", "run"):
         if not values[flag].value:
             raise _needs_a_value(flag)
@@ -88,9 +86,6 @@ def _download_atari(values: flags.FlagValues) -> None:
 
 
 def _download_d4rl(values: flags.FlagValues) -> None:
-    from batch_rl.data.downloads import d4rl_datasets
-    from batch_rl.util import folders
-
     for flag in ("game", "run", "fraction"):
         if values[flag].value is not None:
             raise UsageError(f"--{flag} is for Atari, and --dataset for D4RL. Give only one.")

@@ -60,9 +60,10 @@ def _as_text(facts: dict[str, Any]) -> str:
         "mean_return": f"{facts['mean_return']:.2f}",
         "95% interval": "{:.2f} to {:.2f}".format(*interval) if interval else "needs two episodes",
         "Human-normalised": "no human score" if normalized is None else f"{normalized:.3f}",
-        "Discounted": f"{facts['mean_discounted_return']:.3f}"
-        + ", of clipped rewards" * facts["rewards_are_clipped"],
+        "Discounted": f"{facts['mean_discounted_return']:.3f}",
     }
+    if facts["rewards_are_clipped"]:
+        summary["Discounted"] += ", of clipped rewards"
     if facts["d4rl_score"] is not None:
         del summary["Human-normalised"]
         summary["D4RL score"] = f"{facts['d4rl_score']:.1f}"

@@ -9,6 +9,8 @@ step: observations, actions, rewards, terminals and, if any were cut, timeouts.
 from absl import flags
 
 from batch_rl.cli import _data_flags
+from batch_rl.data.importers import imports
+from batch_rl.util import folders
 
 REQUIRED = ("source", "output_dir")
 
@@ -40,9 +42,6 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from batch_rl.data.importers import imports
-    from batch_rl.util import folders
-
     written = imports.write(
         [folders.local_path(source, "--source") for source in values.source],
         folders.local_path(values.output_dir, "--output_dir"),

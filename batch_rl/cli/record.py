@@ -9,6 +9,7 @@ The shards go to <base_dir>/replay_logs. The same command resumes a run.
 from absl import flags
 
 from batch_rl.cli import _training_flags
+from batch_rl.launch import from_flags, training
 
 REQUIRED = ()
 
@@ -21,16 +22,7 @@ def define_flags(values: flags.FlagValues) -> None:
         "dqn, quantile, random, pqn or pqn_lstm. Default: the one that the gin files bind, or dqn.",
         values,
     )
-    flags.DEFINE_integer(
-        "seed",
-        0,
-        "Decides the initial weights, the games and the batches. Default: 0.",
-        lower_bound=0,
-        flag_values=values,
-    )
 
 
 def run(values: flags.FlagValues) -> None:
-    from batch_rl.baselines import _job, _training
-
-    _training.train(_job.from_flags(**values.flag_values_dict()))
+    training.train(from_flags.online_job(_training_flags.read(values), values.agent_name))

@@ -9,6 +9,9 @@ same command resumes one that was interrupted.
 from absl import flags
 
 from batch_rl.cli import _data_flags
+from batch_rl.data.shards.replay import Replay
+from batch_rl.data.subsets import selection, subset_writer
+from batch_rl.util import folders
 
 REQUIRED = ("replay_dir", "output_dir", "fraction")
 
@@ -16,16 +19,12 @@ REQUIRED = ("replay_dir", "output_dir", "fraction")
 def define_flags(values: flags.FlagValues) -> None:
     _data_flags.define_replay_dir(values)
     flags.DEFINE_string("output_dir", None, "The folder that gets replay_logs/.", values)
-    _data_flags.define_share(values)
+    _data_flags.define_subset(values)
     _data_flags.define_json(values)
 
 
 def run(values: flags.FlagValues) -> None:
-    from batch_rl.data.shards.replay import Replay
-    from batch_rl.data.subsets import selection, subset_writer
-    from batch_rl.util import folders
-
     output_dir = folders.local_path(values.output_dir, "--output_dir")
     replay = Replay(values.replay_dir)
-    share = selection.resolve(replay, values.fraction, values.rule, values.seed)
-    _data_flags.report_written(subset_writer.write(replay, share, output_dir), values.json)
+    subset = selection.resolve(replay, values.fraction, values.rule, values.seed)
+    _data_flags.report_written(subset_writer.write(replay, subset, output_dir), values.json)

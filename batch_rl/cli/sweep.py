@@ -9,6 +9,7 @@ with the package. docs/sweep.md has the format.
 from absl import flags
 
 from batch_rl import analysis, cli
+from batch_rl.sweep import grid, running
 from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError
 
@@ -48,8 +49,6 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, file: str, *more: str) -> None:
-    from batch_rl.sweep import grid, running
-
     options = values.flag_values_dict()
     count, index = options.pop("count"), options.pop("index")
     if more:

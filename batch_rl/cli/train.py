@@ -11,6 +11,7 @@ the same flags.
 from absl import flags
 
 from batch_rl.cli import _training_flags
+from batch_rl.launch import from_flags, training
 
 REQUIRED = ()
 
@@ -37,10 +38,14 @@ def define_flags(values: flags.FlagValues) -> None:
         "Another run's folder, ours or the original's, whose newest weights a new run starts from.",
         values,
     )
-    _training_flags.define_offline(values)
+    _training_flags.define_cache_dir(values)
 
 
 def run(values: flags.FlagValues) -> None:
-    from batch_rl.fixed_replay import _configure, _training
-
-    _training.train(_configure.job_from_flags(**values.flag_values_dict()))
+    job = from_flags.replay_job(
+        _training_flags.read(values),
+        values.replay_dir,
+        values.agent_name,
+        values.init_checkpoint_dir,
+    )
+    training.train(job)

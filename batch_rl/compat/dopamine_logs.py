@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from dopamine.discrete_domains.iteration_statistics import IterationStatistics
 from dopamine.discrete_domains.logger import Logger
 
 from batch_rl.compat import dopamine_pickles
-from batch_rl.experiment.metrics import Line
 
 _LOGS_KEPT = 4
 _EVALUATION_KEYS = ("eval_episode_returns", "eval_episode_lengths", "eval_average_return")
@@ -18,7 +18,7 @@ class DopamineLogs:
         self._folder = base_dir.absolute() / "logs"  # TensorFlow reads 'a://b' as a URL.
         self._logger = Logger(str(self._folder), _LOGS_KEPT)
 
-    def rewrite(self, lines: Sequence[Line]) -> None:
+    def rewrite(self, lines: Sequence[dict[str, Any]]) -> None:
         for path in dopamine_pickles.paths(self._folder.parent):
             path.unlink()
         self._logger.data.clear()
@@ -27,11 +27,11 @@ class DopamineLogs:
         for line in lines[-_LOGS_KEPT:]:
             self.append(line)
 
-    def append(self, line: Line) -> None:
+    def append(self, line: dict[str, Any]) -> None:
         self._remember(line)
         self._logger.log_to_file("log", line["iteration"])
 
-    def _remember(self, line: Line) -> None:
+    def _remember(self, line: dict[str, Any]) -> None:
         statistics = IterationStatistics()
         # Dopamine's tools expect these keys in every iteration, evaluated or not.
         statistics.data_lists = {key: [] for key in _EVALUATION_KEYS}

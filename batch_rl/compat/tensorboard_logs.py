@@ -3,12 +3,11 @@
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
-
-from batch_rl.experiment.metrics import Line
 
 _FILE_NAME = "events.out.tfevents.{}.batch_rl"
 
@@ -25,17 +24,18 @@ class TensorBoardLogs:
             "mean_q": "Losses/Q_predictions",
         }
 
-    def rewrite(self, lines: Sequence[Line]) -> None:
+    def rewrite(self, lines: Sequence[dict[str, Any]]) -> None:
         for path in self._base_dir.glob(_FILE_NAME.format("*")):
             path.unlink()
         self._write(Event(wall_time=time.time(), file_version="brain.Event:2"))
         for line in lines:
             self.append(line)
 
-    def append(self, line: Line) -> None:
+    def append(self, line: dict[str, Any]) -> None:
         losses = {tag: line[key] for key, tag in self._loss_tags.items() if key in line}
         others = [key for key in line if key.endswith("_loss") or key.startswith("penalty/")]
-        others += ["entropy"] * ("entropy" in line)
+        if "entropy" in line:
+            others.append("entropy")
         losses |= {f"Losses/{key}": line[key] for key in others if key not in self._loss_tags}
         self._write_scalars(line.get("steps", line["updates"] * self._update_period), losses)
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from batch_rl import backend
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.learning import heads
 from batch_rl.learning.arrays import Arrays, nest
 from batch_rl.learning.networks import QNetwork
@@ -21,7 +23,7 @@ _OF_THE_OTHERS = ("Conv", "Conv_1", "Conv_2", "fully_connected", "fully_connecte
 _ROLES = {"kernel": "kernel", "bias": "bias", "weights": "kernel", "biases": "bias"}  # tf.slim's.
 _LAYERS = dict(zip(_OF_QUANTILE + _OF_THE_OTHERS, _OURS * 2, strict=True))
 _VARIABLE = re.compile(rf"Online/(?:subnet_(\d+)/)?({'|'.join(_LAYERS)})/({'|'.join(_ROLES)})")
-_OBSERVATION_SHAPE = (84, 84, 4)
+_SPEC = ObservationSpec.of_frames((84, 84))
 _MOST_ACTIONS = 18
 
 
@@ -39,22 +41,27 @@ def newest(folder: Path) -> Path | None:
 
 
 def read(index: Path) -> tuple[Arrays, str | None]:
-    """A state with the online weights under our names, and the agent if its own names tell."""
+    """Gives the online weights under our names, and the agent if the variables' names show it."""
     weights, agent = {}, None
     for match, weight in _online_variables(index):
         tower, layer, role = match.groups()
-        weights[f"tower{tower}/" * bool(tower) + f"{_LAYERS[layer]}/{_ROLES[role]}"] = weight
-        agent = "multi_network_dqn" if tower else "quantile" if layer in _OF_QUANTILE else None
+        prefix = f"tower{tower}/" if tower else ""
+        weights[f"{prefix}{_LAYERS[layer]}/{_ROLES[role]}"] = weight
+        if tower:
+            agent = "multi_network_dqn"
+        elif layer in _OF_QUANTILE:
+            agent = "quantile"
     if len(weights) == 2 * len(_OURS):  # A lone tower has no prefix.
         weights = {name.removeprefix("tower0/"): weight for name, weight in weights.items()}
     if not any(name.endswith("head/bias") for name in weights):
         raise BatchRLError(f"{index} holds no network of the original's agents.")
-    return nest("online", weights) | {"background": np.zeros(_OBSERVATION_SHAPE, np.float32)}, agent
+    return nest("online", weights) | {"background": np.zeros(_SPEC.state_shape, np.float32)}, agent
 
 
 def _online_variables(index: Path) -> list[tuple[re.Match[str], np.ndarray]]:
+    backend.start()  # First, so that its settings for TensorFlow apply.
     with quiet.start_up():
-        import tensorflow as tf
+        import tensorflow as tf  # noqa: PLC0415
 
     with tempfile.TemporaryDirectory() as scratch:
         link = Path(scratch, "run")  # TensorFlow takes brackets in a path for a pattern.
@@ -70,7 +77,7 @@ def _online_variables(index: Path) -> list[tuple[re.Match[str], np.ndarray]]:
 
 @dataclasses.dataclass(frozen=True)
 class Description:
-    """What such a checkpoint leaves out. What is None is as in the original's configs."""
+    """What such a checkpoint leaves out. None stands for the value in the original's configs."""
 
     agent: str | None = None
     num_atoms: int | None = None
@@ -97,8 +104,8 @@ class Description:
                 f"{_MOST_ACTIONS} actions, as agent={agent!r} would have. Give another agent=, "
                 "num_atoms= or num_heads=."
             )
-        torso = ConvTorso((32, 64, 64), 512)
-        return QNetwork(_OBSERVATION_SHAPE, num_actions, 255.0, torso, head, num_towers=len(biases))
+        torso = ConvTorso(filters=(32, 64, 64), num_features=512)
+        return QNetwork(_SPEC, num_actions, 255.0, torso, head, num_towers=len(biases))
 
     def _head(self, agent: str, num_towers: int) -> heads.Head:
         atoms = kinds.optional(kinds.SIZE).check("num_atoms", self.num_atoms)

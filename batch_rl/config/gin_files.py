@@ -14,14 +14,15 @@ from typing import Any, NamedTuple
 import gin
 from gin import config_parser
 
-from batch_rl.compat.gin_names import DEAD_IMPORTS, ORIGINAL_CONFIGS, ORIGINAL_ONLINE_CONFIGS
-from batch_rl.config import shipped, user_code
-from batch_rl.config.registry import REGISTERED, Settings
+from batch_rl.config import old_names, shipped, user_code
+from batch_rl.config.registry import REGISTERED
 from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError, did_you_mean
+from batch_rl.util.settings import Settings
 
 SHIPPED = shipped.CONFIGS
 _LARGEST_FILE_BYTES = 1 << 20
+_COMMANDS = (None, "train", "record", "continuous")  # In the order in which hints prefer them.
 _MACRO = gin.get_configurable("gin.macro")
 
 
@@ -64,13 +65,15 @@ def bind(statements: Sequence[Statement]) -> None:
 
 def check_command(statements: Sequence[Statement], command: str) -> None:
     """Another command's settings would be passed over in silence."""
-    foreign = {s._gin_name: s for s in REGISTERED.values() if s._command not in (command, None)}
+    foreign = {s.gin_name: s for s in REGISTERED if s.command not in (command, None)}
     for statement in statements:
         if statement.parameter and (settings := foreign.get(statement.owner)):
             hint = _owner_hint(statement.parameter, _names_for(command))
+            if any(name in hint for name in foreign):
+                hint = ""
             raise BatchRLError(
-                f"{statement.place}: {statement.owner} is for `batch-rl {settings._command}`, not "
-                f"`batch-rl {command}`." + hint * (not any(name in hint for name in foreign))
+                f"{statement.place}: {statement.owner} is for `batch-rl {settings.command}`, not "
+                f"`batch-rl {command}`.{hint}"
             )
 
 
@@ -110,7 +113,7 @@ def check_scopes_were_used(statements: Sequence[Statement]) -> None:
 
 
 def is_original_path(name: str) -> bool:
-    return Path(name).parent == ORIGINAL_CONFIGS
+    return Path(name).parent == old_names.ORIGINAL_CONFIGS
 
 
 def _locate(name: str, includer: Path | None) -> Path:
@@ -118,7 +121,7 @@ def _locate(name: str, includer: Path | None) -> Path:
     ours = shipped.candidates(path, SHIPPED)
     if is_original_path(name):
         ours.append(SHIPPED / path.name)
-    if path.parent == ORIGINAL_ONLINE_CONFIGS:
+    if path.parent == old_names.ORIGINAL_ONLINE_CONFIGS:
         ours.append(SHIPPED / "baselines" / path.name)
     if includer is None:
         candidates = [path, *ours]
@@ -158,7 +161,7 @@ def _read(text: str, files: tuple[Path, ...]) -> Iterator[Statement]:
         if isinstance(item, config_parser.IncludeStatement):
             yield from _read_file(_locate(item.filename, files[-1] if files else None), files)
         elif isinstance(item, config_parser.ImportStatement):
-            if item.module not in DEAD_IMPORTS:
+            if item.module not in old_names.DEAD_IMPORTS:
                 _import(item, place, files[-1] if files else None)
         elif isinstance(item, config_parser.BindingStatement):
             with _explained(place):
@@ -180,10 +183,10 @@ def _import(item: config_parser.ImportStatement, place: str, file: Path | None) 
 def _statement(item: config_parser.BindingStatement, place: str) -> Statement:
     owner, parameter = item.selector, item.arg_name
     if parameter and (settings := _settings_named(owner)):
-        owner, parameter = settings._gin_name, settings._aliases.get(parameter, parameter)
+        owner, parameter = settings.gin_name, settings.aliases.get(parameter, parameter)
         known = [field.name for field in dataclasses.fields(settings)]
         if parameter not in known:
-            hint = _owner_hint(parameter, _names_for(settings._command)) or did_you_mean(
+            hint = _owner_hint(parameter, _names_for(settings.command)) or did_you_mean(
                 parameter, known
             )
             raise ValueError(f"{owner} has no setting {parameter!r}.{hint}")
@@ -195,25 +198,27 @@ def _settings_named(selector: str) -> type[Settings] | None:
     try:
         found = gin.get_configurable(selector)
     except ValueError:
-        for settings in REGISTERED.values():
-            if selector.rpartition(".")[2] in settings._other_names:
+        for settings in REGISTERED:
+            if settings.gin_name == old_names.RENAMED.get(selector.rpartition(".")[2]):
                 return settings
-        known = [settings._gin_name for settings in REGISTERED.values()]
+        known = [settings.gin_name for settings in REGISTERED]
         hint = did_you_mean(selector, known) or " docs/gin.md lists the names."
         raise ValueError(f"{selector} is not a gin name.{hint}") from None
-    return found if found in REGISTERED.values() else None
+    return found if found in REGISTERED else None
 
 
 def _names_for(command: str | None) -> set[str]:
-    return {s._gin_name for s in REGISTERED.values() if s._command in (command, None)}
+    return {s.gin_name for s in REGISTERED if s.command in (command, None)}
 
 
 def _owner_hint(parameter: str, preferred: Container[str] = ()) -> str:
+    """A sentence that suggests settings which have this parameter, or '' if none has."""
+    by_command = sorted(REGISTERED, key=lambda settings: _COMMANDS.index(settings.command))
     owners = [
-        settings._gin_name
-        for settings in REGISTERED.values()
-        if parameter in {*settings.__dataclass_fields__, *settings._aliases}
-        and not settings._is_idle
+        settings.gin_name
+        for settings in by_command
+        if parameter in {*settings.__dataclass_fields__, *settings.aliases}
+        and settings not in old_names.UNUSED
     ]
     owners.sort(key=lambda owner: owner not in preferred)
     return f" Did you mean {owners[0]}.{parameter}?" if owners else ""

@@ -12,13 +12,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from batch_rl.learning.heads import Head
+from batch_rl.learning.penalties import Penalty
 from batch_rl.util.errors import BatchRLError
 from batch_rl.util.kinds import NUMBER, Kind
 
 
 @contextlib.contextmanager
 def importable(folders: Iterable[Path]) -> Iterator[None]:
-    """After the installed packages, which a stray file must not hide."""
+    """Adds the folders to the import path: last, so that no stray file hides a package."""
     added = [path for folder in folders if (path := str(folder.resolve())) not in sys.path]
     sys.path.extend(added)
     importlib.invalidate_caches()
@@ -50,14 +52,14 @@ def register_environment(name: str) -> str:
 
 
 def modules(parts: Iterable[Any]) -> list[str]:
-    """Those that define the parts' classes and their bases, but for ours and Python's."""
+    """Names the user's modules that define the parts' classes and their base classes."""
     names = {base.__module__ for part in parts for base in type(part).__mro__}
     own = (name for name in names if not name.startswith("batch_rl.learning."))
     return sorted(name for name in own if name.partition(".")[0] not in sys.stdlib_module_names)
 
 
 def source(module: str) -> str | None:
-    """As text, so that line ends make no difference. A notebook has none."""
+    """A module's code, or None for a notebook's. As text, so that line ends make no difference."""
     path = getattr(sys.modules.get(module), "__file__", None)
     if not (path and Path(path).is_file()):
         return None
@@ -66,12 +68,7 @@ def source(module: str) -> str | None:
 
 
 def is_part_class(value: Any) -> bool:
-    return isinstance(value, type) and any(_derives(value, base) for base in ("Head", "Penalty"))
-
-
-def _derives(cls: type, base: str) -> bool:
-    """By name, so that a wrong value is refused without waiting for the tensor library."""
-    return any(c.__name__ == base and c.__module__.startswith("batch_rl.") for c in cls.__mro__)
+    return isinstance(value, type) and issubclass(value, Head | Penalty)
 
 
 def _checked(part: Any) -> Any:
@@ -113,13 +110,13 @@ def _checked_penalties(penalties: Sequence[Any]) -> tuple[Any, ...]:
 
 HEAD = Kind(
     "an instance of batch_rl.extensions.Head, such as @MyHead()",
-    lambda value: _derives(type(value), "Head"),
+    lambda value: isinstance(value, Head),
     _checked,
 )
 PENALTIES = Kind(
     "a list of instances of batch_rl.extensions.Penalty, such as [@MyPenalty()]",
     lambda value: (
-        isinstance(value, list | tuple) and all(_derives(type(item), "Penalty") for item in value)
+        isinstance(value, list | tuple) and all(isinstance(item, Penalty) for item in value)
     ),
     _checked_penalties,
 )

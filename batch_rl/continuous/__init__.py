@@ -1,6 +1,7 @@
 """CQL for continuous actions. The names here are public, in Python and in gin."""
 
-from batch_rl.continuous.agent import ContinuousCQLAgent
-from batch_rl.continuous.run_experiment import ContinuousRunner, TransitionDataset
+from batch_rl.config.continuous_agent import ContinuousCQLAgent
+from batch_rl.config.datasets import TransitionDataset
+from batch_rl.launch.runners import ContinuousRunner
 
 __all__ = ["ContinuousCQLAgent", "ContinuousRunner", "TransitionDataset"]

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from batch_rl.data.sampling import supply
 from batch_rl.data.shards import episodes
 from batch_rl.data.shards.parts import Part
 from batch_rl.data.store import memory
@@ -19,30 +18,29 @@ def describe(rows: Selection) -> dict[str, Any]:
     replay = rows.replay
     counts: collections.Counter[int] = collections.Counter()
     returns: dict[int, list[float]] = collections.defaultdict(list)
-    for stretch in episodes.stretches(episodes.with_seams(rows.parts)):
-        number = stretch.pieces[-1].part.shard.number
-        counts[number] += stretch.num_steps > 0
-        if stretch.is_whole:
-            returns[number].append(float(stretch.steps().reward.sum(dtype=np.float64)))
+    for segment in episodes.segments(episodes.with_seams(rows.parts)):
+        number = segment.pieces[-1].part.shard.number
+        counts[number] += segment.num_steps > 0
+        if segment.is_whole:
+            returns[number].append(float(segment.steps().reward.sum(dtype=np.float64)))
 
-    frame_bytes = int(np.prod(rows.frame_shape)) * (4 if rows.holds_vectors else 1)
     return {
         "folder": replay.folder.address,
         "source": replay.manifest and replay.manifest.source,
         "recording": replay.manifest and replay.manifest.recording,
         "raw_returns": replay.manifest and replay.manifest.returns_of_whole_episodes(),
-        **dataclasses.asdict(rows.share),
+        **dataclasses.asdict(rows.subset),
         "shards": len(rows.parts),
         "rows": rows.num_rows,
         "transitions": rows.num_transitions,
         "episodes": counts.total(),
         "whole_episodes": sum(map(len, returns.values())),
-        "frame_shape": list(rows.frame_shape),
+        "frame_shape": list(rows.spec.shape),
         "action_histogram": _action_histogram(rows),
         "returns_are_clipped": not replay.manifest or replay.manifest.rewards_are_clipped,
         "by_shard": [_of_shard(part, counts, returns) for part in rows.parts],
-        "raw_frame_bytes": rows.num_rows * frame_bytes,
-        "training_memory_bytes": memory.for_training(supply.with_transitions(rows)),
+        "raw_frame_bytes": rows.num_rows * rows.spec.frame_bytes,
+        "training_memory_bytes": memory.for_training(rows.parts_with_transitions),
         "ignored_files": replay.ignored_names(),
     }
 

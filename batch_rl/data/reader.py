@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterator
 
 from batch_rl.data.batch import Batch
-from batch_rl.data.sampling import supply
 from batch_rl.data.sampling.dataset import ReplayDataset
 from batch_rl.data.shards import episodes
 from batch_rl.data.shards.episodes import Episode
@@ -34,7 +33,7 @@ class ReplayReader:
 
     @property
     def frame_shape(self) -> tuple[int, ...]:
-        return self._rows.frame_shape
+        return self._rows.spec.shape
 
     @property
     def num_transitions(self) -> int:
@@ -65,8 +64,8 @@ class ReplayReader:
             )
         rows = self._rows
         if horizon > 1:
-            rows = selection.select(rows.replay, rows.share, horizon=horizon)
+            rows = selection.select(rows.replay, rows.subset, horizon=horizon)
         cache = frame_cache.folder(cache_dir, "cache_dir")
-        parts = supply.with_transitions(rows)
+        parts = rows.parts_with_transitions
         dataset = ReplayDataset(parts, frame_cache.load(parts, cache), gamma)
         return (dataset.sample(batch_size, seed, number) for number in itertools.count())

@@ -12,13 +12,13 @@ import numpy as np
 from ale_py import roms
 from ale_py.vector_env import AtariVectorEnv
 
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.envs.games import Step
 from batch_rl.util import allocation
 from batch_rl.util.errors import BatchRLError, did_you_mean
 
-FRAME_SHAPE = (84, 84)
+SPEC = ObservationSpec((84, 84), "uint8", stack=4)
 FRAME_SKIP = 4
-OBSERVATION_SHAPE = (*FRAME_SHAPE, 4)
 _SCREEN_SHAPE = (210, 160)
 STICKY_PROBABILITY = 0.25
 # ale-py ships these ROMs but exits the process on loading them: they need two players.
@@ -63,7 +63,7 @@ class Game:
     name: str
     sticky_actions: bool = True
     clips_rewards: ClassVar[bool] = True
-    observation_shape: ClassVar[tuple[int, ...]] = OBSERVATION_SHAPE
+    spec: ClassVar[ObservationSpec] = SPEC
     steps_per_second: ClassVar[float] = 60 // FRAME_SKIP  # The console's own pace.
 
     @classmethod
@@ -105,8 +105,12 @@ class Game:
             observation = emulator.step(np.array([action])).observation
 
     @property
+    def rom_id(self) -> str:
+        return _roms_by_game()[self.name]
+
+    @property
     def _rom(self) -> Path:
-        return Path(str(roms.get_rom_path(_roms_by_game()[self.name])))
+        return Path(str(roms.get_rom_path(self.rom_id)))
 
 
 class Emulators:
@@ -114,9 +118,9 @@ class Emulators:
         self, game: Game, seeds: np.ndarray, max_episode_steps: int, *, full_screen: bool = False
     ) -> None:
         """With `full_screen`, observations are the colour screen: [n, 210, 160, 3, stack]."""
-        height, width = _SCREEN_SHAPE if full_screen else FRAME_SHAPE
+        height, width = _SCREEN_SHAPE if full_screen else SPEC.shape
         self._env = AtariVectorEnv(
-            _roms_by_game()[game.name],
+            game.rom_id,
             len(seeds),
             num_threads=min(len(seeds), allocation.cores()),
             max_num_frames_per_episode=max_episode_steps * FRAME_SKIP,
@@ -125,7 +129,7 @@ class Emulators:
             img_height=height,
             img_width=width,
             grayscale=not full_screen,
-            stack_num=OBSERVATION_SHAPE[-1],
+            stack_num=SPEC.stack,
             frameskip=FRAME_SKIP,
             maxpool=True,
             noop_max=0,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from batch_rl.data.shards import columns, episodes
+from batch_rl.data.shards import episodes
 from batch_rl.data.shards.episodes import Episode
 from batch_rl.data.shards.manifests import offset_in_words
 from batch_rl.data.subsets.selection import Selection
@@ -74,10 +74,10 @@ class Finding:
 
 def of_rows(rows: Selection, game_name: str | None) -> Finding:
     """Checks the start of a few episodes from across the data."""
-    if rows.frame_shape != atari.FRAME_SHAPE:
+    if rows.spec.shape != atari.SPEC.shape:
         raise BatchRLError(
             f"--check_emulator is for Atari's 84x84 frames, and {rows.replay.folder} holds "
-            f"{columns.in_words(rows.frame_shape)}."
+            f"{rows.spec}."
         )
     game = atari.Game.named(_game_named_by(rows) if game_name is None else game_name)
     if rows.recording.get("game") == game.name:

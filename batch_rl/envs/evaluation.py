@@ -14,9 +14,7 @@ class Scores(NamedTuple):
 
     returns: list[float]
     lengths: list[int]
-    discounted_returns: list[
-        float
-    ]  # Of the rewards that are learned from: what a Q-value estimates.
+    discounted_returns: list[float]  # Of the rewards as they are learned from, which Q estimates.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,10 +47,10 @@ class Evaluation:
         is_playing = np.ones(count, bool)
         total_steps, num_started = 0, count
         while is_playing.any():
-            seats = np.flatnonzero(is_playing)
-            chosen = player(observation[seats], seats, is_first[seats])
+            env_ids = np.flatnonzero(is_playing)
+            chosen = player(observation[env_ids], env_ids, is_first[env_ids])
             actions = np.zeros((count, *chosen.shape[1:]), chosen.dtype)
-            actions[seats] = chosen
+            actions[env_ids] = chosen
             step = emulators.step(actions)
             observation, is_first = step.observation, step.was_reset
 

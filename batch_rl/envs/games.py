@@ -5,6 +5,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
+from batch_rl.data.observations import ObservationSpec
+
 
 class Step(NamedTuple):
     observation: np.ndarray
@@ -29,7 +31,7 @@ class Game(Protocol):
     def name(self) -> str: ...
 
     @property
-    def observation_shape(self) -> tuple[int, ...]: ...
+    def spec(self) -> ObservationSpec: ...
 
     @property
     def num_actions(self) -> int: ...

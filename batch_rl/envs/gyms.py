@@ -12,6 +12,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.envs.games import Step
 from batch_rl.util.errors import BatchRLError, did_you_mean
 
@@ -33,8 +34,10 @@ class Game:
         return cls(name)
 
     @property
-    def observation_shape(self) -> tuple[int, ...]:
-        return (spaces.flatdim(self._sample.observation_space),)
+    def spec(self) -> ObservationSpec:
+        return ObservationSpec(
+            (spaces.flatdim(self._sample.observation_space),), "float32", stack=1
+        )
 
     @property
     def num_actions(self) -> int:
@@ -142,7 +145,7 @@ class Game:
 @contextlib.contextmanager
 def _mujoco_warnings_as_pythons() -> Iterator[None]:
     """MuJoCo's own handler also writes MUJOCO_LOG.TXT in the working folder."""
-    import mujoco  # An extra.
+    import mujoco  # noqa: PLC0415  An extra.
 
     previous = mujoco.get_mju_user_warning()
     mujoco.set_mju_user_warning(warnings.warn)

@@ -6,12 +6,12 @@ from typing import TypeAlias
 import numpy as np
 
 # Gives the actions for some games' observations. A player with a memory also needs the other two
-# arguments: each game's seat among all, and whether its observation begins an episode.
+# arguments: each game's index among all, and whether its observation begins an episode.
 Player: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 def memoryless(act: Callable[[np.ndarray], np.ndarray]) -> Player:
-    return lambda observations, _seats, _is_first: act(observations)
+    return lambda observations, _env_ids, _is_first: act(observations)
 
 
 # At an epsilon of 1, it is the random policy.

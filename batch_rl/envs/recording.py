@@ -21,6 +21,7 @@ class RecordedGames:
     ) -> None:
         self._emulators = game.start(games.draw_seeds(rng, count), max_episode_steps)
         self._num_actions, self._recorder, self._rng = game.num_actions, recorder, rng
+        self._spec = game.spec
         self._returns, self._lengths = np.zeros(count), np.zeros(count, int)
         self._ended: list[tuple[float, int]] = []
         # What a `Player` is shown next.
@@ -32,23 +33,22 @@ class RecordedGames:
         """Explores around the greedy actions. With `most`, only so many games' steps count."""
         actions, probabilities = players.explore(greedy, epsilon, self._num_actions, self._rng)
         step = self._emulators.step(actions)
-        observation, seats, _ = self.view
-        self.view = step.observation, seats, step.was_reset
+        observation, env_ids, _ = self.view
+        self.view = step.observation, env_ids, step.was_reset
 
         is_played = ~step.was_reset
-        if most is not None and most < len(seats):
+        if most is not None and most < len(env_ids):
             is_played &= np.cumsum(is_played) <= most
-        frame = (observation[..., -1] if observation.ndim > 2 else observation).copy()
+        frame = self._spec.newest_frames(observation).copy()
         ending = step.game_over, step.episode_over
-        self._recorder.add(
-            row := Row(frame, actions, probabilities, step.reward, *ending, is_played)
-        )
+        row = Row(frame, actions, probabilities, step.reward, *ending, is_played)
+        self._recorder.add(row)
 
         self._returns += step.reward * is_played
         self._lengths += is_played
-        for seat in np.flatnonzero(step.episode_over & is_played):
-            self._ended.append((float(self._returns[seat]), int(self._lengths[seat])))
-            self._returns[seat] = self._lengths[seat] = 0
+        for env_id in np.flatnonzero(step.episode_over & is_played):
+            self._ended.append((float(self._returns[env_id]), int(self._lengths[env_id])))
+            self._returns[env_id] = self._lengths[env_id] = 0
         return row, step
 
     def take_episodes(self) -> list[tuple[float, int]]:

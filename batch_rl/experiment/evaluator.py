@@ -95,6 +95,4 @@ class Evaluator:
 def _player(checkpoint: Checkpoint) -> players.Player:
     if not checkpoint.state:  # The random agent's.
         return players.IDLE
-    return descriptions.policy_of(
-        descriptions.rebuild(checkpoint.policy), checkpoint.state
-    )._player()
+    return descriptions.player_of(descriptions.rebuild(checkpoint.policy), checkpoint.state)

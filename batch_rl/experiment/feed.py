@@ -2,18 +2,26 @@
 
 import dataclasses
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
 from batch_rl import backend
 from batch_rl.backend import Device, Tensor, ops
 from batch_rl.data.batch import Batch
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.sampling.dataset import Dataset
-from batch_rl.data.shards.columns import STACK_SIZE
 from batch_rl.data.store.tiles import Grid
 from batch_rl.util import seeding
 
 _MOST_BLOCKS_OF_ROWS = 50
+
+
+class Layout(NamedTuple):
+    """What a compiled program must know of a store."""
+
+    spec: ObservationSpec
+    grid: Grid | None  # None for vectors.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -23,11 +31,15 @@ class Feed:
 
     @classmethod
     def on_device(
-        cls, dataset: Dataset, device: Device, spare_bytes: int, room: "Room | None"
+        cls, dataset: Dataset, device: Device, spare_bytes: int, padding: "StorePadding | None"
     ) -> "Feed":
-        """Or from the host, if the device has no room."""
-        arrays = room.padded(dataset.store.arrays) if room else dataset.store.arrays
+        """Copies the store to the device. If it does not fit, the host gathers the batches."""
+        arrays = padding.padded(dataset.store.arrays) if padding else dataset.store.arrays
         return cls(dataset, device.hold(arrays, spare_bytes))
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.dataset.store.spec, self.dataset.store.grid)
 
     @property
     def capacity(self) -> int:
@@ -55,8 +67,8 @@ class Feed:
         return noise.reshape(self.capacity, length, size)
 
 
-class Room:
-    """Gives changing stores one shape for as long as it can, because each shape is compiled."""
+class StorePadding:
+    """Pads each iteration's store to an earlier one's shape, because each shape is compiled."""
 
     def __init__(self) -> None:
         self._lengths: dict[int, int] = {}
@@ -68,11 +80,12 @@ class Room:
         return [np.pad(a, ((0, self._lengths[i] - len(a)), (0, 0))) for i, a in enumerate(arrays)]
 
 
-def with_frames(block: Batch, store: list[Tensor] | None, grid: Grid | None) -> Batch:
+def with_frames(block: Batch, store: list[Tensor] | None, layout: Layout) -> Batch:
     """On the device, turns a block's row numbers into observations."""
     if store is None:
         return block
-    stacks = backend.fuse(functools.partial(_stacks, grid)) if grid else _vectors
+    spec, grid = layout
+    stacks = backend.fuse(functools.partial(_stacks, spec, grid)) if grid else _vectors
     return block._replace(
         observation=stacks(store, block.observation),
         next_observation=stacks(store, block.next_observation),
@@ -83,14 +96,14 @@ def _vectors(store: list[Tensor], rows: Tensor) -> Tensor:
     return ops.take(store[0], rows, axis=0)
 
 
-def _stacks(grid: Grid, store: list[Tensor], rows: Tensor) -> Tensor:
+def _stacks(spec: ObservationSpec, grid: Grid, store: list[Tensor], rows: Tensor) -> Tensor:
     """`FrameStore.stacks` in tensors: rows of any shape give [..., height, width, stack]."""
     tiles, indices = store
     (down, across), (height, width) = grid.shape, grid.frame_shape
-    frame_rows = ops.reshape(rows, (-1, 1)) + ops.arange(1 - STACK_SIZE, 1, dtype="int32")
+    frame_rows = ops.reshape(rows, (-1, 1)) + np.array(spec.stack_offsets, np.int32)
     tile_numbers = ops.cast(ops.take(indices, frame_rows, axis=0), "int32")
     pixels = ops.take(tiles, tile_numbers, axis=0)
-    pixels = ops.reshape(pixels, (-1, STACK_SIZE, down, across, grid.tile_height, grid.tile_width))
+    pixels = ops.reshape(pixels, (-1, spec.stack, down, across, grid.tile_height, grid.tile_width))
     pixels = ops.transpose(pixels, (0, 2, 4, 3, 5, 1))
-    padded_shape = (down * grid.tile_height, across * grid.tile_width, STACK_SIZE)
+    padded_shape = (down * grid.tile_height, across * grid.tile_width, spec.stack)
     return ops.reshape(pixels, (*rows.shape, *padded_shape))[..., :height, :width, :]

@@ -25,15 +25,21 @@ from batch_rl.util.errors import BatchRLError
 
 
 class Trainer(Protocol):
-    def start(self, seed: int, saved: Mapping[str, np.ndarray] | None) -> None: ...
+    """Holds a learner's state for each seed, and advances it."""
 
-    def snapshot(self, seed: int) -> dict[str, np.ndarray]: ...
+    def start(self, seed: int, saved: Mapping[str, np.ndarray] | None) -> None:
+        """Takes a checkpoint's state, or draws new weights if there is none."""
 
-    def begin_iteration(self, iteration: int, poll: Callable[[], None]) -> None: ...
+    def snapshot(self, seed: int) -> dict[str, np.ndarray]:
+        """Gives the state, for a checkpoint."""
+
+    def begin_iteration(self, iteration: int, poll: Callable[[], None]) -> None:
+        """Gets the iteration's data ready, and calls `poll` while it waits."""
 
     def advance(
         self, seeds: Sequence[int], start: int, stop: int
-    ) -> Generator[list[list[Block]], None, None]: ...
+    ) -> Generator[list[list[Block]], None, None]:
+        """Trains between two global steps, and now and then yields each seed's latest blocks."""
 
 
 @dataclasses.dataclass
@@ -58,7 +64,7 @@ class IterationLoop:
                 if not self.overlap_evaluation:
                     self.evaluator.write_all(self._stop_if_asked)
                 self._stop_if_asked()
-                self._advance_the_hindmost(training)
+                self._advance_slowest_runs(training)
             self.evaluator.write_all(self._stop_if_asked)
         if self._failures:
             raise BatchRLError("\n".join(self._failures))
@@ -67,14 +73,14 @@ class IterationLoop:
     def _failures(self) -> list[str]:
         return [run.failure for run in self.runs if run.failure]
 
-    def _advance_the_hindmost(self, training: Sequence[Run]) -> None:
-        """As far as the iteration's end, or the next run ahead."""
-        least, *ahead = sorted({run.position.updates for run in training})
-        group = [run for run in training if run.position.updates == least]
-        end = self.schedule.updates_through(group[0].position.iteration)
+    def _advance_slowest_runs(self, training: Sequence[Run]) -> None:
+        """Trains the runs that are furthest behind, to the iteration's end or the next run."""
+        least, *ahead = sorted({run.position.global_step for run in training})
+        group = [run for run in training if run.position.global_step == least]
+        end = self.schedule.end_of_iteration(group[0].position.iteration)
         self._train(group, until=min([end, *ahead]))
 
-        ended = [(run, self._save(run)) for run in group if run.position.updates == end]
+        ended = [(run, self._save(run)) for run in group if run.position.global_step == end]
         if any(run.failure for run in group) and any(run.is_training for run in self.runs):
             console.warn(" ".join(filter(None, (run.failure for run in group))))
         if ended:  # Evaluation falls at most an iteration behind.
@@ -88,20 +94,21 @@ class IterationLoop:
         """Returns early if a run diverges."""
         position, seeds = group[0].position, [run.seed for run in group]
         self.trainer.begin_iteration(position.iteration, self._stop_if_asked)
-        done = position.iteration_updates
-        total = done + self.schedule.updates_through(position.iteration) - position.updates
+        done = position.iteration_steps
+        total = done + self.schedule.end_of_iteration(position.iteration) - position.global_step
         label = group[0].label(position.iteration)
-        label += f", {len(seeds)} of {len(self.runs)} seeds" * (len(self.runs) > 1)
+        if len(self.runs) > 1:
+            label += f", {len(seeds)} of {len(self.runs)} seeds"
         next_save = time.monotonic() + self.schedule.checkpoint_seconds
         with (
             console.progress(label, total, f"{self.schedule.unit}s", done) as advance,
-            contextlib.closing(self.trainer.advance(seeds, position.updates, until)) as calls,
+            contextlib.closing(self.trainer.advance(seeds, position.global_step, until)) as calls,
         ):
             began = time.perf_counter()
             for blocks_by_seed in calls:
                 for run, blocks in zip(group, blocks_by_seed, strict=True):
                     run.count(blocks, seconds=time.perf_counter() - began)
-                advance(sum(block.num_updates for block in blocks_by_seed[0]))
+                advance(sum(block.length for block in blocks_by_seed[0]))
                 self.evaluator.write_finished()
                 self._stop_if_asked()
                 if time.monotonic() >= next_save:
@@ -122,7 +129,7 @@ class IterationLoop:
         if received := self._stop.received:
             self._save_all()
             lines = self._failures
-            if sound := [run.saved_updates for run in self.runs if not run.failure]:
+            if sound := [run.saved_step for run in self.runs if not run.failure]:
                 place = f"{self.schedule.unit} {min(sound):,}"
                 lines.append(
                     f"Stopped by {received.name} at {place}, with nothing lost. "

@@ -45,7 +45,7 @@ def read(path: Path) -> list[Line]:
     return lines
 
 
-def clock(line: Line) -> int:
+def global_step(line: Line) -> int:
     """The number in the name of the line's checkpoint. An online run counts steps."""
     return int(line["steps" if "steps" in line else "updates"])
 

@@ -16,15 +16,15 @@ class Start:
     without_lines: list[checkpoints.Checkpoint]  # Of iterations that are trained but unwritten.
 
 
-def find_start(folder: RunFolder, updates_through: Callable[[int], int]) -> Start:
+def find_start(folder: RunFolder, end_of_iteration: Callable[[int], int]) -> Start:
     saved = checkpoints.paths(folder.checkpoints)
     if not saved:
         return Start(None, [], [])
     checkpoint, lines = checkpoints.load(saved[-1]), metrics.read(folder.metrics)
     iteration = checkpoint.position.iteration
-    num_trained = iteration + (checkpoint.position.updates == updates_through(iteration))
+    num_trained = iteration + (checkpoint.position.global_step == end_of_iteration(iteration))
     unwritten = [
-        checkpoints.path_at(folder.checkpoints, updates_through(trained))
+        checkpoints.path_at(folder.checkpoints, end_of_iteration(trained))
         for trained in range(len(lines), num_trained)
     ]
     if not set(unwritten) <= set(saved):

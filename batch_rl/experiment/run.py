@@ -9,7 +9,7 @@ import numpy as np
 
 from batch_rl.experiment import checkpoints
 from batch_rl.experiment.checkpoints import Checkpoint, Position
-from batch_rl.experiment.metrics import PICKS, Line, MetricsLog, clock, highest
+from batch_rl.experiment.metrics import PICKS, Line, MetricsLog, global_step, highest
 from batch_rl.experiment.resuming import Start
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.experiment.schedule import Schedule
@@ -28,7 +28,7 @@ class Run:
     prefix: str = ""  # Of its messages, where several runs share the screen.
 
     position: Position = dataclasses.field(init=False, default_factory=Position)
-    saved_updates: int = dataclasses.field(init=False, default=0)
+    saved_step: int = dataclasses.field(init=False, default=0)
     failure: str | None = dataclasses.field(init=False, default=None)
 
     @property
@@ -36,14 +36,15 @@ class Run:
         return not self.failure and self.position.iteration < self.schedule.num_iterations
 
     def label(self, iteration: int) -> str:
-        return f"Iteration {iteration + 1}/{self.schedule.num_iterations}" + " (demo)" * self.demo
+        label = f"Iteration {iteration + 1}/{self.schedule.num_iterations}"
+        return f"{label} (demo)" if self.demo else label
 
     def resume(self, start: Start) -> None:
         self.log.rewrite(start.lines)
         if not start.checkpoint:
             return
         self.position = start.checkpoint.position
-        self.saved_updates = self.position.updates
+        self.saved_step = self.position.global_step
         self.leave_iteration_if_trained()
         if len(start.lines) >= self.schedule.num_iterations:
             console.report(
@@ -51,21 +52,21 @@ class Run:
                 + self.schedule.how_to_go_on
             )
         else:
-            place = f"{self.schedule.unit} {self.saved_updates:,}"
+            place = f"{self.schedule.unit} {self.saved_step:,}"
             console.report(f"{self.prefix}Resuming from {place}.")
 
     def leave_iteration_if_trained(self) -> None:
-        updates, iteration = self.position.updates, self.position.iteration
-        if updates == self.schedule.updates_through(iteration):
-            self.position = Position(updates, iteration + 1)
+        step, iteration = self.position.global_step, self.position.iteration
+        if step == self.schedule.end_of_iteration(iteration):
+            self.position = Position(step, iteration + 1)
 
     def count(self, blocks: Sequence[Block], seconds: float) -> None:
         """Adds one block at a time, so that the sums do not depend on how calls were split."""
         position = self.position
         position.iteration_seconds += seconds
         for block in blocks:
-            position.updates += block.num_updates
-            position.iteration_updates += block.num_updates
+            position.global_step += block.length
+            position.iteration_steps += block.length
             position.episodes += block.episodes
             for name, total in block.metric_sums.items():
                 if not math.isfinite(total):
@@ -81,9 +82,9 @@ class Run:
                 self._diverged(f"{name} is not finite")
                 return None
         checkpoint = Checkpoint(state, self.position, self.policy, self.demo)
-        if self.position.updates > self.saved_updates:
+        if self.position.global_step > self.saved_step:
             checkpoints.save(self.folder.checkpoints, checkpoint)
-            self.saved_updates = self.position.updates
+            self.saved_step = self.position.global_step
             self._prune()
         return checkpoint
 
@@ -100,9 +101,9 @@ class Run:
         console.report(f"{self.prefix}{self.label(position.iteration)}: {', '.join(parts)}")
 
     def _measures(self, position: Position) -> Line:
-        count = position.iteration_updates
+        count = position.iteration_steps
         return {
-            "updates": position.updates,
+            "updates": position.global_step,
             "updates_per_second": count / position.iteration_seconds,
             **{name: total / count for name, total in position.metric_sums.items()},
         }
@@ -113,21 +114,20 @@ class Run:
     def _prune(self) -> None:
         """An iteration's last checkpoint stays until its line is written."""
         unwritten = range(len(self.log.lines), self.position.iteration + 1)
-        spared = {self.schedule.updates_through(iteration) for iteration in unwritten}
+        spared = {self.schedule.end_of_iteration(iteration) for iteration in unwritten}
         lines, every = self.log.lines, self.schedule.keep_every
         checkpoints.prune(
             self.folder.checkpoints,
             self.schedule.checkpoints_to_keep,
             spared=spared,
-            best={clock(top) for key in PICKS.values() if (top := highest(lines, key))},
-            kept={clock(line) for line in lines[every - 1 :: every]} if every else (),
+            best={global_step(top) for key in PICKS.values() if (top := highest(lines, key))},
+            kept={global_step(line) for line in lines[every - 1 :: every]} if every else (),
         )
 
     def _diverged(self, symptom: str) -> None:
-        saved = checkpoints.paths(self.folder.checkpoints)
+        saved, step = checkpoints.paths(self.folder.checkpoints), self.position.global_step
         self.failure = (
-            f"{self.prefix}Training diverged by {self.schedule.unit} {self.position.updates:,}: "
-            + f"{symptom}. "
+            f"{self.prefix}Training diverged by {self.schedule.unit} {step:,}: {symptom}. "
             + (f"The last good checkpoint is {saved[-1]}." if saved else "No checkpoint was saved.")
             + " Try a lower learning rate, in a new --base_dir."
         )

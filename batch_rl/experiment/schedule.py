@@ -7,12 +7,12 @@ from collections.abc import Callable
 @dataclasses.dataclass(frozen=True)
 class Schedule:
     num_iterations: int
-    updates_through: Callable[[int], int]  # The cumulative updates at an iteration's end.
+    end_of_iteration: Callable[[int], int]  # The global step at which an iteration ends.
     evaluation_interval: int
     checkpoint_seconds: float
     checkpoints_to_keep: int
     keep_every: int | None  # Iterations.
-    unit: str = "update"  # What "updates" counts, here and in the loop. Online, it is "step".
+    unit: str = "update"  # What the global step counts. Online, it is "step".
     how_to_go_on: str = ""  # For a finished run.
 
     def evaluates(self, iteration: int) -> bool:

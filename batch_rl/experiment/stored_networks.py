@@ -9,7 +9,9 @@ from batch_rl.experiment import checkpoints, metrics
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.learning import descriptions
 from batch_rl.learning.arrays import Arrays, select
+from batch_rl.learning.continuous.policies import ContinuousPlayer
 from batch_rl.learning.descriptions import Network, Policy
+from batch_rl.learning.policies import Player
 from batch_rl.util import folders
 from batch_rl.util.errors import BatchRLError
 
@@ -26,6 +28,9 @@ class Stored(NamedTuple):
     def policy(self) -> Policy:
         return descriptions.policy_of(self.network, self.state)
 
+    def player(self) -> Player | ContinuousPlayer:
+        return descriptions.player_of(self.network, self.state)
+
 
 def find(location: folders.Location, argument: str, choice: Choice = None) -> Path:
     """A checkpoint of a run folder or of its `checkpoints`, or else the file itself.
@@ -37,7 +42,7 @@ def find(location: folders.Location, argument: str, choice: Choice = None) -> Pa
         return file
     for folder in (path / "checkpoints", path):
         if ours := checkpoints.paths(folder):
-            return _choose(choice, ours[-1], checkpoints.by_updates(folder), folder.parent)
+            return _choose(choice, ours[-1], checkpoints.by_global_step(folder), folder.parent)
         if newest := tf1_checkpoints.newest(folder):
             return _choose(choice, newest, tf1_checkpoints.by_iteration(folder), folder.parent)
     if seed := min(path.glob("seed_*/checkpoints"), default=None):
@@ -63,15 +68,14 @@ def _choose(choice: Choice, last: Path, by_number: dict[int, Path], run: Path) -
             raise BatchRLError(
                 f"{run} has no {key} in a metrics.jsonl, and so no {text} checkpoint."
             )
-        wanted = str(metrics.clock(line))
+        wanted = str(metrics.global_step(line))
         text += f" ({wanted})"
     wanted = wanted.removeprefix("ckpt_").removeprefix("tf_ckpt-").removesuffix(".npz")
     if wanted.isdecimal() and int(wanted) in by_number:
         return by_number[int(wanted)]
-    numbers = [
-        *["..."] * (len(by_number) > _MOST_LISTED),
-        *map(str, list(by_number)[-_MOST_LISTED:]),
-    ]
+    numbers = [str(number) for number in by_number]
+    if len(numbers) > _MOST_LISTED:
+        numbers = ["...", *numbers[-_MOST_LISTED:]]
     raise BatchRLError(
         f"{run} has no checkpoint {text}. Give last, best, peak, a file, or one of the numbers "
         f"{', '.join(numbers)}. The runner's keep_every keeps more."

@@ -15,8 +15,7 @@ import numpy as np
 from batch_rl import backend
 from batch_rl.backend import Device, Tensor, ops
 from batch_rl.data.batch import Batch
-from batch_rl.data.sampling.dataset import Dataset
-from batch_rl.data.store.tiles import Grid
+from batch_rl.data.sampling.loaders import Loader
 from batch_rl.experiment import feed
 from batch_rl.experiment.feed import Feed
 from batch_rl.learning.arrays import Arrays, row
@@ -26,12 +25,6 @@ _MOST_UPDATES_IN_BLOCK = 10
 _MOST_ROWS_IN_BLOCK = 320
 _SECONDS_PER_CALL = 0.5  # Signals and the clock are looked at between calls.
 _WORKING_BYTES_PER_SEED = 1 << 30  # What a GPU must have free beside the frames.
-
-
-class Supply(Protocol):
-    rotates: bool  # Whether each iteration has a dataset of its own.
-
-    def dataset(self, iteration: int, poll: Callable[[], None]) -> Dataset: ...
 
 
 class Learner(Hashable, Protocol):
@@ -49,7 +42,9 @@ class Learner(Hashable, Protocol):
 
 
 class Block(NamedTuple):
-    num_updates: int
+    """A few consecutive global steps."""
+
+    length: int
     metric_sums: dict[str, float]
     episodes: Sequence[tuple[float, int]] = ()  # The return and length of those played online.
 
@@ -73,21 +68,21 @@ class OfflineTrainer:
     def __init__(
         self,
         learner: Learner,
-        supply: Supply,
+        loader: Loader,
         device: Device,
         *,
         batch_size: int,
         frames_on_device: bool | None = None,
         vectorize_seeds: bool = False,
     ) -> None:
-        self._learner, self._supply, self._device = learner, supply, device
+        self._learner, self._loader, self._device = learner, loader, device
         self._batch_size, self._vectorize_seeds = batch_size, vectorize_seeds
         self._frames_on_device = frames_on_device
         self._block_length = min(_MOST_UPDATES_IN_BLOCK, max(1, _MOST_ROWS_IN_BLOCK // batch_size))
         self._blocks_per_call = 1
         self._states: dict[int, Arrays] = {}
         self._feed: Feed | None = None
-        self._room = feed.Room() if supply.rotates else None
+        self._padding = feed.StorePadding() if loader.rotates else None
         self._iteration: int | None = None
 
     def start(self, seed: int, saved: Mapping[str, np.ndarray] | None = None) -> None:
@@ -99,16 +94,18 @@ class OfflineTrainer:
 
     def begin_iteration(self, iteration: int, poll: Callable[[], None]) -> None:
         """Calls `poll` while it waits for that iteration's data."""
-        if self._feed and (iteration == self._iteration or not self._supply.rotates):
+        if self._feed and (iteration == self._iteration or not self._loader.rotates):
             return
         self._feed, self._iteration = None, iteration  # Frees its memory first.
-        self._feed = Feed(self._supply.dataset(iteration, poll), store=None)
-        holds_vectors = self._feed.dataset.store.grid is None
+        self._feed = Feed(self._loader.dataset(iteration, poll), store=None)
+        holds_vectors = self._feed.dataset.store.spec.is_vector
         if self._frames_on_device is None:  # Small updates gain from long calls on a CPU too.
             self._frames_on_device = self._device.is_gpu or holds_vectors
         if self._frames_on_device:
             spare_bytes = 0 if holds_vectors else _WORKING_BYTES_PER_SEED * len(self._states)
-            self._feed = Feed.on_device(self._feed.dataset, self._device, spare_bytes, self._room)
+            self._feed = Feed.on_device(
+                self._feed.dataset, self._device, spare_bytes, self._padding
+            )
             if not self._feed.store:
                 self._frames_on_device = False
                 console.warn(
@@ -137,9 +134,9 @@ class OfflineTrainer:
     def _calls(self, source: Feed, seeds: Sequence[int], start: int, stop: int) -> Iterator[_Call]:
         """Whole blocks, and single updates where none fits: each length is compiled once."""
         while start < stop:
-            room = min(stop - start, self._learner.longest_block(start))
-            length = self._block_length if room >= self._block_length else 1
-            count = min(room // length, self._blocks_per_call, source.capacity)
+            available = min(stop - start, self._learner.longest_block(start))
+            length = self._block_length if available >= self._block_length else 1
+            count = min(available // length, self._blocks_per_call, source.capacity)
             inputs = [
                 _Inputs(
                     source.blocks(seed, start, (count, length, self._batch_size)),
@@ -152,7 +149,7 @@ class OfflineTrainer:
 
     def _run(self, call: _Call, seeds: Sequence[int], source: Feed) -> list[list[list[float]]]:
         states, count = [self._states[seed] for seed in seeds], np.array(call.num_blocks, np.int32)
-        fixed = self._device, self._learner, source.dataset.store.grid
+        fixed = self._device, self._learner, source.layout
         if self._vectorize_seeds and len(seeds) > 1:
             results = _program(_run_seeds, *fixed)(states, call.inputs_by_seed, count, source.store)
         else:
@@ -165,20 +162,20 @@ class OfflineTrainer:
 
 @functools.lru_cache(maxsize=8)
 def _program(
-    function: Callable[..., Any], device: Device, learner: Learner, grid: Grid | None
+    function: Callable[..., Any], device: Device, learner: Learner, layout: feed.Layout
 ) -> Callable[..., Any]:
     """Runs with equal learners share it, so a process that trains many compiles once."""
-    return device.compile(functools.partial(function, learner, grid))
+    return device.compile(functools.partial(function, learner, layout))
 
 
 def _run_blocks(
-    learner: Learner, grid: Grid | None, state: Arrays, inputs: _Inputs, count: Tensor, store: Any
+    learner: Learner, layout: feed.Layout, state: Arrays, inputs: _Inputs, count: Tensor, store: Any
 ) -> tuple[Arrays, Tensor]:
     """Runs the first `count` blocks. Gives the state, and a row of metric sums for each block."""
     places = ops.arange(inputs.noise.shape[0], dtype="int32")[:, None]
 
     def run(i: Tensor, carried: tuple[Arrays, Tensor]) -> tuple[Arrays, Tensor]:
-        block = feed.with_frames(row(inputs.batches, i), store, grid)
+        block = feed.with_frames(row(inputs.batches, i), store, layout)
         state, sums = learner.update(carried[0], block, inputs.noise[i])
         return state, ops.where(places == i, sums, carried[1])
 
@@ -189,15 +186,16 @@ def _run_blocks(
 
 def _run_seeds(
     learner: Learner,
-    grid: Grid | None,
+    layout: feed.Layout,
     states: list[Arrays],
     inputs: list[_Inputs],
     count: Tensor,
     store: Any,
 ) -> list[tuple[Arrays, Tensor]]:
     """`_run_blocks` for each seed, as one program."""
-    assert backend.vectorize
-    run = backend.vectorize(lambda state, own: _run_blocks(learner, grid, state, own, count, store))
+    run = backend.vectorize(
+        lambda state, own: _run_blocks(learner, layout, state, own, count, store)
+    )
     batches, noise = zip(*inputs, strict=True)
     stacked, sums = run(
         {name: ops.stack([state[name] for state in states]) for name in states[0]},

@@ -3,7 +3,7 @@
 import importlib.metadata
 import platform
 
-import batch_rl
+from batch_rl.util.version import VERSION
 
 _PACKAGES = (
     "tensorflow",
@@ -24,7 +24,7 @@ def software() -> dict[str, str]:
         for distribution in importlib.metadata.distributions(name=package)
     }
     return {
-        "batch_rl": batch_rl.__version__,
+        "batch_rl": VERSION,
         "python": platform.python_version(),
         "platform": platform.platform(),
         **found,

@@ -9,14 +9,14 @@ from typing import Any
 from batch_rl.experiment import resuming, run_folder
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.launch import differences, records
-from batch_rl.launch.jobs import BaseJob
+from batch_rl.launch.jobs import AnyJob
 
 
 @dataclasses.dataclass(frozen=True)
 class Claim:
-    """Each dictionary is by seed."""
+    """The run folders that a job holds, and what they contain. Each dictionary is by seed."""
 
-    job: BaseJob
+    job: AnyJob
     base_dir: Path
     folders: dict[int, RunFolder]
     records: dict[int, dict[str, Any] | None]  # None for a run that begins now.
@@ -24,15 +24,21 @@ class Claim:
 
     @property
     def seeds_in_words(self) -> str:
-        return f"seed{'s' * (len(self.folders) > 1)} {', '.join(map(str, self.folders))}"
+        noun = "seeds" if len(self.folders) > 1 else "seed"
+        return f"{noun} {', '.join(map(str, self.folders))}"
 
     @property
     def place_in_words(self) -> str:
-        place = f"{self.base_dir}" + ", with a folder for each seed" * (
-            not isinstance(self.job.seeds, int)
-        )
-        resume = f" (to resume: {run_folder.as_flag(self.base_dir)})"
-        return place if self.job.base_dir else place + resume
+        words = str(self.base_dir)
+        if not isinstance(self.job.seeds, int):
+            words += ", with a folder for each seed"
+        if not self.job.base_dir:
+            words += f" (to resume: {run_folder.as_flag(self.base_dir)})"
+        return words
+
+    def prefix(self, seed: int) -> str:
+        """Begins a run's messages, where several runs share the screen."""
+        return f"Seed {seed}: " if len(self.folders) > 1 else ""
 
     def write_records(
         self,
@@ -49,9 +55,8 @@ class Claim:
 
 
 @contextlib.contextmanager
-def claim(job: BaseJob) -> Iterator[Claim]:
-    name = "demo_" * bool(job.demo) + (job.game.name if job.game else "run").lower()
-    base_dir = job.base_dir or run_folder.create_under(Path("runs"), name.replace("/", "_"))
+def claim(job: AnyJob) -> Iterator[Claim]:
+    base_dir = job.base_dir or run_folder.create_under(Path("runs"), _folder_name(job))
     claimed = Claim(job, base_dir, {}, {}, {})
     with contextlib.ExitStack() as locks:
         for seed, path in run_folder.paths_by_seed(base_dir, job.seeds).items():
@@ -61,5 +66,10 @@ def claim(job: BaseJob) -> Iterator[Claim]:
                 found = differences.between(job, seed, previous)
                 advice = differences.advice_for_command(found, folder)
                 folder.refuse_if_any("settings", found.descriptions, advice)
-            claimed.starts[seed] = resuming.find_start(folder, job.updates_through)
+            claimed.starts[seed] = resuming.find_start(folder, job.end_of_iteration)
         yield claimed
+
+
+def _folder_name(job: AnyJob) -> str:
+    name = job.game.name.lower().replace("/", "_") if job.game else "run"
+    return f"demo_{name}" if job.is_demo else name

@@ -8,7 +8,7 @@ from typing import Any
 from batch_rl.experiment import run_folder
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.launch import records
-from batch_rl.launch.jobs import BaseJob
+from batch_rl.launch.jobs import AnyJob
 
 
 @dataclasses.dataclass
@@ -22,14 +22,14 @@ class Differences:
     has_other_inputs: bool = False  # Data, weights or code, which no setting brings back.
 
 
-def between(job: BaseJob, seed: int, previous: dict[str, Any]) -> Differences:
+def between(job: AnyJob, seed: int, previous: dict[str, Any]) -> Differences:
     """Compares a job's run of one seed with `previous`, the `run.json` in its folder."""
-    if previous["data"] and previous["demo"] != (job.demo is not None):
+    if previous["data"] and previous["demo"] != job.is_demo:
         flag = job.data_flag
         description = f"it was a demo, with no {flag}" if previous["demo"] else f"it had a {flag}"
         return Differences([description], has_other_inputs=True)
-    if previous["agent"] != job.agent._gin_name:
-        description = f"its agent was {previous['agent']}, and is now {job.agent._gin_name}"
+    if previous["agent"] != job.agent.gin_name:
+        description = f"its agent was {previous['agent']}, and is now {job.agent.gin_name}"
         return Differences([description], has_other_parts=True)
 
     inputs = _other_inputs(job, previous)
@@ -48,7 +48,7 @@ def between(job: BaseJob, seed: int, previous: dict[str, Any]) -> Differences:
                 found.has_other_parts = True
     if found.values:
         found.values |= _length_to_restore(job, previous, found.values)
-    environment = f"{job.environment._gin_name}."  # Atari's settings, or Gymnasium's.
+    environment = f"{job.environment.gin_name}."  # Atari's settings, or Gymnasium's.
     if not any(name.startswith(environment) for name in previous["bindings"]):
         found.has_other_parts = True
     return found
@@ -89,7 +89,7 @@ def advice_for_sweep(found: Differences, folder: RunFolder, variant: str) -> str
     )
 
 
-def _other_inputs(job: BaseJob, previous: dict[str, Any]) -> list[str]:
+def _other_inputs(job: AnyJob, previous: dict[str, Any]) -> list[str]:
     descriptions = []
     if job.init_checkpoint_dir is not None and not previous.get("initial_weights"):
         descriptions.append("it had no --init_checkpoint_dir")
@@ -103,12 +103,12 @@ def _other_inputs(job: BaseJob, previous: dict[str, Any]) -> list[str]:
 
 
 def _length_to_restore(
-    job: BaseJob, previous: dict[str, Any], restored: dict[str, Any]
+    job: AnyJob, previous: dict[str, Any], restored: dict[str, Any]
 ) -> dict[str, int]:
     """The length may change, but the advice must not cut a run short or outlast its annealing."""
-    name = f"{job.runner._gin_name}.num_iterations"
+    name = f"{job.runner.gin_name}.num_iterations"
     before = previous["bindings"][name]
-    if job.runner.num_iterations < before or f"{job.agent._gin_name}.total_steps" in restored:
+    if job.runner.num_iterations < before or f"{job.agent.gin_name}.total_steps" in restored:
         return {name: before}
     return {}
 

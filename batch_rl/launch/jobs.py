@@ -1,43 +1,52 @@
-"""What every training command asks for."""
+"""A job: everything that one training command asks for."""
 
-import abc
 import dataclasses
 import functools
 import operator
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, Generic, Self, TypeAlias, TypeVar
 
-from batch_rl.compat.gin_names import Environment
-from batch_rl.config import registry
+from batch_rl.config import datasets, registry, runners, user_code
+from batch_rl.config.agents import Agent
+from batch_rl.config.continuous_agent import ContinuousCQLAgent
+from batch_rl.config.environments import Environment
+from batch_rl.config.offline_agents import FixedReplayAgent
+from batch_rl.config.online_agents import OnlineAgent
+from batch_rl.data.observations import ObservationSpec
+from batch_rl.data.store import frame_cache
 from batch_rl.envs.games import Game
-from batch_rl.launch.runner import Runner
 from batch_rl.util.errors import BatchRLError
+from batch_rl.util.settings import Settings
 
 _MOST_SEEDS = 64
-
-
-def choose_seeds(seed: int | None, seeds: Iterable[int] | None) -> int | tuple[int, ...]:
-    if seeds is None:
-        return operator.index(seed or 0)
-    if seed is not None:
-        raise BatchRLError("Give either --seed or --seeds, not both.")
-    return tuple(map(operator.index, seeds))
+_Agent = TypeVar("_Agent", bound=Agent, covariant=True)
+_Runner = TypeVar("_Runner", bound=runners.Runner, covariant=True)
+_Buffer = TypeVar("_Buffer", bound=Settings, covariant=True)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class BaseJob(abc.ABC):
-    runner: Runner
-    agent: Any  # Settings, with a `tf_device` and a `precision`.
+class Job(Generic[_Agent, _Runner, _Buffer]):
+    agent: _Agent
+    runner: _Runner
+    buffer: _Buffer
     environment: Environment
-    base_dir: Path | None
-    seeds: int | tuple[int, ...]  # One run in `base_dir`, or a folder in it for each.
-    require_gpu: bool
+    dataset: str = ""  # --replay_dir or --dataset. An online job has none.
+    base_dir: Path | None = None  # None for a new folder under runs/.
+    seeds: int | tuple[int, ...] = 0  # One run in `base_dir`, or a folder in it for each seed.
+    require_gpu: bool = False
+    cache_dir: Path = dataclasses.field(default_factory=frame_cache.default_folder)
     init_checkpoint_dir: str | None = None
-    demo: Any = None
-    data_flag: ClassVar[str] = "--replay_dir"
+
+    # What only the command line knows.
+    is_demo: bool = False  # Then the dataset is recorded if it is missing.
+    demo_recording: datasets.DemoRecording | None = None
+    presets: tuple[str, ...] = ()  # The settings that a demo's or a D4RL task's config decided.
+    has_original_config: bool = False  # Then its author may expect only part of the data.
 
     def __post_init__(self) -> None:
+        for settings in (self.agent, self.runner, self.buffer, self.environment):
+            settings.check()
         seeds = (self.seeds,) if isinstance(self.seeds, int) else self.seeds
         if not 1 <= len(seeds) <= _MOST_SEEDS:
             raise BatchRLError(f"Give from 1 to {_MOST_SEEDS} seeds, not {len(seeds)}.")
@@ -49,17 +58,50 @@ class BaseJob(abc.ABC):
 
     @functools.cached_property
     def game(self) -> Game | None:
-        return self.environment._game()
+        return self.environment.build()
 
     @property
-    @abc.abstractmethod
-    def bindings(self) -> list[registry.Binding]: ...
+    def data_flag(self) -> str:
+        return "--dataset" if self.runner.command == "continuous" else "--replay_dir"
 
     @property
+    def bindings(self) -> list[registry.Binding]:
+        """Every setting in force, as a run records them."""
+        in_force: list[Any] = [self.agent, self.environment, self.runner]
+        if self.agent.has_buffer:
+            in_force.append(self.buffer)
+        if self.demo_recording:
+            in_force.append(self.demo_recording)
+        return list(registry.bindings(*in_force))
+
+    @functools.cached_property
     def user_sources(self) -> dict[str, str | None]:
         """The text of each module of the user's that the agent has a part from."""
-        return {}
+        return {name: user_code.source(name) for name in user_code.modules(self.agent.user_parts)}
 
-    @abc.abstractmethod
-    def updates_through(self, iteration: int) -> int:
-        """The loop's count at an iteration's end."""
+    def end_of_iteration(self, iteration: int) -> int:
+        """The global step at which an iteration ends: updates offline, and steps online."""
+        return self.agent.global_step_after((iteration + 1) * self.runner.training_steps)
+
+    def for_observations(self, spec: ObservationSpec) -> Self:
+        """The job with the torso that such observations get."""
+        return dataclasses.replace(self, agent=self.agent.for_observations(spec))
+
+
+AnyJob: TypeAlias = Job[Agent, runners.Runner, Settings]
+ReplayJob: TypeAlias = Job[
+    FixedReplayAgent, runners.OfflineRunner, datasets.WrappedFixedReplayBuffer
+]
+OnlineJob: TypeAlias = Job[OnlineAgent, runners.OnlineRunner, datasets.WrappedLoggedReplayBuffer]
+ContinuousJob: TypeAlias = Job[
+    ContinuousCQLAgent, runners.OfflineRunner, datasets.TransitionDataset
+]
+
+
+def choose_seeds(seed: int | None, seeds: Iterable[int] | None) -> int | tuple[int, ...]:
+    """Gives `Job.seeds`."""
+    if seeds is None:
+        return operator.index(seed or 0)
+    if seed is not None:
+        raise BatchRLError("Give either --seed or --seeds, not both.")
+    return tuple(map(operator.index, seeds))

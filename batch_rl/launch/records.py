@@ -7,11 +7,11 @@ from typing import Any
 
 from batch_rl.config import registry
 from batch_rl.experiment import versions
-from batch_rl.launch.jobs import BaseJob
+from batch_rl.launch.jobs import AnyJob
 
 
 def make(
-    job: BaseJob,
+    job: AnyJob,
     seed: int,
     data: dict[str, Any] | None,  # None for an online run.
     device: str,
@@ -25,10 +25,10 @@ def make(
         "versions": versions.software(),
     }
     return {
-        "agent": job.agent._gin_name,
+        "agent": job.agent.gin_name,
         "game": job.game and job.game.name,
         "seed": seed,
-        "demo": job.demo is not None,
+        "demo": job.is_demo,
         "bindings": {binding.name: binding.value for binding in job.bindings},
         "code_sha256": code_hashes(job),
         "initial_weights": previous.get("initial_weights") if previous else initial_weights,
@@ -37,15 +37,15 @@ def make(
     }
 
 
-def operative_config(job: BaseJob, seed: int) -> str:
+def operative_config(job: AnyJob, seed: int) -> str:
     heading = f"# Every setting of this run, defaults included. It ran with --seed={seed}.\n"
-    if job.demo:
+    if job.is_demo:
         heading += "# DEMO: these are not the paper's data or settings.\n"
     heading += "".join(f"import {name}\n" for name in job.user_sources if name != "__main__")
     return f"{heading}\n{registry.as_gin_file(job.bindings)}"
 
 
-def code_hashes(job: BaseJob) -> dict[str, str | None]:
+def code_hashes(job: AnyJob) -> dict[str, str | None]:
     """The SHA-256 of each of the user's modules, or None for one that has no file."""
     sources = job.user_sources.items()
     return {name: text and hashlib.sha256(text.encode()).hexdigest() for name, text in sources}

@@ -3,25 +3,24 @@
 import dataclasses
 from typing import Any, TypeAlias
 
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.learning import heads, torsos
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.continuous.networks import ActorCritic
-from batch_rl.learning.continuous.policies import ContinuousPolicy
+from batch_rl.learning.continuous.policies import ContinuousPlayer, ContinuousPolicy
 from batch_rl.learning.heads import base
 from batch_rl.learning.networks import QNetwork
-from batch_rl.learning.policies import GreedyPolicy
+from batch_rl.learning.policies import GreedyPolicy, Player
 from batch_rl.learning.recurrent import RecurrentQNetwork
 from batch_rl.util.errors import BatchRLError
 
 Network: TypeAlias = QNetwork | ActorCritic
 Policy: TypeAlias = GreedyPolicy | ContinuousPolicy
 
+_NETWORKS: dict[str, Any] = {each.kind: each for each in (QNetwork, RecurrentQNetwork, ActorCritic)}
+_TORSOS = {torso.kind: torso for torso in torsos.TORSOS}
 # The keys are stored in checkpoints. A user's head goes by its module and name.
-_PARTS: dict[str, type] = {
-    "conv": torsos.ConvTorso,
-    "impala": torsos.ImpalaTorso,
-    "normalized_conv": torsos.NormalizedConvTorso,
-    "dense": torsos.DenseTorso,
+_HEADS: dict[str, type] = {
     "bcq": heads.BCQHead,
     "categorical": heads.CategoricalHead,
     "cloning": heads.CloningHead,
@@ -30,7 +29,7 @@ _PARTS: dict[str, type] = {
     "quantile": heads.QuantileHead,
     "scalar": heads.ScalarHead,
 }
-_KINDS = {part: kind for kind, part in _PARTS.items()}
+_HEAD_KINDS = {head: kind for kind, head in _HEADS.items()}
 
 
 def policy_of(network: Network, state: Arrays) -> Policy:
@@ -40,37 +39,34 @@ def policy_of(network: Network, state: Arrays) -> Policy:
     return GreedyPolicy(network, state)
 
 
-def describe(network: Network) -> dict[str, Any]:
-    """Gives the network's fields, with the kinds of its torso and head, ready for JSON."""
-    description = dataclasses.asdict(network)
+def player_of(network: Network, state: Arrays) -> Player | ContinuousPlayer:
+    """That policy, ready to play parallel games."""
     if isinstance(network, ActorCritic):
-        return description
-    for name in ("torso", "head"):
-        part = type(getattr(network, name))
-        description[name]["kind"] = _KINDS.get(part, f"{part.__module__}.{part.__name__}")
-    description["head"]["num_actions"] = description.pop("num_actions")
+        return ContinuousPlayer(ContinuousPolicy(network, state))
+    return Player(GreedyPolicy(network, state))
+
+
+def describe(network: Network) -> dict[str, Any]:
+    """Gives the network's kind and fields, and its torso's and head's, ready for JSON."""
+    description = {"kind": network.kind, **dataclasses.asdict(network)}
+    if isinstance(network, QNetwork):
+        head = type(network.head)
+        description["torso"]["kind"] = network.torso.kind
+        description["head"]["kind"] = _HEAD_KINDS.get(head, f"{head.__module__}.{head.__name__}")
     return description
 
 
 def rebuild(description: dict[str, Any]) -> Network:
     """The inverse of `describe`, also after a trip through JSON."""
-    fields, network_class = _with_tuples(description), _network_class(description)
-    if network_class is ActorCritic:
-        return ActorCritic(**fields)
-    fields["num_actions"] = fields["head"].pop("num_actions")
-    for name in ("torso", "head"):
-        kind = fields[name].pop("kind")
-        fields[name] = (_PARTS.get(kind) or _imported_head(kind))(**fields[name])
-    return network_class(**fields)
-
-
-def _network_class(description: dict[str, Any]) -> type[Network]:
-    """Version 1 of the checkpoint names no class. A field that only one class has stands for it."""
-    if "num_critics" in description:
-        return ActorCritic
-    if "lstm_size" in description:
-        return RecurrentQNetwork
-    return QNetwork
+    fields = _with_tuples(description)
+    network_class = _NETWORKS[fields.pop("kind")]
+    if issubclass(network_class, QNetwork):
+        torso_kind, head_kind = fields["torso"].pop("kind"), fields["head"].pop("kind")
+        fields["spec"] = ObservationSpec(**fields["spec"])
+        fields["torso"] = _TORSOS[torso_kind](**fields["torso"])
+        fields["head"] = (_HEADS.get(head_kind) or _imported_head(head_kind))(**fields["head"])
+    network: Network = network_class(**fields)
+    return network
 
 
 def _imported_head(kind: str) -> type:

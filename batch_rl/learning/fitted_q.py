@@ -9,7 +9,7 @@ from batch_rl.learning.arrays import Arrays, nest, select
 from batch_rl.learning.context import Context, Outputs
 from batch_rl.learning.heads import Head
 from batch_rl.learning.networks import QNetwork
-from batch_rl.learning.optimizers import Adam
+from batch_rl.learning.optimizers import adam
 from batch_rl.learning.q_learner import QLearner
 
 _LEARNING_RATE = 1e-3
@@ -44,10 +44,10 @@ class FittedQLearner(QLearner):
         return cls(
             network=dataclasses.replace(policy, head=_ExpectedReturn(), num_towers=1),
             penalties=(),
-            optimizer=Adam(_LEARNING_RATE, 0.9, 0.999, epsilon=3.125e-4, half_life=half_life),
+            optimizer=adam(_LEARNING_RATE, epsilon=3.125e-4, half_life=half_life),
             update_period=1,
             target_update_period=_BLOCK * blocks_per_backup,
-            given={
+            initial_state={
                 **nest("online", torso),
                 **nest("policy", online),
                 "background": state["background"],
@@ -56,7 +56,7 @@ class FittedQLearner(QLearner):
         )
 
     def init(self, seed: int) -> Arrays:
-        state = super().init(seed) | nest("policy", select("policy", self.given))
+        state = super().init(seed) | nest("policy", select("policy", self.initial_state))
         for network in ("online", "target"):  # Else the first targets are noise.
             state[f"{network}/head/kernel"] = 0 * state[f"{network}/head/kernel"]
         return state

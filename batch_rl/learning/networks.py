@@ -1,10 +1,12 @@
 """A Q-network is a scaling of the pixels, a torso, and a linear layer that a head interprets."""
 
 import dataclasses
+from typing import ClassVar
 
 import numpy as np
 
 from batch_rl.backend import Tensor, ops
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.learning import layers
 from batch_rl.learning.arrays import Arrays, require_shape, select
 from batch_rl.learning.context import Outputs
@@ -17,7 +19,9 @@ _SMALLEST_SQUARED_NORM = 1e-12  # Features may all be zero.
 
 @dataclasses.dataclass(frozen=True)
 class QNetwork:
-    observation_shape: tuple[int, ...]  # height, width and stack, or a vector's size
+    kind: ClassVar[str] = "q_network"  # Its name in a checkpoint.
+
+    spec: ObservationSpec
     num_actions: int
     pixel_scale: float
     torso: Torso
@@ -31,8 +35,8 @@ class QNetwork:
         return 0
 
     @property
-    def observation_dtype(self) -> str:
-        return "uint8" if len(self.observation_shape) > 1 else "float32"
+    def observation_shape(self) -> tuple[int, ...]:
+        return self.spec.state_shape
 
     def init(self, rng: np.random.Generator) -> Arrays:
         return layers.initial_weights(self.weight_shapes(), self.initializer, rng)

@@ -1,27 +1,31 @@
-"""Optimizers as pure functions. Adam and RMSProp have TensorFlow 1's formulas."""
+"""Optimizers as pure functions. Adam and RMSProp have TensorFlow 1's formulas and defaults."""
 
 import dataclasses
 import math
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 
 import numpy as np
 
 from batch_rl.backend import Tensor, ops
 from batch_rl.learning.arrays import Arrays, nest
+from batch_rl.util import kinds
+from batch_rl.util.settings import Settings
+
+_HalfLife: TypeAlias = Annotated[int | None, kinds.optional(kinds.POSITIVE_COUNT)]
 
 
-@dataclasses.dataclass(frozen=True)
-class Adam:
+@dataclasses.dataclass(kw_only=True, unsafe_hash=True)
+class AdamOptimizer(Settings):
     """Adam with epsilon added before the bias correction, as in `tf.train.AdamOptimizer`.
 
     PyTorch and optax add it after. At Atari's large epsilon, that is another optimizer.
     """
 
-    learning_rate: float
-    beta1: float
-    beta2: float
-    epsilon: float
-    half_life: int | None = None  # The updates in which the learning rate halves.
+    learning_rate: Annotated[float, kinds.POSITIVE] = 0.001
+    beta1: Annotated[float, kinds.DECAY] = 0.9
+    beta2: Annotated[float, kinds.DECAY] = 0.999
+    epsilon: Annotated[float, kinds.POSITIVE] = 1e-8
+    half_life: _HalfLife = None  # The updates in which the learning rate halves.
 
     def init(self, weights: Arrays) -> Arrays:
         return _zero_moments(weights)
@@ -51,16 +55,16 @@ class Adam:
         return updated, nest("mean", means) | nest("square", squares)
 
 
-@dataclasses.dataclass(frozen=True)
-class RMSProp:
+@dataclasses.dataclass(kw_only=True, unsafe_hash=True)
+class RMSPropOptimizer(Settings):
     """As in TensorFlow 1, the mean square starts at one, and epsilon is under the root."""
 
-    learning_rate: float
-    decay: float
-    momentum: float
-    epsilon: float
-    centered: bool
-    half_life: int | None = None
+    learning_rate: Annotated[float, kinds.POSITIVE] = 0.001
+    decay: Annotated[float, kinds.DECAY] = 0.9
+    momentum: Annotated[float, kinds.DECAY] = 0.0
+    epsilon: Annotated[float, kinds.POSITIVE] = 1e-10
+    centered: Annotated[bool, kinds.BOOLEAN] = False
+    half_life: _HalfLife = None
 
     def init(self, weights: Arrays) -> Arrays:
         zeros = {name: np.zeros_like(weight) for name, weight in weights.items()}
@@ -91,7 +95,14 @@ class RMSProp:
         return updated, moments
 
 
-Optimizer: TypeAlias = Adam | RMSProp
+Optimizer: TypeAlias = AdamOptimizer | RMSPropOptimizer
+
+
+def adam(rate: float, epsilon: float = 1e-8, half_life: int | None = None) -> AdamOptimizer:
+    """Adam for the code's own use. Every field is given, so that no gin binding reaches it."""
+    return AdamOptimizer(
+        learning_rate=rate, beta1=0.9, beta2=0.999, epsilon=epsilon, half_life=half_life
+    )
 
 
 @dataclasses.dataclass(frozen=True)

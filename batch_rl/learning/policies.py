@@ -21,7 +21,7 @@ class GreedyPolicy:
 
     def __init__(self, network: QNetwork, state: Arrays) -> None:
         self.observation_shape, self.num_actions = network.observation_shape, network.num_actions
-        self.memory_size, self._dtype = network.memory_size, network.observation_dtype
+        self.memory_size, self._dtype = network.memory_size, network.spec.dtype
         weights = {name: ops.convert_to_tensor(w) for name, w in select("online", state).items()}
         background = ops.convert_to_tensor(state["background"])
         self._program = functools.partial(_compiled(network), weights, background)
@@ -57,9 +57,6 @@ class GreedyPolicy:
             raise BatchRLError(f"The memory must have shape {shape}, not {memory.shape}.")
         outputs = self.predict(states, memory)
         return outputs["actions"], outputs.get("memory", memory)
-
-    def _player(self) -> "Player":
-        return Player(self)
 
     def predict(
         self, states: np.ndarray, memory: np.ndarray | None = None

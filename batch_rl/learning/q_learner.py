@@ -30,7 +30,7 @@ class QLearner:
     update_period: int  # Agent steps that one update stands for.
     target_update_period: int  # Agent steps between copies to the target network.
     # For `init`: a `background` to subtract, and another run's `online` weights.
-    given: Arrays = dataclasses.field(default_factory=dict, compare=False)
+    initial_state: Arrays = dataclasses.field(default_factory=dict, compare=False)
     precision: str = "float32"  # Of the torso's arithmetic.
     double_q: bool = False
 
@@ -51,12 +51,14 @@ class QLearner:
         return self.network.head.noise_size + sum(penalty.noise_size for penalty in self.penalties)
 
     def init(self, seed: int) -> Arrays:
-        """The state before the first update. Weights that are not in `given` are drawn."""
+        """The state before the first update. Weights that are not in `initial_state` are drawn."""
         drawn = self.network.init(seeding.generator(seed, seeding.Purpose.WEIGHTS))
-        weights = {name: self.given.get(f"online/{name}", weight) for name, weight in drawn.items()}
+        weights = {
+            name: self.initial_state.get(f"online/{name}", weight) for name, weight in drawn.items()
+        }
         weights |= self._variables()
         background = np.zeros(self.network.observation_shape, np.float32)
-        background += self.given.get("background", 0)
+        background += self.initial_state.get("background", 0)
         return {
             **nest("online", weights),
             **nest("target", weights),

@@ -17,6 +17,8 @@ _GATES = 4
 class RecurrentQNetwork(QNetwork):
     """It sees only the newest frame of a stack. Its memory is the LSTM's output and cell state."""
 
+    kind = "recurrent_q_network"
+
     lstm_size: int
 
     @property
@@ -24,9 +26,8 @@ class RecurrentQNetwork(QNetwork):
         return 2 * self.lstm_size
 
     def weight_shapes(self) -> Shapes:
-        size, input_shape = self.lstm_size, self.observation_shape
-        if len(input_shape) > 1:
-            input_shape = (*input_shape[:-1], 1)
+        size = self.lstm_size
+        input_shape = dataclasses.replace(self.spec, stack=1).state_shape
         above: Shapes = {
             "lstm": (self.torso.num_features, _GATES * size),
             "head": (size, self.num_actions),
@@ -82,7 +83,7 @@ class RecurrentQNetwork(QNetwork):
 
     def _gate_inputs(self, weights: Arrays, observation: Tensor, precision: str) -> Tensor:
         """The observation's part of the gates. It needs no memory, so one pass serves all steps."""
-        newest = observation[..., -1:] if len(self.observation_shape) > 1 else observation
+        newest = observation if self.spec.stack == 1 else observation[..., -1:]
         inputs = ops.cast(ops.cast(newest, "float32") / self.pixel_scale, precision)
         return layers.dense(weights, "lstm", ops.cast(self.torso(weights, inputs), "float32"))
 

@@ -1,32 +1,51 @@
 """Torsos turn a batch of scaled observations into features, [B, num_features]."""
 
+import abc
 import dataclasses
 import itertools
 import math
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import Annotated, ClassVar
 
 from batch_rl.backend import Tensor, ops
 from batch_rl.learning import layers
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.layers import Shapes
+from batch_rl.util import kinds
 from batch_rl.util.errors import BatchRLError
+from batch_rl.util.settings import Settings
 
 _KERNEL_SIZES = (8, 4, 3)
 _STRIDES = (4, 2, 1)
 
 
-class _Unnormalized:
+class Torso(Settings, abc.ABC):
+    """Its fields are gin's settings, and checkpoints store them. Its methods are internal."""
+
+    kind: ClassVar[str]  # Its name in a checkpoint.
+    num_features: int
+
+    @abc.abstractmethod
+    def kernel_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
+        """The shape of each layer's kernel, by the layer's name."""
+
     def norm_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
+        """The shape of the outputs of each layer that has a LayerNorm."""
         return {}
 
+    @abc.abstractmethod
+    def __call__(self, weights: Arrays, inputs: Tensor) -> Tensor:
+        """Inputs [B, *observation_shape] give features [B, num_features]."""
 
-@dataclasses.dataclass(frozen=True)
-class ConvTorso(_Unnormalized):
-    """The network of Mnih et al. 2015, with Dopamine's SAME padding."""
 
-    filters: tuple[int, ...]
-    num_features: int
+@dataclasses.dataclass(kw_only=True, unsafe_hash=True)
+class ConvTorso(Torso):
+    """The network of Mnih et al. 2015, with Dopamine's SAME padding. The paper uses it."""
+
+    kind = "conv"
+
+    filters: Annotated[tuple[int, int, int], kinds.THREE_SIZES] = (32, 64, 64)
+    num_features: Annotated[int, kinds.SIZE] = 512
 
     def kernel_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
         height, width, channels = observation_shape
@@ -43,13 +62,15 @@ class ConvTorso(_Unnormalized):
         return _features(weights, inputs)
 
 
-@dataclasses.dataclass(frozen=True)
-class ImpalaTorso(_Unnormalized):
+@dataclasses.dataclass(kw_only=True, unsafe_hash=True)
+class ImpalaTorso(Torso):
     """The ResNet of Espeholt et al. 2018. Each stack halves the image, and adds residual blocks."""
 
-    filters: tuple[int, ...]
-    num_blocks: int
-    num_features: int
+    kind = "impala"
+
+    filters: Annotated[tuple[int, int, int], kinds.THREE_SIZES] = (16, 32, 32)
+    num_blocks: Annotated[int, kinds.FEW] = 2
+    num_features: Annotated[int, kinds.SIZE] = 512
 
     def kernel_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
         height, width, channels = observation_shape
@@ -70,12 +91,14 @@ class ImpalaTorso(_Unnormalized):
         return _features(weights, ops.relu(inputs))
 
 
-@dataclasses.dataclass(frozen=True)
-class NormalizedConvTorso:
+@dataclasses.dataclass(kw_only=True, unsafe_hash=True)
+class NormalizedConvTorso(Torso):
     """PQN's torso: Mnih et al.'s convolutions, unpadded, with a LayerNorm before every ReLU."""
 
-    filters: tuple[int, ...]
-    num_features: int
+    kind = "normalized_conv"
+
+    filters: Annotated[tuple[int, int, int], kinds.THREE_SIZES] = (32, 64, 64)
+    num_features: Annotated[int, kinds.SIZE] = 512
 
     def kernel_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
         *inputs, last = self._image_shapes(observation_shape)
@@ -107,15 +130,17 @@ class NormalizedConvTorso:
             yield shape
 
 
-@dataclasses.dataclass(frozen=True)
-class DenseTorso:
-    """Dense layers with ReLUs, for observations that are vectors."""
+@dataclasses.dataclass(kw_only=True, unsafe_hash=True)
+class DenseTorso(Torso):
+    """Dense layers with ReLUs, which take the place of any other torso on vectors."""
 
-    sizes: tuple[int, ...]
-    layer_norm: bool
+    kind = "dense"
+
+    sizes: Annotated[tuple[int, ...], kinds.SIZES] = (120, 84)
+    layer_norm: Annotated[bool, kinds.BOOLEAN] = True
 
     @property
-    def num_features(self) -> int:
+    def num_features(self) -> int:  # type: ignore[override]
         return self.sizes[-1]
 
     def kernel_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
@@ -137,7 +162,7 @@ class DenseTorso:
         return inputs
 
 
-Torso: TypeAlias = ConvTorso | ImpalaTorso | NormalizedConvTorso | DenseTorso
+TORSOS: list[type[Torso]] = [ConvTorso, ImpalaTorso, NormalizedConvTorso, DenseTorso]
 
 
 def _features(weights: Arrays, images: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from batch_rl.config import shipped
+from batch_rl.config import environments, shipped
 from batch_rl.envs import atari
 from batch_rl.util import folders, kinds
 from batch_rl.util.errors import BatchRLError, did_you_mean
@@ -21,7 +21,7 @@ _LONGEST_NAME = 200  # File systems take 255 bytes.
 _GAME = "atari_lib.create_atari_environment.game_name"
 _ENVIRONMENT = "gym_lib.create_gym_environment.environment_name"
 _AXES = {
-    "games": kinds.ANY_GAME,
+    "games": environments.ANY_GAME,
     "datasets": kinds.TEXT,
     "data_runs": kinds.COUNT,
     "seeds": kinds.COUNT,

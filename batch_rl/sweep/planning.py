@@ -5,34 +5,37 @@ import dataclasses
 import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import gin
 
-from batch_rl.continuous import _configure as continuous
-from batch_rl.continuous._data import is_other_than
-from batch_rl.continuous._job import Job as Continuous
 from batch_rl.data.importers import imports, sources
-from batch_rl.data.sampling import supply
+from batch_rl.data.observations import ObservationSpec
+from batch_rl.data.sampling import fingerprints
 from batch_rl.data.shards.replay import Replay
+from batch_rl.data.shards.subset_spec import SubsetSpec
 from batch_rl.data.subsets import selection
-from batch_rl.data.subsets.rules import Share
 from batch_rl.experiment import metrics
 from batch_rl.experiment.run_folder import RunFolder
-from batch_rl.fixed_replay import _configure, _data
-from batch_rl.fixed_replay._job import Job as Training
-from batch_rl.launch import differences
+from batch_rl.launch import differences, from_flags
+from batch_rl.launch.continuous.data import is_other_than
+from batch_rl.launch.flags import Flags
+from batch_rl.launch.jobs import AnyJob, ContinuousJob, ReplayJob
+from batch_rl.launch.replay import data as replay_data
+from batch_rl.launch.replay.recipe import with_subset
 from batch_rl.sweep.grid import Cell, Config
 from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Job:
+class Task:
+    """A cell of the grid, with its folder, its data and its job."""
+
     folder: Path
     replay_dir: str | None  # None for the demo.
     cell: Cell
-    training: Training | Continuous  # Its settings.
+    job: AnyJob
 
     @property
     def name(self) -> str:
@@ -41,7 +44,7 @@ class Job:
     @property
     def arguments(self) -> list[str]:
         """Of `batch-rl`: the subcommand, and its flags."""
-        data = [f"{self.training.data_flag}={self.replay_dir}"] if self.replay_dir else []
+        data = [f"{self.job.data_flag}={self.replay_dir}"] if self.replay_dir else []
         own = [f"--seed={self.cell.seed}", f"--base_dir={self.folder}"]
         return [self.cell.config.command, *self.cell.config.flags, *data, *own]
 
@@ -51,60 +54,59 @@ class Job:
 
     @property
     def num_iterations(self) -> int:
-        return self.training.runner.num_iterations
+        return self.job.runner.num_iterations
 
     def lines(self) -> list[metrics.Line]:
         return metrics.read(RunFolder(self.folder).metrics)
 
 
-def plan(cells: Sequence[Cell], base_dir: Path, data_dir: str | None) -> list[Job]:
-    trainings: dict[tuple[Config, str | None], Training | Continuous] = {}
+def plan(cells: Sequence[Cell], base_dir: Path, data_dir: str | None) -> list[Task]:
+    jobs: dict[tuple[Config, str | None], AnyJob] = {}
     accepted: set[tuple[Config, str, str]] = set()
-    jobs = []
+    tasks = []
     with _gin_set_aside(), _each_note_once():
         for cell in cells:
             replay_dir = data_dir and "/".join([data_dir.rstrip("/"), *cell.data])
             is_continuous = cell.config.command == "continuous"
-            if (key := (cell.config, replay_dir if is_continuous else None)) not in trainings:
-                trainings[key] = configure(cell.config, replay_dir, cell.name, bool(cell.data))
-            if isinstance(training := trainings[key], Continuous):
-                replay_dir = None if training.demo else str(training.dataset)
-            job = Job(base_dir / cell.name, replay_dir, cell, training)
-            _check_against_earlier_run(job, accepted)
-            jobs.append(job)
-    return jobs
+            if (key := (cell.config, replay_dir if is_continuous else None)) not in jobs:
+                jobs[key] = configure(cell.config, replay_dir, cell.name, bool(cell.data))
+            job = jobs[key]
+            if is_continuous:
+                replay_dir = None if job.is_demo else job.dataset
+            task = Task(base_dir / cell.name, replay_dir, cell, job)
+            _check_against_earlier_run(task, accepted)
+            tasks.append(task)
+    return tasks
 
 
-def configure(
-    config: Config, location: str | None, name: str, names_data: bool = True
-) -> Training | Continuous:
+def configure(config: Config, location: str | None, name: str, names_data: bool = True) -> AnyJob:
     """Without `names_data`, a continuous job's `location` is the folder of D4RL's files."""
     gin.clear_config()
-    files: dict[str, Any] = {"gin_files": config.gin_files, "gin_bindings": config.gin_bindings}
+    flags = Flags(gin_files=config.gin_files, gin_bindings=config.gin_bindings)
     try:
         if config.command == "train":
-            return _configure.job_from_flags(
-                **files, agent_name=config.agent_name, replay_dir=location
-            )
+            return from_flags.replay_job(flags, location, config.agent_name)
         if names_data or location is None:
-            return continuous.job_from_flags(**files, dataset=location)
-        job = continuous.job_from_flags(**files, d4rl_folder=Path(location))
-        if job.demo:
+            return from_flags.continuous_job(flags, location)
+        job = from_flags.continuous_job(flags, d4rl_folder=Path(location))
+        if job.is_demo:
             raise BatchRLError("--data_dir needs D4RL's names as games, or a datasets axis.")
         return job
     except BatchRLError as error:
         raise BatchRLError(f"{name}: {error.message}") from None
 
 
-def data_problems(jobs: Sequence[Job]) -> Iterator[str]:
-    """Of local folders, whose listing costs nothing."""
+def data_problems(tasks: Sequence[Task]) -> Iterator[str]:
+    """Says what is wrong with the data. It looks only at local folders, which costs nothing."""
     by_place = {
-        j.replay_dir: j.training for j in jobs if j.replay_dir and "://" not in j.replay_dir
+        task.replay_dir: task.job
+        for task in tasks
+        if task.replay_dir and "://" not in task.replay_dir
     }
-    for place, training in sorted(by_place.items()):
+    for place, job in sorted(by_place.items()):
         if sources.is_one(place):
             continue
-        if isinstance(training, Continuous):
+        if job.runner.command == "continuous":
             yield f"{place} is no dataset."
             continue
         try:
@@ -113,62 +115,59 @@ def data_problems(jobs: Sequence[Job]) -> Iterator[str]:
             yield error.message
 
 
-def _check_against_earlier_run(job: Job, accepted: set[tuple[Config, str, str]]) -> None:
-    """Else a finished run of other settings would pass for this job.
+def _check_against_earlier_run(task: Task, accepted: set[tuple[Config, str, str]]) -> None:
+    """Refuses a folder whose run had other settings or data, which would pass for this job's.
 
     `accepted` remembers the data that was compared, so that it is not read again for each seed.
     """
-    folder = RunFolder(job.folder)
+    folder = RunFolder(task.folder)
     if not (previous := folder.record_to_resume()):
         return
-    data, training = previous["data"], job.training
-    if isinstance(training, Training) and "shards" in (data or ()):
-        training = _completed(training, job.replay_dir, data)
-    found = differences.between(training, job.cell.seed, previous)
-    advice = differences.advice_for_sweep(found, folder, job.cell.variant)
+    data, job = previous["data"], task.job
+    if job.runner.command == "train" and "shards" in (data or ()):
+        job = _completed(cast(ReplayJob, job), task.replay_dir, data)
+    found = differences.between(job, task.cell.seed, previous)
+    advice = differences.advice_for_sweep(found, folder, task.cell.variant)
     folder.refuse_if_any("settings", found.descriptions, advice)
-    if job.replay_dir and (key := (job.cell.config, job.replay_dir, str(data))) not in accepted:
-        if _is_other_data(training, job.replay_dir, data):
-            folder.refuse_if_any("data", [f"it was {data['folder']}, and is now {job.replay_dir}"])
+    if task.replay_dir and (key := (task.cell.config, task.replay_dir, str(data))) not in accepted:
+        if _is_other_data(job, task.replay_dir, data):
+            folder.refuse_if_any("data", [f"it was {data['folder']}, and is now {task.replay_dir}"])
         accepted.add(key)
 
 
-def _completed(training: Training, replay_dir: str | None, recorded: dict[str, Any]) -> Training:
+def _completed(job: ReplayJob, replay_dir: str | None, recorded: dict[str, Any]) -> ReplayJob:
     """What the bindings leave open, the job takes from its data."""
-    asked = training.buffer
-    if_gone = Share(recorded["fraction"], recorded["rule"], recorded["seed"])
-    held = _share_held(replay_dir, if_gone)
-    share = selection.resolve(
+    asked = job.buffer
+    if_gone = SubsetSpec(recorded["fraction"], recorded["rule"], recorded["seed"])
+    held = _subset_held(replay_dir, if_gone)
+    subset = selection.resolve(
         None,
         asked.data_fraction or held.fraction,
         asked.data_rule or held.rule,
         held.seed if asked.data_seed is None else asked.data_seed,
     )
-    training = training.with_share(share)
-    shape = recorded.get("observation_shape")
-    return training.for_observations(shape) if shape else training
+    job = with_subset(job, subset)
+    state_shape = recorded.get("observation_shape")
+    return job.for_observations(ObservationSpec.of_frames(state_shape[:2])) if state_shape else job
 
 
-def _is_other_data(
-    training: Training | Continuous, replay_dir: str, recorded: dict[str, Any]
-) -> bool:
-    if isinstance(training, Continuous):
-        return is_other_than(training, recorded)
+def _is_other_data(job: AnyJob, replay_dir: str, recorded: dict[str, Any]) -> bool:
+    if job.runner.command == "continuous":
+        return is_other_than(cast(ContinuousJob, job), recorded)
     if "shards" not in (recorded or ()):
         return False
     try:
-        shards = imports.cached_shards(replay_dir, training.cache_dir)
-        if Replay(shards).folder.address == recorded["folder"]:
+        if imports.open_replay(replay_dir, job.cache_dir).folder.address == recorded["folder"]:
             return False
     except BatchRLError:  # Finished runs need no data.
         return False
-    rows = _data.select(dataclasses.replace(training, replay_dir=replay_dir)).rows
-    return not supply.has_the_columns_of(rows, recorded)
+    rows = replay_data.select(dataclasses.replace(cast(ReplayJob, job), dataset=replay_dir)).rows
+    return not fingerprints.has_the_columns_of(rows, recorded)
 
 
-def _share_held(replay_dir: str | None, if_gone: Share) -> Share:
+def _subset_held(replay_dir: str | None, if_gone: SubsetSpec) -> SubsetSpec:
     try:
-        return Replay(replay_dir).share if replay_dir else Share()
+        return Replay(replay_dir).subset if replay_dir else SubsetSpec()
     except BatchRLError:  # Finished runs need no data.
         return if_gone
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from batch_rl.sweep import worker
-from batch_rl.sweep.planning import Job
+from batch_rl.sweep.planning import Task
 from batch_rl.util import allocation
 from batch_rl.util.errors import BatchRLError
 
@@ -17,8 +17,8 @@ _CPUS_ON_RAY = 4
 _PASSED_TO_RAY = ("KERAS_BACKEND", "XDG_CACHE_HOME")
 
 
-class Share(NamedTuple):
-    """Of one job. None leaves it to the pool."""
+class Resources(NamedTuple):
+    """What one job gets. None leaves it to the pool."""
 
     cpus: int | None
     gpus: float | None
@@ -31,9 +31,9 @@ class Pool(Protocol):
     @property
     def has_room(self) -> bool: ...
 
-    def start(self, job: Job) -> None: ...
+    def start(self, task: Task) -> None: ...
 
-    def ended(self) -> Iterator[tuple[Job, str | None]]:
+    def ended(self) -> Iterator[tuple[Task, str | None]]:
         """Those since the last call, each with what went wrong, if anything."""
 
     def close(self) -> None:
@@ -41,33 +41,37 @@ class Pool(Protocol):
 
 
 class LocalPool:
-    def __init__(self, share: Share) -> None:
-        cores, cards = allocation.cores(), [] if share.gpus == 0 else _local_gpus()
-        if share.gpus and not cards:
-            raise BatchRLError(f"--gpus_per_job is {share.gpus:g}, but this machine shows no GPU.")
-        # Card by card, so that a few jobs spread over all of them.
-        cards = cards * int(1 / (share.gpus or 1) + 1e-9) or [""] * (cores // (share.cpus or cores))
-        cards = cards[: max(1, cores // (share.cpus or 1))] or [""]
-        threads = str(share.cpus or max(1, cores // len(cards)))
+    def __init__(self, resources: Resources) -> None:
+        cores, cards = allocation.cores(), [] if resources.gpus == 0 else _local_gpus()
+        if resources.gpus and not cards:
+            raise BatchRLError(
+                f"--gpus_per_job is {resources.gpus:g}, but this machine shows no GPU."
+            )
+        if cards:  # Card by card, so that a few jobs spread over all of them.
+            cards = cards * _jobs_per_gpu(resources.gpus or 1)
+        else:
+            cards = [""] * max(1, cores // (resources.cpus or cores))
+        cards = cards[: max(1, cores // (resources.cpus or 1))]
+        threads = str(resources.cpus or max(1, cores // len(cards)))
         self._free = [{"CUDA_VISIBLE_DEVICES": card, "OMP_NUM_THREADS": threads} for card in cards]
-        self._running: dict[Job, tuple[subprocess.Popen[bytes], dict[str, str]]] = {}
+        self._running: dict[Task, tuple[subprocess.Popen[bytes], dict[str, str]]] = {}
         self.width, self.environment = len(cards), self._free[0]
 
     @property
     def has_room(self) -> bool:
         return bool(self._free)
 
-    def start(self, job: Job) -> None:
+    def start(self, task: Task) -> None:
         slot = self._free.pop(0)
-        self._running[job] = worker.start(job.arguments, job.log, os.getcwd(), slot), slot
+        self._running[task] = worker.start(task.arguments, task.log, os.getcwd(), slot), slot
 
-    def ended(self) -> Iterator[tuple[Job, str | None]]:
-        for job, (process, slot) in list(self._running.items()):
+    def ended(self) -> Iterator[tuple[Task, str | None]]:
+        for task, (process, slot) in list(self._running.items()):
             if process.poll() is not None:
                 process.communicate()
-                del self._running[job]
+                del self._running[task]
                 self._free.append(slot)
-                yield job, _failure(process.returncode)
+                yield task, _failure(process.returncode)
 
     def close(self) -> None:
         for process, _ in self._running.values():
@@ -81,9 +85,9 @@ class RayPool:
 
     has_room = True
 
-    def __init__(self, address: str, share: Share) -> None:
+    def __init__(self, address: str, resources: Resources) -> None:
         try:
-            import ray
+            import ray  # noqa: PLC0415  An extra.
         except ImportError:
             raise BatchRLError("--ray_address needs the ray extra: pip install '.[ray]'.") from None
         if address.strip() in ("", "local"):
@@ -98,8 +102,12 @@ class RayPool:
 
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         most_cpus = int(max(node.get("CPU", 0) for node in nodes))
-        cpus = share.cpus or min(_CPUS_ON_RAY, most_cpus) or _CPUS_ON_RAY
-        gpus = float(any("GPU" in node for node in nodes)) if share.gpus is None else share.gpus
+        cpus = resources.cpus or min(_CPUS_ON_RAY, most_cpus) or _CPUS_ON_RAY
+        gpus = (
+            float(any("GPU" in node for node in nodes))
+            if resources.gpus is None
+            else resources.gpus
+        )
         self.width = sum(_fitting(node, cpus, gpus) for node in nodes)
         self.environment = {"OMP_NUM_THREADS": str(cpus)}
         self.environment |= {} if gpus else {"CUDA_VISIBLE_DEVICES": ""}
@@ -108,14 +116,14 @@ class RayPool:
         }
         # The sweep counts and repeats the attempts itself.
         self._task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=0)(_run_to_the_end)
-        self._running: dict[Any, Job] = {}
+        self._running: dict[Any, Task] = {}
 
-    def start(self, job: Job) -> None:
-        self._running[self._task.remote(job.arguments, job.log, os.getcwd(), self.environment)] = (
-            job
-        )
+    def start(self, task: Task) -> None:
+        self._running[
+            self._task.remote(task.arguments, task.log, os.getcwd(), self.environment)
+        ] = task
 
-    def ended(self) -> Iterator[tuple[Job, str | None]]:
+    def ended(self) -> Iterator[tuple[Task, str | None]]:
         tasks = list(self._running)
         for task in self._ray.wait(tasks, num_returns=len(tasks), timeout=0)[0] if tasks else ():
             try:
@@ -137,8 +145,12 @@ def _run_to_the_end(
         return process.wait()
 
 
+def _jobs_per_gpu(gpus_per_job: float) -> int:
+    return int(1 / gpus_per_job + 1e-9)  # Against rounding.
+
+
 def _fitting(node: dict[str, float], cpus: int, gpus: float) -> int:
-    by_gpus = node.get("GPU", 0) * int(1 / gpus + 1e-9) if gpus else float("inf")
+    by_gpus = node.get("GPU", 0) * _jobs_per_gpu(gpus) if gpus else float("inf")
     return int(min(node.get("CPU", 0) // cpus, by_gpus))
 
 

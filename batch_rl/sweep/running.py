@@ -11,7 +11,7 @@ from pathlib import Path
 
 from batch_rl.analysis.reports import writing
 from batch_rl.sweep import grid, planning, pools, status, timing
-from batch_rl.sweep.planning import Job
+from batch_rl.sweep.planning import Task
 from batch_rl.sweep.status import Status
 from batch_rl.util import console, folders, kinds
 from batch_rl.util.errors import BatchRLError
@@ -47,22 +47,26 @@ def sweep(
             finished, and their report is written.
     """
     retries = kinds.COUNT.check("--retries", retries)
-    share = pools.Share(
+    resources = pools.Resources(
         kinds.optional(kinds.POSITIVE_COUNT).check("--cpus_per_job", cpus_per_job),
         kinds.optional(kinds.PROBABILITY).check("--gpus_per_job", gpus_per_job),
     )
     plan = grid.read(file)
-    jobs = _jobs(plan.cells, base_dir, data_dir)
-    first = min(job.training.updates_through(0) for job in jobs)
+    tasks = _tasks(plan.cells, base_dir, data_dir)
+    first = min(task.job.end_of_iteration(0) for task in tasks)
     if min(plan.report_at_updates, default=first) < first:
         raise BatchRLError(f"report_at_updates counts updates, and an iteration has {first:,}.")
-    statuses = list(map(Status.of, jobs))
+    statuses = list(map(Status.of, tasks))
     unfinished = [each for each in statuses if each.state != "finished"]
-    _check_data([each.job for each in unfinished], only_warn=dry_run)
+    _check_data([each.task for each in unfinished], only_warn=dry_run)
     console.report(status.counts(statuses))
 
     if unfinished:
-        pool = pools.LocalPool(share) if ray_address is None else pools.RayPool(ray_address, share)
+        pool = (
+            pools.LocalPool(resources)
+            if ray_address is None
+            else pools.RayPool(ray_address, resources)
+        )
         with contextlib.closing(pool):
             if not pool.width:
                 console.warn("no node has a job's CPUs and GPUs, so the jobs wait for one.")
@@ -72,33 +76,33 @@ def sweep(
                 _run(statuses, pool, retries)
     if dry_run:
         for i, each in enumerate(statuses):
-            command = shlex.join(["batch-rl", *each.job.arguments])
-            console.report(f"\n# {i}: {each.job.name}, {each.state}\n{command}")
-        return Sweep([job.folder for job in jobs], [])
+            command = shlex.join(["batch-rl", *each.task.arguments])
+            console.report(f"\n# {i}: {each.task.name}, {each.state}\n{command}")
+        return Sweep([task.folder for task in tasks], [])
 
     console.report("\n".join(status.table(statuses)))
     root = folders.local_path(base_dir, "--base_dir")
     points: list[int | None] = [*plan.report_at_updates] or [None]
-    reports = [_report(jobs, root, Path(file).stem, updates) for updates in points]
+    reports = [_report(tasks, root, Path(file).stem, updates) for updates in points]
     if failed := [each for each in statuses if each.state == "failed"]:
-        shown = (f"\n  {each.job.log}: {each.failure}" for each in failed[:_MOST_SHOWN])
+        shown = (f"\n  {each.task.log}: {each.failure}" for each in failed[:_MOST_SHOWN])
         raise BatchRLError(f"{len(failed)} job(s) failed. Run again to retry them.{''.join(shown)}")
-    return Sweep([job.folder for job in jobs], list(filter(None, reports)))
+    return Sweep([task.folder for task in tasks], list(filter(None, reports)))
 
 
 def arguments_at(
     index: int, file: str, base_dir: folders.Location, data_dir: folders.Location | None
 ) -> list[str]:
-    """Internal. Those of `batch-rl` for one job, for a scheduler's array."""
+    """Internal. Gives `batch-rl`'s arguments for one job, which a scheduler's array runs."""
     cells = grid.read(file).cells
     if not 0 <= index < len(cells):
         raise BatchRLError(f"--index must be from 0 to {len(cells) - 1}, not {index}.")
-    return _jobs([cells[index]], base_dir, data_dir)[0].arguments
+    return _tasks([cells[index]], base_dir, data_dir)[0].arguments
 
 
-def _jobs(
+def _tasks(
     cells: Sequence[grid.Cell], base_dir: folders.Location, data_dir: folders.Location | None
-) -> list[Job]:
+) -> list[Task]:
     data = None if data_dir is None else os.fspath(data_dir)
     if data is None and any(cell.data not in ((), ("Pong",)) for cell in cells):
         raise BatchRLError(
@@ -109,8 +113,8 @@ def _jobs(
     return planning.plan(cells, folders.local_path(base_dir, "--base_dir").absolute(), data)
 
 
-def _check_data(jobs: Sequence[Job], only_warn: bool) -> None:
-    if found := list(planning.data_problems(jobs)):
+def _check_data(tasks: Sequence[Task], only_warn: bool) -> None:
+    if found := list(planning.data_problems(tasks)):
         problem = f"{len(found)} data folder(s) cannot be used. {found[0]}"
         if not only_warn:
             raise BatchRLError(problem)
@@ -119,28 +123,29 @@ def _check_data(jobs: Sequence[Job], only_warn: bool) -> None:
 
 def _run(statuses: Sequence[Status], pool: pools.Pool, retries: int) -> None:
     queue = collections.deque(each for each in statuses if each.state == "waiting")
-    handed_in: dict[Job, Status] = {}
+    handed_in: dict[Task, Status] = {}
     display = status.Display(statuses)
     while queue or handed_in:
         while queue and pool.has_room:
             each = queue.popleft()
-            handed_in[each.job] = each
-            each.attempts, each.log_bytes = each.attempts + 1, _size(each.job.log)
-            pool.start(each.job)
+            handed_in[each.task] = each
+            each.attempts, each.log_bytes = each.attempts + 1, _size(each.task.log)
+            pool.start(each.task)
         time.sleep(_SECONDS_BETWEEN_LOOKS)
         ended = dict(pool.ended())
-        for job, each in list(handed_in.items()):
-            if job in ended or _size(job.log) > each.log_bytes:
-                each.state, each.log_bytes, each.lines = "running", _size(job.log), job.lines()
-            if job in ended:
-                del handed_in[job]
+        for task, each in list(handed_in.items()):
+            if task in ended or _size(task.log) > each.log_bytes:
+                each.state, each.log_bytes, each.lines = "running", _size(task.log), task.lines()
+            if task in ended:
+                del handed_in[task]
                 each.state = "finished"
-            if failure := ended.get(job):
-                each.failure = _last_error(job.log) if failure == "exit code 1" else failure
+            if failure := ended.get(task):
+                each.failure = _last_error(task.log) if failure == "exit code 1" else failure
                 each.state = "waiting" if each.attempts <= retries else "failed"
-                queue.extend([each] * (each.state == "waiting"))
+                if each.state == "waiting":
+                    queue.append(each)
                 display.erase()
-                console.warn(f"{job.name} failed: {each.failure}")
+                console.warn(f"{task.name} failed: {each.failure}")
         display.update()
     display.erase()
 
@@ -156,9 +161,9 @@ def _last_error(log: Path) -> str:
     return " ".join(message.split()) if found else attempt.splitlines()[-1]
 
 
-def _report(jobs: Sequence[Job], root: Path, title: str, updates: int | None) -> Path | None:
+def _report(tasks: Sequence[Task], root: Path, title: str, updates: int | None) -> Path | None:
     output = root / ("report" if updates is None else f"report_at_{updates}")
-    present = [root / job.name for job in jobs if job.folder.is_dir()]
+    present = [root / task.name for task in tasks if task.folder.is_dir()]
     try:
         made = writing.report(present, output, updates=updates, title=title)
     except BatchRLError as error:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from batch_rl.experiment.metrics import Line
-from batch_rl.sweep.planning import Job
+from batch_rl.sweep.planning import Task
 from batch_rl.util import console
 
 _STATES = ("running", "failed", "waiting", "finished")  # The rows' order.
@@ -15,7 +15,7 @@ _STATES = ("running", "failed", "waiting", "finished")  # The rows' order.
 
 @dataclasses.dataclass
 class Status:
-    job: Job
+    task: Task
     lines: list[Line]
     state: str
     attempts: int = 0
@@ -23,9 +23,9 @@ class Status:
     failure: str = ""
 
     @classmethod
-    def of(cls, job: Job) -> "Status":
-        lines = job.lines()
-        return cls(job, lines, "finished" if len(lines) >= job.num_iterations else "waiting")
+    def of(cls, task: Task) -> "Status":
+        lines = task.lines()
+        return cls(task, lines, "finished" if len(lines) >= task.num_iterations else "waiting")
 
     @property
     def cells(self) -> tuple[str, ...]:
@@ -33,9 +33,9 @@ class Status:
             line["eval_average_return"] for line in self.lines if "eval_average_return" in line
         ]
         return (
-            self.job.name,
-            self.state + f", try {self.attempts}" * (self.attempts > 1),
-            f"{len(self.lines)}/{self.job.num_iterations}",
+            self.task.name,
+            f"{self.state}, try {self.attempts}" if self.attempts > 1 else self.state,
+            f"{len(self.lines)}/{self.task.num_iterations}",
             f"{self.lines[-1]['updates_per_second']:,.1f}" if self.lines else "",
             f"{returns[-1]:,.1f}" if returns else "",
         )
@@ -71,7 +71,8 @@ class Display:
         for old, new in zip(before, self._shown, strict=True):
             if new != old:
                 name, state, iterations, _, score = new
-                console.note(f"{name}: {state}, {iterations}" + f", return {score}" * bool(score))
+                line = f"{name}: {state}, {iterations}"
+                console.note(f"{line}, return {score}" if score else line)
 
     def erase(self) -> None:
         if self._height:

@@ -9,7 +9,6 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from batch_rl import cli
 from batch_rl.experiment import run_folder
 from batch_rl.util import safe_files
 
@@ -19,13 +18,13 @@ _SECONDS_FOR_A_PREDECESSOR = 120
 def start(
     arguments: Sequence[str], log: Path, working_dir: str, environment: Mapping[str, str]
 ) -> subprocess.Popen[bytes]:
-    """Closing its stdin, as dying does, makes it write a checkpoint and stop."""
+    """Starts `batch-rl`. When its stdin closes, as on our death, it saves and stops."""
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("ab") as file:
         file.write(time.strftime("\n--- %Y-%m-%d %H:%M:%S\n").encode())
         file.flush()
         return subprocess.Popen(
-            [sys.executable, "-um", __name__, str(log.parent), *arguments],
+            [sys.executable, "-um", "batch_rl.cli._sweep_worker", str(log.parent), *arguments],
             stdin=subprocess.PIPE,
             stdout=file,
             stderr=subprocess.STDOUT,
@@ -33,6 +32,12 @@ def start(
             env=os.environ | dict(environment),
             start_new_session=True,  # Ctrl-C is for the sweep, which would take it for a failure.
         )
+
+
+def take_over(folder: Path) -> None:
+    """The new process calls this before it trains in `folder`."""
+    threading.Thread(target=_stop_with_the_parent, daemon=True).start()
+    _await_predecessor(folder)
 
 
 def _stop_with_the_parent() -> None:
@@ -47,9 +52,3 @@ def _await_predecessor(folder: Path) -> None:
             return safe_files.lock(folder / run_folder.LOCK, wait=False).close()
         except BlockingIOError:
             time.sleep(1)
-
-
-if __name__ == "__main__":
-    threading.Thread(target=_stop_with_the_parent, daemon=True).start()
-    _await_predecessor(Path(sys.argv[1]))
-    sys.exit(cli.main(sys.argv[2:]))

@@ -39,7 +39,7 @@ def at(location: Location) -> Folder:
     if text.startswith("file://"):
         return LocalFolder(Path(text.removeprefix("file://")))
     if "://" in text:
-        from batch_rl.util import remote  # Importing aiohttp takes a while.
+        from batch_rl.util import remote  # noqa: PLC0415  Only URLs need aiohttp and fsspec.
 
         return remote.at(text)
     return LocalFolder(Path(os.path.expanduser(text)))  # No shell expands the ~ in --flag=~/x.
@@ -52,6 +52,10 @@ def local_path(location: Location, what: str) -> Path:
     if "://" in text:
         raise BatchRLError(f"{what} must be a local path, not a URL: {text}")
     return Path(os.path.expanduser(text))
+
+
+def optional_local_path(location: Location | None, what: str) -> Path | None:
+    return None if location is None else local_path(location, what)
 
 
 def file_to_write(location: Location, what: str, suffixes: Sequence[str]) -> Path:

@@ -55,27 +55,6 @@ def one_of(*choices: str) -> Kind:
     return Kind(" or ".join(map(repr, choices)), lambda value: value in choices)
 
 
-def instance_of(*classes: Any) -> Kind:
-    description = " or ".join(f"@{settings._gin_name}()" for settings in classes)
-    return Kind(description, lambda value: isinstance(value, classes))
-
-
-def _game_name(name: str) -> str:
-    from batch_rl.envs import atari, catalog
-
-    if not isinstance(game := catalog.find(name), atari.Game):
-        raise BatchRLError(
-            f"{name} is no Atari game. Bind gym_lib.create_gym_environment.environment_name."
-        )
-    return game.name
-
-
-def _any_game_name(name: str) -> str:
-    from batch_rl.envs import catalog
-
-    return name if ":" in name else catalog.find(name).name  # The former is imported later.
-
-
 BOOLEAN = Kind("True or False", lambda value: isinstance(value, bool))
 SWITCH = optional(BOOLEAN)  # None leaves it to what suits the machine.
 COUNT = _whole_number(0)
@@ -93,8 +72,6 @@ PROBABILITY = _number("a number from 0 to 1", lambda value: 0 <= value <= 1)
 FRACTION = _number("a number above 0 and at most 1", lambda value: 0 < value <= 1)
 DECAY = _number("a number from 0 to below 1", lambda value: 0 <= value < 1)
 TEXT = Kind("text", lambda value: isinstance(value, str))
-GAME = Kind("a game's name, such as 'Pong'", lambda value: isinstance(value, str), _game_name)
-ANY_GAME = dataclasses.replace(GAME, normalize=_any_game_name)  # Gymnasium's too.
 DEVICE = Kind(
     "a device such as '/gpu:0' or '/cpu:0'",
     lambda value: bool(re.fullmatch(r"/?(device:)?[cg]pu:(\d+|\*)", str(value).lower())),

@@ -43,7 +43,9 @@ def watch(
     with console.progress(label, total, unit, shown) as advance:
         while wait([future], _SECONDS_BETWEEN_POLLS).not_done:
             poll()
-            advance(-shown + (shown := done()))
+            now_done = done()
+            advance(now_done - shown)
+            shown = now_done
 
 
 @contextlib.contextmanager

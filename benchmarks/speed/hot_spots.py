@@ -23,7 +23,7 @@ _WRAPPERS = (
 
 
 def _tracing(folder: str) -> contextlib.AbstractContextManager[Any]:
-    if backend.NAME == "jax":
+    if backend.name() == "jax":
         return jax.profiler.trace(folder)  # type: ignore[no-any-return]
     import tensorflow as tf
 
@@ -59,7 +59,7 @@ def main() -> None:
                 if not event.name.startswith(_WRAPPERS):
                     nanoseconds[event.name] += event.duration_ns
                     calls[event.name] += 1
-    print(f"{backend.NAME} on {device.description}: {1000 * seconds / count:.3f} ms an update.")
+    print(f"{backend.name()} on {device.description}: {1000 * seconds / count:.3f} ms an update.")
     print("Operations may overlap.\n ms/update  calls/update  operation")
     for name, total in nanoseconds.most_common(_ROWS):
         print(f"{total / 1e6 / count:10.3f}{calls[name] / count:14.1f}  {name[-90:]}")

@@ -12,7 +12,7 @@ from batch_rl import backend
 from batch_rl.continuous import ContinuousCQLAgent, TransitionDataset
 from batch_rl.data.importers.table import Table
 from batch_rl.data.importers.table_dataset import TableDataset
-from batch_rl.data.sampling import supply
+from batch_rl.data.sampling import loaders
 from batch_rl.data.shards.replay import Replay
 from batch_rl.data.store import frame_cache
 from batch_rl.data.subsets import selection
@@ -20,7 +20,7 @@ from batch_rl.envs import atari
 from batch_rl.envs.evaluation import Evaluation
 from batch_rl.experiment.trainer import OfflineTrainer
 from batch_rl.fixed_replay import FixedReplayQuantileAgent, FixedReplayRunner
-from batch_rl.learning.policies import GreedyPolicy
+from batch_rl.learning.policies import GreedyPolicy, Player
 from batch_rl.learning.q_learner import QLearner
 
 _WARM_UPDATES = 20
@@ -30,7 +30,7 @@ _EVALUATION_STEPS = 500  # For each emulator.
 def select_device(gpu: bool) -> backend.Device:
     device = backend.select_device(0 if gpu else None)
     if gpu and not device.is_gpu:
-        sys.exit(f"{backend.NAME} finds no GPU.")
+        sys.exit(f"{backend.name()} finds no GPU.")
     return device
 
 
@@ -38,10 +38,10 @@ def prepare(
     replay_dir: str, device: backend.Device, precision: str, seeds: int = 1, **path: bool
 ) -> tuple[QLearner, OfflineTrainer]:
     agent = FixedReplayQuantileAgent(minq_weight=4.0, precision=precision)
-    learner = agent._learner(atari.OBSERVATION_SHAPE, atari.Game("Pong").num_actions)
+    learner = agent.build(atari.SPEC, atari.Game("Pong").num_actions)
     replay = Replay(replay_dir)
     rows = selection.select(replay, selection.resolve(replay))
-    data = supply.AllRows(rows, agent.gamma, frame_cache.folder(None, "the cache"))
+    data = loaders.AllShards(rows, agent.gamma, frame_cache.folder(None, "the cache"))
     trainer = OfflineTrainer(learner, data, device, batch_size=32, **path)
     for seed in range(seeds):
         trainer.start(seed)
@@ -54,8 +54,8 @@ def prepare_continuous(vectors: str, device: backend.Device, precision: str) -> 
         table = Table.of(dict(arrays), "made up")
     reach, batch_size = np.ones(table.action.shape[1]), TransitionDataset.batch_size
     agent = ContinuousCQLAgent(precision=precision, bc_iters=0)
-    learner = agent._learner(table.observation.shape[1], (-reach, reach), batch_size)
-    data = supply.Fixed(TableDataset(table, table.action, agent.gamma))
+    learner = agent.build(table.observation.shape[1], (-reach, reach), batch_size)
+    data = loaders.SingleDataset(TableDataset(table, table.action, agent.gamma))
     trainer = OfflineTrainer(learner, data, device, batch_size=batch_size)
     trainer.start(0)
     trainer.begin_iteration(0, poll=lambda: None)
@@ -64,10 +64,10 @@ def prepare_continuous(vectors: str, device: backend.Device, precision: str) -> 
 
 def _evaluation_rate(policy: GreedyPolicy) -> float:
     count = FixedReplayRunner().num_emulators
-    policy.act(np.zeros((count, *atari.OBSERVATION_SHAPE), np.uint8))  # Compiles it.
+    policy.act(np.zeros((count, *atari.SPEC.state_shape), np.uint8))  # Compiles it.
     evaluation = Evaluation(atari.Game("Pong"), count, _EVALUATION_STEPS, 0.001, count)
     began = time.perf_counter()
-    scores = evaluation.run(policy._player(), np.random.default_rng(0), lambda _: None)
+    scores = evaluation.run(Player(policy), np.random.default_rng(0), lambda _: None)
     return sum(scores.lengths) / (time.perf_counter() - began)
 
 
@@ -91,7 +91,7 @@ def measure(
         with contextlib.closing(trainer.advance(range(seeds), 0, 62_500)) as calls:
             for blocks_by_seed in calls:
                 ends.append(time.time())
-                done.append(done[-1] + sum(block.num_updates for block in blocks_by_seed[0]))
+                done.append(done[-1] + sum(block.length for block in blocks_by_seed[0]))
                 if warm is None and done[-1] >= _WARM_UPDATES:
                     warm = ends[-1], done[-1]
                 if warm and ends[-1] - warm[0] >= seconds:

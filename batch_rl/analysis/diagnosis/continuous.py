@@ -6,7 +6,7 @@ import numpy as np
 
 from batch_rl.analysis.diagnosis import importance, samples, values
 from batch_rl.analysis.trained import Trained
-from batch_rl.continuous import TransitionDataset
+from batch_rl.config.datasets import TransitionDataset
 from batch_rl.data.importers import sources
 from batch_rl.data.importers.table import Table
 from batch_rl.learning.continuous.networks import ActorCritic

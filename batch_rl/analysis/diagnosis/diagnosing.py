@@ -13,9 +13,8 @@ from batch_rl.analysis.diagnosis import continuous, picture, samples, values
 from batch_rl.analysis.diagnosis.samples import Sample
 from batch_rl.data.importers import imports
 from batch_rl.data.importers.table import Table
-from batch_rl.data.sampling import supply
+from batch_rl.data.sampling import loaders
 from batch_rl.data.shards.parts import Part
-from batch_rl.data.shards.replay import Replay
 from batch_rl.data.store import frame_cache
 from batch_rl.data.subsets import selection
 from batch_rl.experiment import checkpoints, metrics
@@ -68,7 +67,7 @@ def diagnose(
 
     def draw(on_seen: values.Values) -> None:
         name = f"{run.folder.path.resolve().name}: {run.stored.path.name}"
-        picture.draw(plot_path, lines, on_seen, "DEMO: " * run.facts["demo"] + name)
+        picture.draw(plot_path, lines, on_seen, run.caption(name))
 
     with (device := backend.select_device(0)).as_default():
         if isinstance(network, QNetwork):
@@ -126,7 +125,7 @@ def _first_steps(
 def _held_out(
     run: trained.Trained, rows: selection.Selection, location: folders.Location | None, cache: Path
 ) -> list[Part]:
-    replay = rows.replay if location is None else Replay(imports.cached_shards(location, cache))
+    replay = rows.replay if location is None else imports.open_replay(location, cache)
     candidates = selection.select(replay)
     samples.check_fit(candidates, run)
     return samples.held_out(candidates, rows)
@@ -147,7 +146,7 @@ def _fit(
             f"{backups} steps. Raise --fqe_updates."
         )
     trainer = OfflineTrainer(
-        learner, supply.Fixed(sample.dataset), device, batch_size=_FQE_BATCH_SIZE
+        learner, loaders.SingleDataset(sample.dataset), device, batch_size=_FQE_BATCH_SIZE
     )
     trainer.start(0)
     trainer.begin_iteration(0, poll=lambda: None)
@@ -155,7 +154,7 @@ def _fit(
         for (blocks,) in trainer.advance([0], 0, num_updates):
             if not math.isfinite(blocks[-1].metric_sums["td_loss"]):
                 raise BatchRLError("Fitted Q evaluation diverged. --fqe_updates=0 gives the rest.")
-            advance(sum(block.num_updates for block in blocks))
+            advance(sum(block.length for block in blocks))
     return GreedyPolicy(learner.network, trainer.snapshot(0))
 
 
@@ -163,7 +162,7 @@ def _recommendation(run: trained.Trained, lines: Sequence[Line]) -> dict[str, An
     """Kumar et al. 2021, "A Workflow for Offline Model-Free Robotic Reinforcement Learning"."""
     if not (peak := metrics.highest(lines, "dataset_q")):
         return None
-    path = checkpoints.by_updates(run.folder.checkpoints).get(peak["updates"])
+    path = checkpoints.by_global_step(run.folder.checkpoints).get(peak["updates"])
     return {
         "updates": peak["updates"],
         "iteration": peak["iteration"],

@@ -9,16 +9,15 @@ import numpy as np
 from scipy import signal
 
 from batch_rl.analysis.trained import Trained
+from batch_rl.config.datasets import WrappedFixedReplayBuffer
 from batch_rl.data.importers import imports
-from batch_rl.data.sampling import supply
+from batch_rl.data.sampling import fingerprints
 from batch_rl.data.sampling.dataset import ReplayDataset
 from batch_rl.data.shards import episodes, shard_files
 from batch_rl.data.shards.parts import Part
-from batch_rl.data.shards.replay import Replay
 from batch_rl.data.store import frame_cache
 from batch_rl.data.subsets import selection
 from batch_rl.data.subsets.selection import Selection
-from batch_rl.fixed_replay import WrappedFixedReplayBuffer
 from batch_rl.learning.networks import QNetwork
 from batch_rl.util import folders
 from batch_rl.util.errors import BatchRLError
@@ -63,7 +62,7 @@ def trained_rows(run: Trained, replay_dir: folders.Location | None, cache_dir: P
         replay_dir = str(recorded["folder"])
         if "://" not in replay_dir and not Path(replay_dir).exists():
             raise BatchRLError(f"The run's data is no longer at {replay_dir}. Pass --replay_dir.")
-    replay = Replay(imports.cached_shards(replay_dir, cache_dir))
+    replay = imports.open_replay(replay_dir, cache_dir)
     fraction, rule, seed, capacity = (
         run.setting(WrappedFixedReplayBuffer, name)
         for name in ("data_fraction", "data_rule", "data_seed", "replay_capacity")
@@ -75,7 +74,7 @@ def trained_rows(run: Trained, replay_dir: folders.Location | None, cache_dir: P
         max_rows_per_shard=capacity,
         only_shard=run.agent_setting("replay_suffix"),
     )
-    if recorded and not supply.has_the_columns_of(rows, recorded):
+    if recorded and not fingerprints.has_the_columns_of(rows, recorded):
         raise BatchRLError(
             f"{replay.folder} is not the data that {run.folder.path} was trained on. Other data "
             "goes in --held_out_dir."
@@ -85,7 +84,7 @@ def trained_rows(run: Trained, replay_dir: folders.Location | None, cache_dir: P
 
 
 def check_fit(rows: Selection, run: Trained) -> None:
-    network, shape = run.stored.network, rows.observation_shape
+    network, shape = run.stored.network, rows.spec.state_shape
     assert isinstance(network, QNetwork)
     if shape != network.observation_shape or rows.largest_action >= network.num_actions:
         raise BatchRLError(
@@ -96,21 +95,21 @@ def check_fit(rows: Selection, run: Trained) -> None:
 
 
 def bounded(rows: Selection) -> list[Part]:
-    """The start of each shard's rows, if there are too many."""
+    """With more than a million training rows, gives only the start of each shard."""
     if rows.num_rows <= _MOST_TRAINING_ROWS:
         return rows.parts
     return [part.first(_MOST_TRAINING_ROWS // len(rows.parts)) for part in rows.parts]
 
 
 def held_out(candidates: Selection, trained: Selection) -> list[Part]:
-    """Episodes with no row among the trained: each shard's earliest, in turn, until enough."""
+    """Gives episodes that the run never saw. The shards take turns, each with its earliest."""
     if candidates.replay.folder.address == trained.replay.folder.address:
         is_seen = _by_place(trained.parts)
     else:
         is_seen = _by_content(trained.parts)
     by_shard = collections.defaultdict(list)
-    for stretch in episodes.stretches(episodes.with_seams(candidates.parts)):
-        pieces = [piece for piece in stretch.pieces if piece.part.spans != shard_files.SEAM]
+    for segment in episodes.segments(episodes.with_seams(candidates.parts)):
+        pieces = [piece for piece in segment.pieces if piece.part.spans != shard_files.SEAM]
         if pieces and not any(map(is_seen, pieces)):
             by_shard[pieces[0].part.shard.number].append(pieces)
 
@@ -139,7 +138,7 @@ def _by_content(trained: list[Part]) -> Callable[[episodes.Piece], bool]:
         columns = piece.part.columns.rows(piece.start, min(piece.stop, piece.start + rows))
         return columns.action.tobytes() + columns.reward.tobytes()
 
-    pieces = [piece for stretch in episodes.stretches(trained) for piece in stretch.pieces]
+    pieces = [piece for segment in episodes.segments(trained) for piece in segment.pieces]
     seen = {opening(piece, _ROWS_COMPARED) for piece in pieces}
     # A share can end early in an episode. A very short opening would match any other.
     cut = {p.stop - p.start for p in pieces if p.stop == p.part.num_rows}
@@ -175,7 +174,8 @@ def discounted_returns(
 
 
 def _is_first_step(part: Part) -> np.ndarray:
-    padded_start = part.spans[0][0] > 0 or part.shard.starts_an_episode()
-    starts = np.array([*[0] * padded_start, *(part.columns.last_rows_of_episodes() + 1)], int)
+    starts = part.columns.last_rows_of_episodes() + 1
+    if part.spans[0][0] > 0 or part.shard.starts_an_episode():
+        starts = np.append(0, starts)
     is_first = np.isin(np.arange(part.num_rows), starts + part.shard.padding)
     return np.asarray(is_first & part.can_start)

@@ -9,7 +9,7 @@ from batch_rl.analysis.diagnosis import importance
 from batch_rl.analysis.diagnosis.importance import Played
 from batch_rl.analysis.diagnosis.samples import Sample
 from batch_rl.data.shards.columns import Columns
-from batch_rl.data.shards.episodes import stretches
+from batch_rl.data.shards.episodes import segments
 from batch_rl.learning.policies import GreedyPolicy
 from batch_rl.util import console
 
@@ -86,11 +86,11 @@ def importance_sampling(
     columns = Columns.concatenate([part.columns for part in sample.parts])
     episodes, offset = [], 0
     for part in sample.parts:
-        for stretch in stretches([part]):
-            if stretch.is_whole and stretch.num_steps:
-                stop = offset + stretch.pieces[-1].stop
+        for segment in segments([part]):
+            if segment.is_whole and segment.num_steps:
+                stop = offset + segment.pieces[-1].stop
                 episodes.append(
-                    Played(slice(stop - stretch.num_steps, stop), columns.terminal[stop - 1])
+                    Played(slice(stop - segment.num_steps, stop), columns.terminal[stop - 1])
                 )
         offset += part.num_rows
 

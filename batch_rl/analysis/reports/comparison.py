@@ -49,13 +49,13 @@ class Comparison:
         return returns[-1] if measure == "last" else statistics.fmean(returns[-_LAST_FEW:])
 
     def too_few(self, games: Sequence[str]) -> str:
-        """For a caption, which travels without the notes."""
+        """A sentence on games with under five evaluations, for a caption. Otherwise ''."""
         counts = {
             game: min(len(self.counted[game] & run.returns.keys()) for run in self._runs_of(game))
             for game in games
         }
         few = ", ".join(f"{count} in {game}" for game, count in counts.items() if count < _LAST_FEW)
-        return f" There are fewer than five evaluations to average: {few}." * bool(few)
+        return f" There are fewer than five evaluations to average: {few}." if few else ""
 
     def _runs_of(self, game: str) -> list[Run]:
         return [run for group in self.groups for run in group.runs if run.game == game]
@@ -173,4 +173,4 @@ def _about_replicates(comparison: Comparison) -> list[str]:
 
 def _paths(some: Sequence[Run]) -> str:
     named = ", ".join(str(run.path) for run in some[:_MOST_NAMED])
-    return named + f" and {len(some) - _MOST_NAMED} more" * (len(some) > _MOST_NAMED)
+    return f"{named} and {len(some) - _MOST_NAMED} more" if len(some) > _MOST_NAMED else named

@@ -36,7 +36,9 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
         ours = [(g.label, comparison.scores(g, game, measure), True) for g in comparison.groups]
         theirs = [(n, [s[game]] if game in s else [], False) for n, s in others.items()]
         is_large = any(abs(value) >= 1000 for _, values, _ in ours + theirs for value in values)
-        digits = (3 if top == 1 else 1) if normalized else 0 if is_large else 1
+        digits = 0 if is_large else 1
+        if normalized:
+            digits = 3 if top == 1 else 1
         for name, values, is_ours in ours + theirs:
             values = [top * value for value in _normalized(game, values)] if normalized else values
             if not values:
@@ -45,7 +47,8 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
             mean = statistics.fmean(values)
             deviation = statistics.stdev(values) if len(values) > 1 else None
             spread = "" if deviation is None else f" ± {deviation:,.{digits}f}"
-            row.append(f"{mean:z,.{digits}f}{spread}" + f" ({len(values)})" * is_ours)
+            count = f" ({len(values)})" if is_ours else ""
+            row.append(f"{mean:z,.{digits}f}{spread}{count}")
             record: Record = {"game": game, "group": name, "mean": mean, "sd": deviation}
             of_runs = {"runs": len(values), comparison.unit: comparison.limits[game]}
             of_runs_or_none = of_runs if is_ours else dict.fromkeys(of_runs)
@@ -53,9 +56,11 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
         rows.append(row)
 
     caption = "Mean ± standard deviation (runs)."
-    caption += f" 0 is random play, and {top} {comparison.standard}." * normalized
+    if normalized:
+        caption += f" 0 is random play, and {top} {comparison.standard}."
     kind = f"{comparison.standard.title()}-normalised" if normalized else "Raw"
-    caption += comparison.too_few(comparison.games) * (measure == "last5")
+    if measure == "last5":
+        caption += comparison.too_few(comparison.games)
     if measure == "best":
         caption += " The best is chosen by the very games that score it, so it flatters."
     if PUBLISHED[checkpoint].keys() & comparison.games:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-import batch_rl.launch.configuring  # noqa: F401  It registers the settings.
+import batch_rl.launch.runners  # noqa: F401  It registers the settings.
 from batch_rl.analysis.reports.runs import Run
 from batch_rl.config import registry
 
@@ -58,7 +58,8 @@ def of(runs: Sequence[Run]) -> list[Group]:
             for name, short in zip(shown, last_parts, strict=True)
         )
         label = ", ".join([method, *details])
-        label += f" #{len(groups) + 1}" * any(group.label == label for group in groups)
+        if any(group.label == label for group in groups):
+            label += f" #{len(groups) + 1}"
         groups.append(Group(label, settings, own_runs))
     return sorted(groups, key=lambda group: (not group.settings, group.label))
 
@@ -89,7 +90,7 @@ def _settings(run: Run) -> dict[str, str]:
         return {}
     values: dict[str, Any] = dict(run.record["bindings"])
     owners = {name.rpartition(".")[0] for name in values}
-    for settings in (s for s in registry.REGISTERED.values() if s._gin_name in owners):
+    for settings in (s for s in registry.REGISTERED if s.gin_name in owners):
         for binding in registry.defaults(settings):
             values.setdefault(binding.name, binding.default)
             if binding.role or binding.name in _OF_REPLICATES:

@@ -62,7 +62,8 @@ def render(
     for i, (name, contents) in enumerate(sections.items()):
         parts.append(f'<h2 id="s{i}">{escape(name)}</h2>')
         for item in contents:
-            parts += [f"<h3>{escape(item.title)}</h3>"] * (item.title != name)
+            if item.title != name:
+                parts.append(f"<h3>{escape(item.title)}</h3>")
             parts.append(f'<p class="caption">{escape(item.caption)}</p>')
             parts.append(_table(item) if isinstance(item, Table) else _chart(item))
     return "\n".join([*parts, "</body></html>\n"])
@@ -94,7 +95,6 @@ def _chart(chart: Chart) -> str:
         f'src="data:image/svg+xml;base64,{base64.b64encode(chart.panel(title)).decode()}">'
         for title in chart.panels
     )
-    few = " few" * (len(chart.panels) in (1, 2, 4))
-    return f'<ul class="legend">{legend}</ul>' * bool(legend) + (
-        f'<div class="panels{few}">{images}</div>'
-    )
+    layout = "panels few" if len(chart.panels) in (1, 2, 4) else "panels"
+    panels = f'<div class="{layout}">{images}</div>'
+    return f'<ul class="legend">{legend}</ul>{panels}' if legend else panels

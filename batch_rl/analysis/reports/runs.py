@@ -80,7 +80,9 @@ def _ours(path: Path) -> Run:
     record, lines = RunFolder(path).record(), metrics.read(RunFolder(path).metrics)
     try:
         evaluated = (line for line in lines if "eval_average_return" in line)
-        returns = {metrics.clock(line): float(line["eval_average_return"]) for line in evaluated}
+        returns = {
+            metrics.global_step(line): float(line["eval_average_return"]) for line in evaluated
+        }
     except (KeyError, TypeError, ValueError) as error:
         raise BatchRLError(f"{RunFolder(path).metrics} is damaged ({error}).") from error
     return Run(path, record["game"], _checked(returns, path), record, len(lines))

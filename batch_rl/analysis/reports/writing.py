@@ -5,13 +5,13 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import batch_rl
 from batch_rl.analysis.reports import comparison, contents, figures, page, runs, summary, tables
 from batch_rl.analysis.reports.figures import Chart
 from batch_rl.analysis.reports.tables import Table
 from batch_rl.envs import atari
 from batch_rl.util import folders, kinds, safe_files
 from batch_rl.util.errors import BatchRLError
+from batch_rl.util.version import VERSION
 
 _OPTIONAL = ("aggregates", "improvement", "profiles")  # A rerun must not leave stale ones.
 _TABLE_FORMATS = {"md": tables.as_markdown, "csv": tables.as_csv, "tex": tables.as_latex}
@@ -63,15 +63,13 @@ def report(
 
     if title is None:
         title = "Offline RL" if compared.unit == "updates" else "Online RL"
-        title += " on Atari" * all(map(atari.find_game, compared.games))
+        if all(map(atari.find_game, compared.games)):
+            title += " on Atari"
     sections = _sections(compared)
-    counts = {
-        "run": sum(len(group.runs) for group in compared.groups),
-        "group": len(compared.groups),
-        "game": len(compared.games),
-    }
-    lead = "{} in {}, on {}. ".format(*(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items()))
-    lead += f"Seeds and data runs are replicates. Made by batch_rl {batch_rl.__version__}."
+    num_runs = sum(len(group.runs) for group in compared.groups)
+    lead = f"{_counted(num_runs, 'run')} in {_counted(len(compared.groups), 'group')}, "
+    lead += f"on {_counted(len(compared.games), 'game')}. "
+    lead += f"Seeds and data runs are replicates. Made by batch_rl {VERSION}."
     items = [item for section in sections.values() for item in section]
     files = dict(file for item in items for file in _files_of(item))
     files["notes.md"] = "".join(f"- {tables.markdown_text(note)}\n" for note in notes)
@@ -79,6 +77,10 @@ def report(
     _write(output, files)
     first = next(item for item in items if isinstance(item, Table))
     return Report(output / "report.html", notes, tables.as_markdown(first))
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}s" if count > 1 else f"{count} {noun}"
 
 
 def _sections(compared: comparison.Comparison) -> dict[str, list[Table | Chart]]:

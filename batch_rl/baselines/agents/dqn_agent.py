@@ -1,24 +1,3 @@
-"""The agent that recorded the DQN Replay Dataset."""
+"""A module that gin files import."""
 
-import dataclasses
-from typing import TYPE_CHECKING, ClassVar
-
-from batch_rl.baselines.agents._replaying import ReplayingSettings
-from batch_rl.config.registry import configurable
-
-if TYPE_CHECKING:
-    from batch_rl.learning.heads import Head
-
-
-@configurable("LoggedDQNAgent")
-@dataclasses.dataclass(kw_only=True)
-class LoggedDQNAgent(ReplayingSettings):
-    """Mnih et al. 2015, as in Dopamine."""
-
-    _td_loss_name: ClassVar[str] = "HuberLoss"
-    _initializer: ClassVar[str] = "glorot"
-
-    def _head(self) -> "Head":
-        from batch_rl.learning.heads import ScalarHead
-
-        return ScalarHead()
+from batch_rl.config.online_agents import LoggedDQNAgent as LoggedDQNAgent

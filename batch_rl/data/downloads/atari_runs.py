@@ -9,7 +9,6 @@ from typing import TypeAlias
 from batch_rl.data.downloads import episode_files, rl_unplugged, tfds_folders
 from batch_rl.data.downloads.episode_files import EpisodeFiles, StoredEpisode
 from batch_rl.data.shards import episodes
-from batch_rl.data.shards.columns import STACK_SIZE
 from batch_rl.data.shards.episodes import Episode
 from batch_rl.data.shards.manifests import A_STEP_EARLY, Alignment, Manifest, offset_in_words
 from batch_rl.data.shards.replay import LOGS, NoShards, Replay
@@ -38,9 +37,9 @@ class Request:
 def fetch(request: Request, check: RewardCheck) -> Output:
     """Writes the shards that the output folder lacks, and mends those that it has."""
     game, run = request.game, request.run
-    share = selection.resolve(None, request.fraction)
+    subset = selection.resolve(None, request.fraction)
     source = folders.at(request.source)
-    plan = Manifest(f"{(source / game).address}/run_{run}", share)
+    plan = Manifest(f"{(source / game).address}/run_{run}", subset)
     if mended := _mend_without_fetching(plan, request.output_dir, check):
         return mended
 
@@ -126,7 +125,7 @@ def _convert(
 ) -> Output:
     with output.claim(output_dir, plan) as target:
         _mend(target, check)
-        manifest, fraction = target.manifest, plan.share.fraction
+        manifest, fraction = target.manifest, plan.subset.fraction
         missing = {number: each for number, each in files.items() if number not in manifest.shards}
         if missing and manifest.shards:
             console.note(f"Resuming: {len(manifest.shards)} shard(s) are written already.")
@@ -142,7 +141,7 @@ def _convert(
             raise BatchRLError(f"A fraction of {fraction:g} of {plan.source} holds no transition.")
         if too_short:
             console.warn(f"that fraction of {', '.join(too_short)} holds no transition.")
-        if manifest.share.rule == "file_order":
+        if manifest.subset.rule == "file_order":
             console.warn(
                 "the source's episodes are not in playing order, so the start of each file is no "
                 "prefix of the run's shard. This share is labelled file_order."
@@ -160,15 +159,15 @@ def _write_shard(
 ) -> None:
     """Adds no shard if the fraction holds no transition."""
     manifest = target.manifest
-    fraction = manifest.share.fraction
+    fraction = manifest.subset.fraction
     offset_of = functools.partial(_source_offset, manifest, check)
-    with ShardWriter(target.folder, number, episode_files.FRAME_SHAPE) as writer:
+    with ShardWriter(target.folder, number, episode_files.SPEC) as writer:
         in_order = episode_files.convert(files, fraction, writer, offset_of, on_bytes)
-        if writer.num_rows <= STACK_SIZE:
+        if writer.num_rows <= episode_files.SPEC.stack:
             return
         entry = writer.finish()
     manifest.in_playing_order = in_order and manifest.in_playing_order is not False
-    manifest.share = manifest.share.labelled(manifest.in_playing_order)
+    manifest.subset = manifest.subset.labelled(manifest.in_playing_order)
     target.add(number, entry, original_rows=round(entry.rows / fraction))
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image
 
 from batch_rl.data.downloads.tfrecords import Examples
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.shards import shard_files
-from batch_rl.data.shards.columns import PADDING
 from batch_rl.data.shards.episodes import Episode
 from batch_rl.data.writing import alignment, preprocessing
 from batch_rl.data.writing.shard_writer import ShardWriter
@@ -20,7 +20,7 @@ from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError
 from batch_rl.util.folders import Folder
 
-FRAME_SHAPE = (84, 84)
+SPEC = ObservationSpec.of_frames((84, 84))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,10 +130,10 @@ def convert(
         bytes_reported = episode.bytes_so_far
         places.append(episode.place)
         num_steps = len(episode.actions)
-        rows_read += PADDING + num_steps
+        rows_read += SPEC.padding + num_steps
         estimated_rows = rows_read * size / episode.bytes_so_far
         wanted = _rows_wanted(fraction, estimated_rows, files.layout.usual_rows)
-        kept = int(min(rows_read, wanted)) - writer.num_rows - PADDING
+        kept = int(min(rows_read, wanted)) - writer.num_rows - SPEC.padding
         if kept > 0:
             # Before the cut, so that the last step kept gets its own reward.
             rewards = alignment.aligned(episode.rewards, offset_of_rewards(episode))
@@ -182,7 +182,7 @@ def _are_in_playing_order(places: list[tuple[int, int] | None]) -> bool:
 def _decoded(png: bytes) -> np.ndarray:
     try:
         with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
-            if (image.mode, image.size) != ("L", FRAME_SHAPE):
+            if (image.mode, image.size) != ("L", SPEC.shape):
                 raise ValueError(f"a frame is {image.mode} {image.size}, not 84x84 grey")
             return np.asarray(image)
     except (OSError, SyntaxError, TypeError, Image.DecompressionBombError) as error:

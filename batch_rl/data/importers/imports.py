@@ -63,19 +63,26 @@ def write(
         return target
 
 
-def cached_shards(location: folders.Location, cache_dir: Path) -> folders.Location:
-    """RLlib's files become shards in the cache, named by their contents. Others stay put."""
-    if "://" in os.fspath(location) or not (
-        files := _rllib_files(Path(os.path.expanduser(location)))
-    ):
-        return location
+def open_replay(location: folders.Location, cache_dir: Path) -> replay.Replay:
+    """Opens a folder of shards. RLlib's files, given in its place, become shards in the cache."""
+    try:
+        return replay.Replay(location)
+    except replay.NoShards:
+        path = Path(os.path.expanduser(location))
+        if "://" in os.fspath(location) or not _rllib_files(path):
+            raise
+    return replay.Replay(_cached_shards(path, cache_dir))
+
+
+def _cached_shards(path: Path, cache_dir: Path) -> Path:
+    """The folder is named by the files' contents."""
+    files = _rllib_files(path)
     digest = hashlib.sha256("".join(map(safe_files.sha256, files)).encode()).hexdigest()
     folder = cache_dir / "rllib" / digest[:32]
     folder.mkdir(parents=True, exist_ok=True)
     with safe_files.lock(folder / ".lock", wait=True):
         if not (folder / replay.LOGS).is_dir():
             shutil.rmtree(folder / replay.UNFINISHED_LOGS, ignore_errors=True)
-            path = Path(os.path.expanduser(location))
             write([path], folder, num_actions=None, reduce=False, clip_rewards=False)
     return folder
 
@@ -107,7 +114,7 @@ def _from_rllib(path: Path, time_limit: int | None) -> Source:
 
 def _sources_at(path: Path, time_limit: int | None) -> list[Source]:
     if dataset := minari_datasets.find(path):
-        return [minari_datasets.read(dataset)]
+        return [minari_datasets.read_episodes(dataset)]
     if _rllib_files(path):
         return [_from_rllib(path, time_limit)]
     if not path.exists():

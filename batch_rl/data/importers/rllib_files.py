@@ -1,20 +1,26 @@
 """RLlib's JSON lines, plain or zipped. A line is a batch of steps, perhaps of several episodes."""
 
+import base64
+import io
 import itertools
 import json
+import pickle
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
+import lz4.frame
 import numpy as np
 
-from batch_rl.data.importers import array_files, packed_arrays, table
+from batch_rl.data.importers import array_files, table
 from batch_rl.data.importers.table import Table
+from batch_rl.util import plain_pickles
 from batch_rl.util.errors import BatchRLError
 
 SUFFIXES = (".json", ".jsonl", ".zip")
 _LONGEST_LINE = 1 << 28
+_MOST_UNPACKED_BYTES = 1 << 28
 _REQUIRED = {
     "observations": "obs",
     "next_observations": "new_obs",
@@ -140,18 +146,28 @@ def _batch(text: str) -> tuple[dict[str, np.ndarray], list[str]]:
 
 
 def _unpacked(value: Any, name: str) -> Any:
+    """RLlib may pack a whole column, or each of its observations."""
+    is_list_of_text = isinstance(value, list) and all(isinstance(row, str) for row in value)
     try:
         if isinstance(value, str):
-            return packed_arrays.unpack(value)
-        if (
-            name.endswith("obs")
-            and isinstance(value, list)
-            and all(isinstance(row, str) for row in value)
-        ):
-            return list(map(packed_arrays.unpack, value))
-    except ValueError as error:
+            return _unpack_array(value)
+        if name.endswith("obs") and is_list_of_text:
+            return list(map(_unpack_array, value))
+    except (EOFError, RuntimeError, ValueError, pickle.UnpicklingError) as error:
         raise BatchRLError(f"{name} cannot be unpacked: {str(error)[:200]}.") from error
     return value
+
+
+def _unpack_array(text: str) -> np.ndarray:
+    """The text is base64 of an LZ4 frame of a pickle."""
+    frame = lz4.frame.LZ4FrameDecompressor()
+    pickled = frame.decompress(base64.b64decode(text, validate=True), _MOST_UNPACKED_BYTES)
+    if not frame.eof:
+        raise ValueError(f"it is cut short, or over {_MOST_UNPACKED_BYTES >> 20} MB")
+    array = plain_pickles.load(io.BytesIO(pickled))
+    if not isinstance(array, np.ndarray):
+        raise ValueError("it is not an array")
+    return array
 
 
 def _check_alike(first: dict[str, np.ndarray], batch: dict[str, np.ndarray]) -> None:

@@ -20,9 +20,7 @@ def read(location: folders.Location, time_limit: int | None = None) -> Table:
     """`time_limit` is in steps. None has it guessed where the file does not say, and 0 is none."""
     path = folders.local_path(location, "--dataset")
     if dataset := minari_datasets.find(path):
-        from batch_rl.data.importers import minari_folders  # It imports Gymnasium.
-
-        return minari_folders.read(dataset)
+        return minari_datasets.read_table(dataset)
     if path.suffix.lower() in d4rl_files.SUFFIXES and path.is_file():
         with array_files.naming(path):
             return d4rl_files.read(path, time_limit)

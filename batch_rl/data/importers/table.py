@@ -128,7 +128,9 @@ def _column(values: Any, ours: str, name: str) -> np.ndarray:
         is_good = np.ones(array.shape, bool)
     if not is_good.all():
         raise BatchRLError(f"{name} holds {array[~is_good][0]} at step {is_good.all(1).argmin()}.")
-    dtype = bool if ours in _FLAGS else np.int32 if is_discrete else np.float32
+    if ours in _FLAGS:
+        return array[:, 0].astype(bool)
+    dtype = np.int32 if is_discrete else np.float32
     return (array if is_vector else array[:, 0]).astype(dtype)
 
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from batch_rl.data.batch import Batch
+from batch_rl.data.observations import stack_frames
+from batch_rl.data.sampling.n_step import n_step_return
 from batch_rl.data.shards.parts import Part
 from batch_rl.data.store.frames import FrameStore
 from batch_rl.data.store.vectors import VectorStore
@@ -52,24 +54,22 @@ class ReplayDataset(Dataset):
         self._reward = np.concatenate([part.columns.reward for part in parts])
         self._terminal = np.concatenate([part.columns.terminal for part in parts])
         self._start_rows = np.flatnonzero(np.concatenate([part.can_start for part in parts]))
-        self._gamma_powers = (gamma ** np.arange(self._horizon + 1)).astype(np.float32)
+        self._gamma = gamma
 
     def locate(self, indices: np.ndarray) -> Batch:
         rows = self._start_rows[indices]
         window = rows[:, None] + np.arange(self._horizon)
-        terminal = self._terminal[window]
-        has_ended = terminal.any(axis=1)
-        num_steps = np.where(has_ended, terminal.argmax(axis=1) + 1, self._horizon)
-        is_in_episode = np.arange(self._horizon) < num_steps[:, None]
+        ahead = n_step_return(self._reward[window], self._terminal[window], self._gamma)
         return Batch(
             observation=rows.astype(np.int32),
             action=self._action[rows],
-            reward=(self._reward[window] * self._gamma_powers[:-1] * is_in_episode).sum(axis=1),
-            discount=self._gamma_powers[-1] * ~has_ended,
-            next_observation=(rows + num_steps).astype(np.int32),
+            reward=ahead.reward,
+            discount=ahead.discount,
+            next_observation=(rows + ahead.num_steps).astype(np.int32),
         )
 
-    def median_frame(self) -> np.ndarray:
-        """Each pixel's median over evenly spaced frames: the game's background."""
-        rows = self._start_rows[:: max(1, len(self) // _FRAMES_FOR_MEDIAN)]
-        return np.asarray(np.median(self.store.frames(rows), axis=0), np.float32)
+    def median_state(self) -> np.ndarray:
+        """The game's background: each pixel's median over evenly spaced frames."""
+        rows, spec = self._start_rows[:: max(1, len(self) // _FRAMES_FOR_MEDIAN)], self.store.spec
+        median = np.median(self.store.frames(rows), axis=0).astype(np.float32)
+        return stack_frames([median] * spec.stack).reshape(spec.state_shape)

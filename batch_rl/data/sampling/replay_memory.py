@@ -4,7 +4,8 @@ import numpy as np
 from isal import isal_zlib
 
 from batch_rl.data.batch import Batch
-from batch_rl.data.shards.columns import padding_for
+from batch_rl.data.observations import ObservationSpec, stack_frames
+from batch_rl.data.sampling.n_step import NStepReturn, n_step_return
 from batch_rl.data.shards.episodes import Episode
 from batch_rl.data.writing.recorder import Row
 
@@ -18,25 +19,27 @@ class ReplayMemory:
     Steps are numbered from the first ever added, and lie at that number modulo the capacity.
     """
 
-    def __init__(
-        self, capacity: int, observation_shape: tuple[int, ...], horizon: int, gamma: float
-    ) -> None:
+    def __init__(self, capacity: int, spec: ObservationSpec, horizon: int, gamma: float) -> None:
         self._capacity, self._horizon, self._gamma = capacity, horizon, gamma
-        self._shape, self._padding = observation_shape, padding_for(observation_shape)
+        self._spec = spec
         self._frames: dict[int, bytes] = {}
         self._action, self._reward = np.zeros(capacity, np.int32), np.zeros(capacity, np.float32)
         self._game_over = np.zeros(capacity, bool)
         self._before, self._after = np.zeros((2, capacity), np.int64)
-        self._latest: dict[int, int] = {}  # By seat, while its episode goes on.
+        self._latest: dict[int, int] = {}  # By environment, while its episode goes on.
         self._count = 0
 
     def add_row(self, row: Row) -> None:
-        for seat in np.flatnonzero(row.is_played).tolist():
+        for env_id in np.flatnonzero(row.is_played).tolist():
             self._add(
-                seat, row.frame[seat], row.action[seat], row.reward[seat], row.game_over[seat]
+                env_id,
+                row.frame[env_id],
+                row.action[env_id],
+                row.reward[env_id],
+                row.game_over[env_id],
             )
-            if row.episode_over[seat]:
-                del self._latest[seat]
+            if row.episode_over[env_id]:
+                del self._latest[env_id]
 
     def add_episode(self, episode: Episode) -> None:
         last = len(episode.actions) - 1
@@ -57,58 +60,58 @@ class ReplayMemory:
         return None
 
     def can_start(self, steps: np.ndarray) -> np.ndarray:
-        """Whether the frames before each are still here, and what followed it is known."""
-        earlier = self._stacked(steps)
+        """Whether the frames before each step are still here, and what followed it is known."""
+        earlier = self._steps_of_states(steps)
         has_past = ((earlier == _NONE) | (earlier >= self._oldest)).all(axis=1)
-        return np.asarray(has_past & (self._ahead(steps)[0] != _NONE))
+        reached, _ = self._look_ahead(steps)
+        return np.asarray(has_past & (reached != _NONE))
 
     def gather(self, steps: np.ndarray) -> Batch:
-        last, reward, is_alive = self._ahead(steps)
-        wanted = self._stacked(np.concatenate([steps, last]))
-        distinct, places = np.unique(wanted, return_inverse=True)
+        reached, ahead = self._look_ahead(steps)
+        wanted = self._steps_of_states(np.concatenate([steps, reached]))
+        distinct, places = np.unique(wanted, return_inverse=True)  # Each is unpacked once.
         frames = np.stack([self._frame(step) for step in distinct.tolist()])
-        layers = [frames[column] for column in places.reshape(wanted.shape).T]
-        here, there = np.split(np.stack(layers, axis=-1) if self._padding else layers[0], 2)
-        discount = np.float32(self._gamma**self._horizon) * is_alive
-        return Batch(here, self._action[steps % self._capacity], reward, discount, there)
+        stacks = stack_frames([frames[column] for column in places.reshape(wanted.shape).T])
+        states, next_states = np.split(stacks.reshape(-1, *self._spec.state_shape), 2)
+        actions = self._action[steps % self._capacity]
+        return Batch(states, actions, ahead.reward, ahead.discount, next_states)
 
     @property
     def _oldest(self) -> int:
         return max(0, self._count - self._capacity)
 
-    def _add(self, seat: int, frame: np.ndarray, action: int, reward: float, over: bool) -> None:
-        step, before = self._count, self._latest.get(seat, _NONE)
+    def _add(self, env_id: int, frame: np.ndarray, action: int, reward: float, over: bool) -> None:
+        step, before = self._count, self._latest.get(env_id, _NONE)
         if before >= self._oldest:
             self._after[before % self._capacity] = step
         slot = step % self._capacity
         self._frames[slot] = isal_zlib.compress(frame.tobytes())
         self._action[slot], self._reward[slot], self._game_over[slot] = action, reward, over
         self._before[slot], self._after[slot] = before, _NONE
-        self._latest[seat], self._count = step, step + 1
+        self._latest[env_id], self._count = step, step + 1
 
     def _frame(self, step: int) -> np.ndarray:
-        if not self._padding:
-            return np.frombuffer(isal_zlib.decompress(self._frames[step % self._capacity]), "f4")
-        if step == _NONE:
-            return np.zeros(self._shape[:2], np.uint8)
-        pixels = isal_zlib.decompress(self._frames[step % self._capacity])
-        return np.frombuffer(pixels, np.uint8).reshape(self._shape[:2])
+        if step == _NONE:  # Before its episode.
+            return np.zeros(self._spec.shape, self._spec.dtype)
+        unpacked = isal_zlib.decompress(self._frames[step % self._capacity])
+        return np.frombuffer(unpacked, self._spec.dtype).reshape(self._spec.shape)
 
-    def _stacked(self, steps: np.ndarray) -> np.ndarray:
-        """[B, stack]: each step after those before it in its episode."""
+    def _steps_of_states(self, steps: np.ndarray) -> np.ndarray:
+        """[B, stack]: the steps whose frames make each step's state, oldest first."""
+        return self._follow(self._before, steps, self._spec.padding)[:, ::-1]
+
+    def _look_ahead(self, steps: np.ndarray) -> tuple[np.ndarray, NStepReturn]:
+        """Gives the step that each transition reaches, or its game's last, and its return."""
+        chain = self._follow(self._after, steps, self._horizon)
+        window = chain[:, :-1]
+        game_over = self._game_over[window % self._capacity] & (window != _NONE)
+        ahead = n_step_return(self._reward[window % self._capacity], game_over, self._gamma)
+        place = np.where(game_over.any(axis=1), ahead.num_steps - 1, self._horizon)
+        return chain[np.arange(len(steps)), place], ahead
+
+    def _follow(self, links: np.ndarray, steps: np.ndarray, count: int) -> np.ndarray:
+        """[B, 1 + count]: each step, and the steps to which its links lead."""
         chain = [steps]
-        for _ in range(self._padding):
-            chain.insert(
-                0, np.where(chain[0] == _NONE, _NONE, self._before[chain[0] % self._capacity])
-            )
+        for _ in range(count):
+            chain.append(np.where(chain[-1] == _NONE, _NONE, links[chain[-1] % self._capacity]))
         return np.stack(chain, axis=1)
-
-    def _ahead(self, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The step that a transition reaches, its discounted rewards, and if the game goes on."""
-        reward, is_alive = np.zeros(len(steps), np.float32), np.ones(len(steps), bool)
-        for k in range(self._horizon):
-            slots, moves = steps % self._capacity, is_alive & (steps != _NONE)
-            reward += np.float32(self._gamma**k) * self._reward[slots] * moves
-            is_alive &= ~(moves & self._game_over[slots])
-            steps = np.where(moves & is_alive, self._after[slots], steps)
-        return steps, reward, is_alive

@@ -6,18 +6,6 @@ from typing import Self
 
 import numpy as np
 
-STACK_SIZE = 4
-PADDING = STACK_SIZE - 1  # The zero rows before each episode.
-
-
-def padding_for(frame_shape: tuple[int, ...]) -> int:
-    """A "frame" with one axis is a vector. As in Dopamine, those are not stacked."""
-    return PADDING if len(frame_shape) > 1 else 0
-
-
-def in_words(frame_shape: Sequence[int]) -> str:
-    return "x".join(map(str, frame_shape)) if frame_shape[1:] else f"vectors of {frame_shape[0]}"
-
 
 @dataclasses.dataclass(frozen=True)
 class Columns:

@@ -35,7 +35,7 @@ class Piece(NamedTuple):
 
 
 @dataclasses.dataclass
-class Stretch:
+class Segment:
     """As much of one episode as the rows hold, with its padding."""
 
     pieces: list[Piece]
@@ -72,34 +72,34 @@ class Stretch:
 def read(parts: Sequence[Part], *, fragments: bool) -> Iterator[Episode]:
     parts = with_seams(parts)
     frames = RowQueue(itertools.chain.from_iterable(part.frames() for part in parts))
-    for stretch in stretches(parts):
-        chunks = list(frames.take(stretch.num_rows))
-        if stretch.num_steps and (fragments or stretch.is_whole):
-            steps, pictures = stretch.steps(), np.concatenate(chunks)[-stretch.num_steps :]
+    for segment in segments(parts):
+        chunks = list(frames.take(segment.num_rows))
+        if segment.num_steps and (fragments or segment.is_whole):
+            steps, pictures = segment.steps(), np.concatenate(chunks)[-segment.num_steps :]
             game_over = bool(steps.terminal[-1])
-            yield Episode(pictures, steps.action, steps.reward, game_over, stretch.probabilities())
+            yield Episode(pictures, steps.action, steps.reward, game_over, segment.probabilities())
     frames.finish()
 
 
 def openings(parts: Sequence[Part], count: int, most_steps: int) -> list[Episode]:
     """The first steps of up to `count` episodes, from across the parts, for little reading."""
-    starts = [[stretch for stretch in stretches([part]) if _opens(stretch)] for part in parts]
+    starts = [[segment for segment in segments([part]) if _opens(segment)] for part in parts]
     starts = [of_part[:count] for of_part in starts if of_part]
     if len(starts) >= count:
         spread = np.linspace(0, len(starts) - 1, count).round().astype(int)
         chosen = [starts[i][0] for i in spread]
     else:
         chosen = list(itertools.chain.from_iterable(starts))[:count]
-    return [_opening(stretch, most_steps) for stretch in chosen]
+    return [_opening(segment, most_steps) for segment in chosen]
 
 
-def _opens(stretch: Stretch) -> bool:
-    return stretch.has_start and stretch.num_steps > 1
+def _opens(segment: Segment) -> bool:
+    return segment.has_start and segment.num_steps > 1
 
 
-def _opening(stretch: Stretch, most_steps: int) -> Episode:
-    ((part, start, _),) = stretch.pieces
-    steps = stretch.steps().rows(0, most_steps)
+def _opening(segment: Segment, most_steps: int) -> Episode:
+    ((part, start, _),) = segment.pieces
+    steps = segment.steps().rows(0, most_steps)
     first_row = start + part.shard.padding
     queue = RowQueue(part.first(first_row + len(steps)).frames())
     for _ in queue.take(first_row):
@@ -126,18 +126,18 @@ def seams(parts: Sequence[Part]) -> dict[Part, Part]:
     return found
 
 
-def stretches(parts: Sequence[Part]) -> Iterator[Stretch]:
+def segments(parts: Sequence[Part]) -> Iterator[Segment]:
     """Divides all the rows of `with_seams(...)`, in their order."""
-    current, before = Stretch([], has_start=False), None
+    current, before = Segment([], has_start=False), None
     for part in parts:
         if shard_files.SEAM not in (part.spans, before and before.spans):
             if current.pieces:
                 yield current
-            current = Stretch([], part.spans[0][0] > 0 or part.shard.starts_an_episode())
+            current = Segment([], part.spans[0][0] > 0 or part.shard.starts_an_episode())
         start = 0
         for end in part.columns.last_rows_of_episodes().tolist():
-            yield Stretch([*current.pieces, Piece(part, start, end + 1)], current.has_start, True)
-            current, start = Stretch([], has_start=True), end + 1
+            yield Segment([*current.pieces, Piece(part, start, end + 1)], current.has_start, True)
+            current, start = Segment([], has_start=True), end + 1
         if start < part.num_rows:
             current.pieces.append(Piece(part, start, part.num_rows))
         before = part

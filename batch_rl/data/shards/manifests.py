@@ -1,4 +1,4 @@
-"""`manifest.json`: where shards that we wrote came from, and what share of their run they are."""
+"""`manifest.json`: where shards that we wrote came from, and what part of their run they are."""
 
 import dataclasses
 import json
@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from batch_rl.data.subsets.rules import RULES, Share
+from batch_rl.data.shards.subset_spec import RULES, SubsetSpec
 from batch_rl.util import safe_files
 from batch_rl.util.errors import BatchRLError
 from batch_rl.util.folders import Folder, LocalFolder
@@ -57,7 +57,7 @@ def offset_in_words(offset: int) -> str:
 @dataclasses.dataclass
 class Manifest:
     source: str
-    share: Share = dataclasses.field(default_factory=Share)
+    subset: SubsetSpec = dataclasses.field(default_factory=SubsetSpec)
     original_rows: dict[int, int] = dataclasses.field(default_factory=dict)  # By shard.
     shards: dict[int, Entry] = dataclasses.field(default_factory=dict)
     is_own_data: bool = False  # From a user's episodes, and so perhaps of no Atari game.
@@ -81,14 +81,14 @@ class Manifest:
     def summary(self) -> dict[str, Any]:
         return {
             "source": self.source,
-            **dataclasses.asdict(self.share),
+            **dataclasses.asdict(self.subset),
             "rows": sum(entry.rows for entry in self.shards.values()),
             "transitions": sum(entry.transitions for entry in self.shards.values()),
         }
 
     def write(self, folder: Path) -> None:
         fields = dataclasses.asdict(self)
-        del fields["share"]
+        del fields["subset"]
         fields["shards"] = dict(sorted(fields["shards"].items()))
         record = {"format": FORMAT, "format_version": FORMAT_VERSION, **self.summary(), **fields}
         lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in record.items()]
@@ -124,7 +124,7 @@ def _unstated_offset(manifest: Manifest, visited: set[str]) -> int:
     if not os.path.isdir(source):
         # Episode files give shards that stand alone, by the `prefix` rule.
         stand_alone = not any(entry.continues for entry in manifest.shards.values())
-        is_download = DOWNLOAD_SOURCE.fullmatch(source) and manifest.share.rule == "prefix"
+        is_download = DOWNLOAD_SOURCE.fullmatch(source) and manifest.subset.rule == "prefix"
         return A_STEP_EARLY if is_download and stand_alone else 0
     try:
         parent = _read(LocalFolder(Path(source)), visited)
@@ -136,12 +136,12 @@ def _unstated_offset(manifest: Manifest, visited: set[str]) -> int:
 
 
 def _from_record(record: dict[str, Any]) -> Manifest:
-    share = Share(float(record["fraction"]), record["rule"], int(record["seed"]))
-    if share.rule not in RULES or not 0 < share.fraction <= 1:
-        raise ValueError(f"rule {share.rule!r}, fraction {share.fraction}")
+    subset = SubsetSpec(float(record["fraction"]), record["rule"], int(record["seed"]))
+    if subset.rule not in RULES or not 0 < subset.fraction <= 1:
+        raise ValueError(f"rule {subset.rule!r}, fraction {subset.fraction}")
     manifest = Manifest(
         source=str(record["source"]),
-        share=share,
+        subset=subset,
         original_rows={int(k): int(rows) for k, rows in record["original_rows"].items()},
         shards={int(number): Entry(**entry) for number, entry in record["shards"].items()},
         is_own_data=bool(record["is_own_data"]),

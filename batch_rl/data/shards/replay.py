@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from batch_rl.data.shards import manifests, shard_files
 from batch_rl.data.shards.shard_files import Shard
-from batch_rl.data.subsets.rules import Share
+from batch_rl.data.shards.subset_spec import SubsetSpec
 from batch_rl.util import console, folders
 from batch_rl.util.errors import BatchRLError
 from batch_rl.util.folders import Folder
@@ -43,9 +43,9 @@ class Replay:
         self._mention_unreadable_shards()
 
     @property
-    def share(self) -> Share:
+    def subset(self) -> SubsetSpec:
         """How much of the original run is here."""
-        return self.manifest.share if self.manifest else Share()
+        return self.manifest.subset if self.manifest else SubsetSpec()
 
     @property
     def in_playing_order(self) -> bool:
@@ -158,7 +158,7 @@ def _numbers_by_asking(folder: Folder) -> Iterator[int]:
 
 
 def _early_rewards_warning(folder: Folder, manifest: manifests.Manifest) -> str:
-    share = manifest.share
+    subset = manifest.subset
     if download := manifests.DOWNLOAD_SOURCE.fullmatch(manifest.source):
         advice = "This mends them in place, and fetches nothing"
         command = [
@@ -167,9 +167,9 @@ def _early_rewards_warning(folder: Folder, manifest: manifests.Manifest) -> str:
         ]
     else:
         advice = f"Mend {manifest.source} first. Then this mends them in place"
-        command = ["subset", f"--replay_dir={manifest.source}", f"--rule={share.rule}"]
-        command.append(f"--seed={share.seed}")
-    command += [f"--fraction={share.fraction}", f"--output_dir={folder}"]
+        command = ["subset", f"--replay_dir={manifest.source}", f"--rule={subset.rule}"]
+        command.append(f"--seed={subset.seed}")
+    command += [f"--fraction={subset.fraction}", f"--output_dir={folder}"]
     return (
         f"every reward in {folder} is one step early, as an earlier batch_rl downloaded it. "
         f"{advice}:\n  batch-rl {shlex.join(command)}"

@@ -9,9 +9,10 @@ from typing import IO, Any, TypeAlias, cast
 import numpy as np
 from isal import igzip, isal_zlib
 
-from batch_rl.data.shards import episode_ends
-from batch_rl.data.shards.columns import Columns, padding_for
+from batch_rl.data.observations import ObservationSpec
+from batch_rl.data.shards.columns import Columns
 from batch_rl.data.shards.npy_stream import NpyStream
+from batch_rl.util import plain_pickles
 from batch_rl.util.errors import BatchRLError
 from batch_rl.util.folders import Folder
 
@@ -51,37 +52,39 @@ class Shard:
 
         with self._stream(OBSERVATION) as frames:
             shape = frames.shape
-        self.holds_vectors = frames.dtype.kind == "f" and len(shape) > 1 and shape[2:] in ((), (1,))
-        if not (self.holds_vectors or (len(shape) == 3 and frames.dtype == "u1")) or 0 in shape:
+        # Dopamine stores vectors as [rows, size, 1].
+        are_vectors = frames.dtype.kind == "f" and len(shape) > 1 and shape[2:] in ((), (1,))
+        are_pictures = frames.dtype == np.uint8 and len(shape) == 3
+        if not (are_vectors or are_pictures) or 0 in shape:
             raise self._error(
                 OBSERVATION, f"holds {frames.dtype} {shape}, not uint8 frames or float vectors"
             )
         if math.prod(shape[1:]) > MOST_PIXELS:
             raise self._error(OBSERVATION, f"has frames of {shape[1:]}, over a megapixel")
-        self._stored_shape, self._capacity = shape, shape[0]
-        self.frame_shape = shape[1:2] if self.holds_vectors else shape[1:]
-        self.padding = padding_for(self.frame_shape)
+        self._stored_shape, self.capacity = shape, shape[0]
+        self.spec = ObservationSpec.of_frames(shape[1:2] if are_vectors else shape[1:])
+        self.padding = self.spec.padding
 
         with self._stream(ADD_COUNT, (), "iu") as stream:
-            self._add_count = int(stream.read(1)[0])
+            self.add_count = int(stream.read(1)[0])
             stream.read_to_end()
-        if self._add_count < 0:
-            raise self._error(ADD_COUNT, f"holds a negative count, {self._add_count}")
-        if self._add_count < self._capacity:
-            self._oldest, self.num_rows = 0, self._add_count
+        if self.add_count < 0:
+            raise self._error(ADD_COUNT, f"holds a negative count, {self.add_count}")
+        if self.add_count < self.capacity:
+            self._oldest, self.num_rows = 0, self.add_count
         else:  # The ring has wrapped. Dopamine never reads the row under its cursor.
-            self._oldest, self.num_rows = (self._add_count + 1) % self._capacity, self._capacity - 1
+            self._oldest, self.num_rows = (self.add_count + 1) % self.capacity, self.capacity - 1
 
     def follows(self, other: "Shard") -> bool:
         """Whether the dataset's writer dumped this one next: the same ring, one turn later."""
         if self._continues:
             return self.number == other.number + 1
-        capacity = self._capacity
-        is_next_turn = self._add_count == other._add_count + capacity
-        is_partial = self._add_count < capacity - 1
+        capacity = self.capacity
+        is_next_turn = self.add_count == other.add_count + capacity
+        is_partial = self.add_count < capacity - 1
         return (
-            (self.number, capacity) == (other.number + 1, other._capacity)
-            and other._add_count % capacity == capacity - 1
+            (self.number, capacity) == (other.number + 1, other.capacity)
+            and other.add_count % capacity == capacity - 1
             and (is_next_turn or is_partial)
         )
 
@@ -115,7 +118,7 @@ class Shard:
     def frames(self, spans: Spans, to_end: bool = False) -> Iterator[np.ndarray]:
         """Streams the frames, a few hundred at a time."""
         chunks = self._chunks(OBSERVATION, self._stored_shape, "uf", spans, to_end)
-        return map(self._as_vectors, chunks) if self.holds_vectors else chunks
+        return map(self._as_vectors, chunks) if self.spec.is_vector else chunks
 
     def probabilities(self, spans: Spans) -> np.ndarray | None:
         if PROBABILITY not in self._present:
@@ -131,7 +134,7 @@ class Shard:
         return chunk.reshape(len(chunk), -1).astype(np.float32)
 
     def _column(self, column: str, kinds: str, spans: Spans, to_end: bool) -> np.ndarray:
-        chunks = list(self._chunks(column, (self._capacity,), kinds, spans, to_end))
+        chunks = list(self._chunks(column, (self.capacity,), kinds, spans, to_end))
         return np.concatenate(chunks) if chunks else np.zeros(0, np.uint8)
 
     def _chunks(
@@ -151,28 +154,30 @@ class Shard:
     def _stored(self, spans: Spans) -> Iterator[tuple[int, int]]:
         """Where the rows lie in the files."""
         for start, stop in spans:
-            first = (self._oldest + start) % self._capacity
+            first = (self._oldest + start) % self.capacity
             last = first + stop - start
             if first < last:
-                yield first, min(last, self._capacity)
-            if last > self._capacity:
-                yield 0, last - self._capacity
+                yield first, min(last, self.capacity)
+            if last > self.capacity:
+                yield 0, last - self.capacity
 
     def _marked_ends(self) -> np.ndarray:
         if EPISODE_ENDS not in self._present:
             return np.zeros(0, int)
         with self._open(EPISODE_ENDS) as file:
-            rows = episode_ends.load(file)
+            rows = plain_pickles.load(file)
+            if not isinstance(rows, set) or any(type(row) is not int for row in rows):
+                raise ValueError("it is not a pickled set of integers")
             file.read(1)  # Reaches gzip's checksum.
-        if outside := [row for row in rows if not 0 <= row < self._capacity]:
-            raise self._error(EPISODE_ENDS, f"lists row {outside[0]} of {self._capacity:,}")
+        if outside := [row for row in rows if not 0 <= row < self.capacity]:
+            raise self._error(EPISODE_ENDS, f"lists row {outside[0]} of {self.capacity:,}")
         # The shards that we write also mark the padding after a cut, which ends nothing.
         seam = self._oldest - 1
         ends: list[int] = []
-        for position in sorted((row - seam) % self._capacity for row in rows):
+        for position in sorted((row - seam) % self.capacity for row in rows):
             if not ends or position > ends[-1] + self.padding:
                 ends.append(position)
-        return np.array([(seam + position) % self._capacity for position in ends], int)
+        return np.array([(seam + position) % self.capacity for position in ends], int)
 
     @contextlib.contextmanager
     def _stream(

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from isal import isal_zlib
 
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.shards import shard_files
 from batch_rl.data.shards.parts import Part
 from batch_rl.data.store import memory
@@ -31,14 +32,17 @@ _SECONDS_KEPT_UNUSED = 14 * 24 * 3600
 
 
 def folder(chosen: folders.Location | None, what: str) -> Path:
-    if chosen is not None:
-        return folders.local_path(chosen, what)
+    return default_folder() if chosen is None else folders.local_path(chosen, what)
+
+
+def default_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "batch_rl"
 
 
 def load(parts: Sequence[Part], cache_dir: Path) -> FrameStore | VectorStore:
     """From the cache if it can; otherwise from the shards, filling the cache."""
-    if parts[0].shard.holds_vectors:  # They load at once.
+    spec = parts[0].shard.spec
+    if spec.is_vector:  # They load at once.
         return VectorStore.build(parts)
     rows = [(part.shard.folder.address, part.shard.number, part.spans) for part in parts]
     path = (
@@ -50,7 +54,7 @@ def load(parts: Sequence[Part], cache_dir: Path) -> FrameStore | VectorStore:
         for column in (shard_files.OBSERVATION, shard_files.ADD_COUNT)
     ]
     forecast = memory.Forecast(parts)
-    if store := _read(path, stamps, forecast):
+    if store := _read(path, stamps, spec, forecast):
         return store
 
     forecast.refuse_early()
@@ -64,7 +68,7 @@ def load(parts: Sequence[Part], cache_dir: Path) -> FrameStore | VectorStore:
         except (BatchRLError, OSError) as error:
             _warn_uncached(path, error)
             return _build(parts, forecast)
-        if store := _read(path, stamps, forecast):  # Another run built it while we waited.
+        if store := _read(path, stamps, spec, forecast):  # Another run built it while we waited.
             return store
         store = _build(parts, forecast)
         try:
@@ -74,7 +78,7 @@ def load(parts: Sequence[Part], cache_dir: Path) -> FrameStore | VectorStore:
             _warn_uncached(path, error)
             return store
         del store
-        return _read(path, stamps, forecast) or _build(parts, forecast)
+        return _read(path, stamps, spec, forecast) or _build(parts, forecast)
 
 
 def _build(parts: Sequence[Part], forecast: memory.Forecast) -> FrameStore:
@@ -103,7 +107,9 @@ def _write(path: Path, store: FrameStore, stamps: list[Any]) -> None:
         file.write(store.tiles.data)
 
 
-def _read(path: Path, stamps: list[Any], forecast: memory.Forecast) -> FrameStore | None:
+def _read(
+    path: Path, stamps: list[Any], spec: ObservationSpec, forecast: memory.Forecast
+) -> FrameStore | None:
     try:
         with path.open("rb") as file:
             header = json.loads(line := file.readline())
@@ -119,7 +125,7 @@ def _read(path: Path, stamps: list[Any], forecast: memory.Forecast) -> FrameStor
         # Reading it through also brings it into memory, far faster than random batches would.
         if isal_zlib.crc32(body.data) != header["crc32"]:
             raise ValueError("wrong checksum")
-        store = FrameStore(grid, tiles, indices, header["frame_checksums"])
+        store = FrameStore(spec, grid, tiles, indices, header["frame_checksums"])
     except OSError:
         return None
     except (KeyError, TypeError, ValueError):

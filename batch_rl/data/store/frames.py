@@ -7,18 +7,17 @@ from typing import Self
 import numpy as np
 from isal import isal_zlib
 
-from batch_rl.data.shards.columns import STACK_SIZE
+from batch_rl.data.observations import ObservationSpec, push_frame, stack_frames
 from batch_rl.data.shards.parts import Part
 from batch_rl.data.store.tiles import Grid, TileDictionary
 from batch_rl.util import threads
-
-_STACK = np.dtype("<u4")  # A pixel's four frames, the oldest in the lowest byte.
 
 
 @dataclasses.dataclass(frozen=True)
 class FrameStore:
     """Rows are numbered through the parts, one part after another."""
 
+    spec: ObservationSpec
     grid: Grid
     tiles: np.ndarray  # uint8 [tiles, pixels per tile]
     indices: np.ndarray  # int32 [rows, tiles per frame]
@@ -27,7 +26,8 @@ class FrameStore:
     @classmethod
     def build(cls, parts: Sequence[Part], on_chunk: Callable[[int, int], None]) -> Self:
         """Calls `on_chunk` with each chunk's rows and the bytes that the tiles take so far."""
-        grid = Grid.for_frames(parts[0].shard.frame_shape)
+        spec = parts[0].shard.spec
+        grid = Grid.for_frames(spec.shape)
         dictionary, checksums = TileDictionary(grid), [0] * len(parts)
         indices = np.empty((sum(part.num_rows for part in parts), grid.tiles_per_frame), np.int32)
 
@@ -43,7 +43,7 @@ class FrameStore:
                 indices[filled : filled + len(chunk)] = dictionary.add(chunk)
                 filled += len(chunk)
                 on_chunk(len(chunk), dictionary.tiles.nbytes)
-        return cls(grid, dictionary.tiles, indices, checksums)
+        return cls(spec, grid, dictionary.tiles, indices, checksums)
 
     @property
     def num_bytes(self) -> int:
@@ -58,29 +58,33 @@ class FrameStore:
         return self.grid.assemble(self._tiles_of(rows))
 
     def stacks(self, rows: np.ndarray, next_rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each, [B] rows give [B, height, width, stack]: a frame after the three before it."""
-        packed = self._packed_tiles(rows)
-        stacks = self._unpacked(packed)
-        if np.array_equal(next_rows, rows + 1):  # Then three of the four frames are at hand.
-            packed >>= 8
-            packed.view(np.uint8)[..., STACK_SIZE - 1 :: STACK_SIZE] = self._tiles_of(next_rows)
+        """Gives the states whose newest frames are at `rows`, and those at `next_rows`.
+
+        Args:
+            rows: [B].
+            next_rows: [B].
+
+        Returns:
+            Two arrays of [B, *state_shape].
+        """
+        tiles = self._stacked_tiles(rows)
+        states = self._states_from(tiles)
+        if np.array_equal(next_rows, rows + 1):  # Then all frames but one are at hand.
+            push_frame(tiles, self._tiles_of(next_rows))
         else:
-            packed = self._packed_tiles(next_rows)
-        return stacks, self._unpacked(packed)
+            tiles = self._stacked_tiles(next_rows)
+        return states, self._states_from(tiles)
 
     def _tiles_of(self, rows: np.ndarray) -> np.ndarray:
         return np.asarray(self.tiles.take(self.indices.take(rows, axis=0), axis=0))
 
-    def _packed_tiles(self, rows: np.ndarray) -> np.ndarray:
-        """Shifting whole words interleaves the frames several times faster than copying bytes."""
-        packed = self._tiles_of(rows).astype(_STACK)
-        for age in range(1, STACK_SIZE):
-            packed <<= 8
-            packed |= self._tiles_of(rows - age)
-        return packed
+    def _stacked_tiles(self, rows: np.ndarray) -> np.ndarray:
+        """[B, tiles per frame, pixels per tile, stack]"""
+        return stack_frames([self._tiles_of(rows + offset) for offset in self.spec.stack_offsets])
 
-    def _unpacked(self, packed: np.ndarray) -> np.ndarray:
-        frames = self.grid.assemble(packed)
-        # With one tile across, `assemble` has nothing to move, and gives a view.
-        frames = frames.copy() if np.may_share_memory(frames, packed) else frames
-        return np.ascontiguousarray(frames)[..., None].view(np.uint8)
+    def _states_from(self, tiles: np.ndarray) -> np.ndarray:
+        pixels = tiles.view(f"V{self.spec.stack}")[..., 0]  # A pixel's stack moves as one item.
+        frames = self.grid.assemble(pixels)
+        if np.may_share_memory(frames, tiles):  # With one tile across, `assemble` gives a view.
+            frames = frames.copy()
+        return np.ascontiguousarray(frames).view(np.uint8).reshape(-1, *self.spec.state_shape)

@@ -18,12 +18,12 @@ _HASH_TABLE_BYTES = 1 << 28  # At most, while loading.
 
 def for_vectors(parts: Sequence[Part]) -> int:
     """They are held twice: by the host, and by the device that gathers the batches."""
-    per_row = 2 * 4 * parts[0].shard.frame_shape[0] + _COLUMN_BYTES + _SAMPLER_BYTES
+    per_row = 2 * parts[0].shard.spec.frame_bytes + _COLUMN_BYTES + _SAMPLER_BYTES
     return BYTES_BESIDES_DATA + per_row * sum(part.num_rows for part in parts)
 
 
 def for_training(parts: Sequence[Part]) -> int:
-    if parts[0].shard.holds_vectors:
+    if parts[0].shard.spec.is_vector:
         return for_vectors(parts)
     forecast = Forecast(parts)
     return forecast.total_bytes(forecast.estimate_tile_bytes())
@@ -34,7 +34,7 @@ class Forecast:
 
     def __init__(self, parts: Sequence[Part], num_buffers: int | None = None) -> None:
         self._parts, self._num_buffers = parts, num_buffers
-        self._grid = Grid.for_frames(parts[0].shard.frame_shape)
+        self._grid = Grid.for_frames(parts[0].shard.spec.shape)
         sizes = sorted((part.num_rows for part in parts), reverse=True)
         self._rows = sum(sizes[:num_buffers])
         self._num_stores = 2 if num_buffers else 1

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from isal import isal_zlib
 
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.shards.parts import Part
 from batch_rl.data.store import memory
 from batch_rl.util import allocation
@@ -28,7 +29,7 @@ class VectorStore:
                 f"Training on these vectors needs {needed / 1e9:.1f} GB of memory, and this job "
                 f"has {limit / 1e9:.1f} GB. Bind a smaller data_fraction."
             )
-        shape = (sum(part.num_rows for part in parts), *parts[0].shard.frame_shape)
+        shape = (sum(part.num_rows for part in parts), *parts[0].shard.spec.shape)
         vectors, checksums, filled = np.empty(shape, np.float32), [], 0
         for part in parts:
             for chunk in part.frames():
@@ -36,6 +37,10 @@ class VectorStore:
                 filled += len(chunk)
             checksums.append(isal_zlib.crc32(vectors[filled - part.num_rows : filled].data))
         return cls(vectors, checksums)
+
+    @property
+    def spec(self) -> ObservationSpec:
+        return ObservationSpec.of_frames(self.vectors.shape[1:])
 
     @property
     def num_bytes(self) -> int:

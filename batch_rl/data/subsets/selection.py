@@ -6,13 +6,14 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.shards import episodes, shard_files
-from batch_rl.data.shards.columns import STACK_SIZE
 from batch_rl.data.shards.parts import Part
 from batch_rl.data.shards.replay import Replay
 from batch_rl.data.shards.shard_files import Shard
+from batch_rl.data.shards.subset_spec import RULES, SubsetSpec
 from batch_rl.data.subsets import rules
-from batch_rl.data.subsets.rules import Ranked, Share
+from batch_rl.data.subsets.rules import Ranked
 from batch_rl.data.writing import preprocessing
 from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError, did_you_mean
@@ -21,22 +22,18 @@ from batch_rl.util.errors import BatchRLError, did_you_mean
 @dataclasses.dataclass(frozen=True)
 class Selection:
     replay: Replay
-    share: Share
+    subset: SubsetSpec
     parts: list[Part]  # None of them empty.
     original_rows: dict[int, int]  # By shard.
     ranked: dict[int, list[Ranked]]  # By shard: the episodes kept, under the `episodes` rule.
 
     @property
-    def frame_shape(self) -> tuple[int, ...]:
-        return self.parts[0].shard.frame_shape
+    def spec(self) -> ObservationSpec:
+        return self.parts[0].shard.spec
 
     @property
-    def holds_vectors(self) -> bool:
-        return self.parts[0].shard.holds_vectors
-
-    @property
-    def observation_shape(self) -> tuple[int, ...]:
-        return self.frame_shape if self.holds_vectors else (*self.frame_shape, STACK_SIZE)
+    def parts_with_transitions(self) -> list[Part]:
+        return [part for part in self.parts if part.num_transitions]
 
     @property
     def num_rows(self) -> int:
@@ -84,38 +81,42 @@ def resolve(
     fraction: float | None = None,
     rule: str | None = None,
     seed: int | None = None,
-) -> Share:
+) -> SubsetSpec:
     """Fills what is left out from a subset's manifest, and refuses what the subset cannot give.
 
     Without `replay`, the data is taken to be a whole run.
     """
-    held = replay.share if replay else Share()
-    share = Share(
+    held = replay.subset if replay else SubsetSpec()
+    subset = SubsetSpec(
         float(held.fraction if fraction is None else fraction),
         held.rule if rule is None else rule,
         held.seed if seed is None else seed,
     )
-    if not 0 < share.fraction <= 1:
+    if not 0 < subset.fraction <= 1:
         raise BatchRLError(
             f"The fraction must be above 0 and at most 1 (1% is 0.01), not {fraction}."
         )
-    if share.rule not in rules.RULES:
-        hint = did_you_mean(share.rule, rules.RULES) or f" The rules: {', '.join(rules.RULES)}."
+    if subset.rule not in RULES:
+        hint = did_you_mean(subset.rule, RULES) or f" The rules: {', '.join(RULES)}."
         raise BatchRLError(f"Unknown rule {rule!r}.{hint}")
-    if share.seed < 0:
+    if subset.seed < 0:
         raise BatchRLError(f"The data's seed must be 0 or more, not {seed}.")
-    if share.rule != "episodes":
-        share = dataclasses.replace(share, seed=0)
-    is_same_rule = (share.rows_rule, share.seed) == (held.rows_rule, held.seed)
-    if replay and held.fraction < 1 and not (is_same_rule and share.fraction <= held.fraction):
+    if subset.rule != "episodes":
+        subset = dataclasses.replace(subset, seed=0)
+    is_same_rule = (subset.rows_rule, subset.seed) == (held.rows_rule, held.seed)
+    if replay and held.fraction < 1 and not (is_same_rule and subset.fraction <= held.fraction):
         raise BatchRLError(
-            f"{replay.folder} holds {held}, so it cannot give {share}. A fraction always refers "
+            f"{replay.folder} holds {held}, so it cannot give {subset}. A fraction always refers "
             "to the original run. Ask for less, by the same rule, or use the subset's source."
         )
     if replay is None:
-        return share
-    labelled = share.labelled(replay.in_playing_order)
-    if not replay.in_playing_order and share.fraction < held.fraction and share.rule != "episodes":
+        return subset
+    labelled = subset.labelled(replay.in_playing_order)
+    if (
+        not replay.in_playing_order
+        and subset.fraction < held.fraction
+        and subset.rule != "episodes"
+    ):
         console.warn(
             f"the episodes in {replay.folder} are not in playing order, so {labelled} is not what "
             "was played first."
@@ -125,38 +126,38 @@ def resolve(
 
 def select(
     replay: Replay,
-    share: Share | None = None,
+    subset: SubsetSpec | None = None,
     *,
     horizon: int = 1,
     max_rows_per_shard: int | None = None,
     only_shard: int | None = None,
 ) -> Selection:
-    """`share` comes from `resolve`, and defaults to all that is there."""
-    share = share or replay.share
+    """`subset` comes from `resolve`, and defaults to all that is there."""
+    subset = subset or replay.subset
     if only_shard is not None and only_shard not in replay.numbers:
         raise BatchRLError(
             f"replay_suffix is {only_shard}, but the shards in {replay.folder} are "
             f"{', '.join(map(str, replay.numbers))}."
         )
-    depends_on_others = share.rows_rule != "prefix" and share.fraction < 1
+    depends_on_others = subset.rows_rule != "prefix" and subset.fraction < 1
     numbers = replay.numbers if only_shard is None or depends_on_others else [only_shard]
     opened = _open(replay, numbers)
     original_rows = {number: shard.num_rows for number, shard in opened.items()}
-    if replay.manifest and replay.share.fraction < 1:
+    if replay.manifest and replay.subset.fraction < 1:
         original_rows = replay.manifest.original_rows
 
     ranked: dict[int, list[Ranked]] = {}
-    if share.rule == "episodes" and share.fraction < 1:
-        wanted = max(1, round(share.fraction * sum(original_rows.values())))
-        for number, candidates in _rank(replay, opened, share.seed).items():
+    if subset.rule == "episodes" and subset.fraction < 1:
+        wanted = max(1, round(subset.fraction * sum(original_rows.values())))
+        for number, candidates in _rank(replay, opened, subset.seed).items():
             ranked[number] = [episode for episode in candidates if episode.rank < wanted]
         spans = {number: _merged(kept) for number, kept in ranked.items()}
     else:
-        count_rows = rules.first_rows if share.rule == "first" else rules.prefix_rows
-        counts = count_rows(share.fraction, original_rows)
+        count_rows = rules.first_rows if subset.rule == "first" else rules.prefix_rows
+        counts = count_rows(subset.fraction, original_rows)
         spans = {number: [(0, min(counts[number], s.num_rows))] for number, s in opened.items()}
 
-    to_end = share.rows_rule != "prefix"
+    to_end = subset.rows_rule != "prefix"
     parts = [Part(opened[n], spans[n], horizon, to_end) for n in spans if only_shard in (None, n)]
     parts = [part.first(max_rows_per_shard or part.num_rows) for part in parts if part.num_rows]
     with console.progress("Reading actions and rewards", len(parts), "shards") as advance:
@@ -169,36 +170,37 @@ def select(
         raise BatchRLError(
             f"The {sum(part.num_rows for part in parts)} rows kept from {replay.folder} hold no "
             f"transition, which takes {fewest_rows} rows of one shard. Check the "
-            f"fraction ({share.fraction:g}), replay_capacity and update_horizon ({horizon})."
+            f"fraction ({subset.fraction:g}), replay_capacity and update_horizon ({horizon})."
         )
-    return Selection(replay, share, parts, original_rows, ranked)
+    return Selection(replay, subset, parts, original_rows, ranked)
 
 
 def _open(replay: Replay, numbers: Sequence[int]) -> dict[int, Shard]:
     opened = {number: replay.shard(number) for number in numbers}
     for before, shard in itertools.pairwise(opened.values()):
-        if shard.frame_shape != before.frame_shape:
+        if shard.spec.shape != before.spec.shape:
             raise BatchRLError(
                 f"Shard {shard.number} in {replay.folder} has frames of shape "
-                f"{shard.frame_shape}, but shard {before.number} has {before.frame_shape}."
+                f"{shard.spec.shape}, but shard {before.number} has {before.spec.shape}."
             )
     return opened
 
 
 def _rank(replay: Replay, opened: Mapping[int, Shard], seed: int) -> dict[int, list[Ranked]]:
     ranked: dict[int, list[Ranked]] = collections.defaultdict(list)
-    if replay.manifest and replay.share.fraction < 1:  # A subset remembers its source's ranks.
+    if replay.manifest and replay.subset.fraction < 1:  # A subset remembers its source's ranks.
         for number in opened:
             start = 0
             for rows, rank in replay.manifest.shards[number].episodes:
-                ranked[number].append(Ranked(start, start := start + rows, rank))
+                ranked[number].append(Ranked(start, start + rows, rank))
+                start += rows
         return ranked
 
     whole = [Part(shard, [(0, shard.num_rows)]) for shard in opened.values() if shard.num_rows]
     found = [
         pieces
-        for stretch in episodes.stretches(episodes.with_seams(whole))
-        if (pieces := [piece for piece in stretch.pieces if piece.part.spans != shard_files.SEAM])
+        for segment in episodes.segments(episodes.with_seams(whole))
+        if (pieces := [piece for piece in segment.pieces if piece.part.spans != shard_files.SEAM])
     ]
     lengths = [sum(stop - start for _, start, stop in pieces) for pieces in found]
     ranks = rules.rank_episodes(lengths, [pieces[0].part.shard.number for pieces in found], seed)
@@ -211,5 +213,8 @@ def _rank(replay: Replay, opened: Mapping[int, Shard], seed: int) -> dict[int, l
 def _merged(kept: Sequence[Ranked]) -> list[tuple[int, int]]:
     spans: list[tuple[int, int]] = []
     for start, stop, _ in kept:
-        spans.append((spans.pop()[0] if spans and spans[-1][1] == start else start, stop))
+        if spans and spans[-1][1] == start:
+            spans[-1] = (spans[-1][0], stop)
+        else:
+            spans.append((start, stop))
     return spans

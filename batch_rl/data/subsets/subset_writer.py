@@ -9,8 +9,8 @@ from batch_rl.data.shards import episodes
 from batch_rl.data.shards.manifests import Manifest
 from batch_rl.data.shards.parts import Part
 from batch_rl.data.shards.replay import LOGS, Replay
+from batch_rl.data.shards.subset_spec import SubsetSpec
 from batch_rl.data.subsets import selection
-from batch_rl.data.subsets.rules import Share
 from batch_rl.data.writing import alignment, output
 from batch_rl.data.writing.output import Output
 from batch_rl.data.writing.shard_writer import ShardWriter
@@ -18,10 +18,10 @@ from batch_rl.util import console, folders
 from batch_rl.util.errors import BatchRLError
 
 
-def write(replay: Replay, share: Share, output_dir: Path) -> Output:
+def write(replay: Replay, subset: SubsetSpec, output_dir: Path) -> Output:
     _refuse_inside(replay, output_dir)
-    rows = selection.select(replay, share)
-    plan = Manifest(replay.folder.address, share, dict(rows.original_rows))
+    rows = selection.select(replay, subset)
+    plan = Manifest(replay.folder.address, subset, dict(rows.original_rows))
     if source := replay.manifest:
         plan.is_own_data, plan.num_actions = source.is_own_data, source.num_actions
         plan.rewards_are_clipped, plan.recording = source.rewards_are_clipped, source.recording
@@ -31,10 +31,10 @@ def write(replay: Replay, share: Share, output_dir: Path) -> Output:
     parts = [part for part in rows.parts if part.num_rows > part.shard.padding + 1]
     seams = episodes.seams(parts)
 
-    with output.claim(output_dir, plan) as subset:
-        if subset.manifest.reward_offset and plan.alignment:  # Its source has been mended since.
-            alignment.mend(subset.folder, subset.manifest, plan.alignment)
-        missing = [part for part in parts if part.shard.number not in subset.manifest.shards]
+    with output.claim(output_dir, plan) as target:
+        if target.manifest.reward_offset and plan.alignment:  # Its source has been mended since.
+            alignment.mend(target.folder, target.manifest, plan.alignment)
+        missing = [part for part in parts if part.shard.number not in target.manifest.shards]
         total = sum(part.num_rows for part in parts)
         done = total - sum(part.num_rows for part in missing)
         if done and missing:
@@ -42,13 +42,13 @@ def write(replay: Replay, share: Share, output_dir: Path) -> Output:
         with console.progress("Writing", total, "rows", done) as advance:
             for part in missing:
                 number = part.shard.number
-                writer = ShardWriter(subset.folder, number, rows.frame_shape)
+                writer = ShardWriter(target.folder, number, rows.spec)
                 writer.add_rows(_counted(part, advance), part.columns, part.probabilities)
                 entry = writer.finish(seams.get(part))
                 entry.episodes = [[e.stop - e.start, e.rank] for e in rows.ranked.get(number, ())]
-                subset.add(number, entry, rows.original_rows[number])
-        subset.publish()
-        return subset
+                target.add(number, entry, rows.original_rows[number])
+        target.publish()
+        return target
 
 
 def _refuse_inside(replay: Replay, output_dir: Path) -> None:

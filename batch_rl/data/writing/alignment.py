@@ -65,9 +65,9 @@ def whole_shard(folder: Path, number: int) -> Part:
 
 def _aligned_column(part: Part, offset: int) -> np.ndarray:
     column = np.zeros(part.num_rows + 1, np.float32)  # The last row is the cursor's.
-    for stretch in episodes.stretches([part]):
-        stop = stretch.pieces[0].stop
-        steps = slice(stop - stretch.num_steps, stop)
+    for segment in episodes.segments([part]):
+        stop = segment.pieces[0].stop
+        steps = slice(stop - segment.num_steps, stop)
         column[steps] = aligned(part.columns.reward[steps], offset)
     return column
 

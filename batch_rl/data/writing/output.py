@@ -97,9 +97,9 @@ def _earlier_try(folder: Path, plan: Manifest, may_match: bool) -> Manifest:
     earlier = manifests.read(folders.LocalFolder(folder)) if has_manifest else None
     if earlier is None or not may_match:
         raise BatchRLError(f"{folder} already holds data. Choose another output folder.")
-    if earlier.source != plan.source or not earlier.share.has_the_rows_of(plan.share):
+    if earlier.source != plan.source or not earlier.subset.has_the_rows_of(plan.subset):
         raise BatchRLError(
-            f"{folder} already holds {earlier.share} from {earlier.source}. Choose another output "
+            f"{folder} already holds {earlier.subset} from {earlier.source}. Choose another output "
             "folder, or remove it."
         )
     before, now = earlier.recording or {}, plan.recording or {}

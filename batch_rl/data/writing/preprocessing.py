@@ -85,7 +85,7 @@ def as_column(values: Any, name: str) -> np.ndarray:
 def reduced(frames: np.ndarray) -> np.ndarray:
     """Dopamine's 84x84 grey, from grey or RGB frames of any size."""
     try:
-        import cv2
+        import cv2  # noqa: PLC0415  It fails to load on many servers.
     except ImportError as error:
         raise BatchRLError(
             f"Reducing frames needs OpenCV, which fails to load ({error}). On a server, install "

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.writing.output import Output
 from batch_rl.data.writing.shard_writer import PackedFrames, ShardWriter
 
@@ -38,14 +39,16 @@ class _OpenEpisode:
 class Recorder:
     """Leaving its `with` block stores the episodes that are going on as cut, whatever the cause."""
 
-    def __init__(self, target: Output, rows_per_shard: int, policy: str) -> None:
+    def __init__(
+        self, target: Output, spec: ObservationSpec, rows_per_shard: int, policy: str
+    ) -> None:
+        self._spec = spec
         self._output, self._rows_per_shard, self._policy = target, rows_per_shard, policy
         self._rows: list[Row] = []
         self._thread = ThreadPoolExecutor(1)
         self._waiting: collections.deque[Future[None]] = collections.deque()
         # From here on, the thread's own.
         self._has_failed = False
-        self._frame_shape: tuple[int, ...] = ()
         self._episodes: dict[int, _OpenEpisode] = {}  # By environment.
         self._shard: ShardWriter | None = None
         self._returns: list[float] = []
@@ -98,33 +101,32 @@ class Recorder:
 
     def _write(self, block: Row) -> None:
         """Its arrays are [steps, environments, ...]. Episodes are stored in the order of ending."""
-        self._frame_shape = block.frame.shape[2:]
         taken = [0] * block.action.shape[1]
-        for step, seat in np.argwhere(block.episode_over & block.is_played).tolist():
-            self._extend(block, seat, taken[seat], step + 1)
-            self._store(seat, bool(block.game_over[step, seat]))
-            taken[seat] = step + 1
+        for step, env_id in np.argwhere(block.episode_over & block.is_played).tolist():
+            self._extend(block, env_id, taken[env_id], step + 1)
+            self._store(env_id, bool(block.game_over[step, env_id]))
+            taken[env_id] = step + 1
             if self._shard and self._shard.num_rows >= self._rows_per_shard:
                 self._finish_shard()
-        for seat, start in enumerate(taken):
-            self._extend(block, seat, start, len(block.action))
+        for env_id, start in enumerate(taken):
+            self._extend(block, env_id, start, len(block.action))
 
-    def _extend(self, block: Row, seat: int, start: int, stop: int) -> None:
-        steps = start + np.flatnonzero(block.is_played[start:stop, seat])
+    def _extend(self, block: Row, env_id: int, start: int, stop: int) -> None:
+        steps = start + np.flatnonzero(block.is_played[start:stop, env_id])
         if not len(steps):
             return
-        if seat not in self._episodes:
-            self._episodes[seat] = _OpenEpisode(PackedFrames(self._output.folder), [])
-        self._episodes[seat].frames.add(block.frame[steps, seat])
+        if env_id not in self._episodes:
+            self._episodes[env_id] = _OpenEpisode(PackedFrames(self._output.folder), [])
+        self._episodes[env_id].frames.add(block.frame[steps, env_id])
         columns = block.action, block.probability, block.reward
-        self._episodes[seat].pieces.append(tuple(column[steps, seat] for column in columns))
+        self._episodes[env_id].pieces.append(tuple(column[steps, env_id] for column in columns))
 
-    def _store(self, seat: int, game_over: bool) -> None:
-        episode, manifest = self._episodes.pop(seat), self._output.manifest
+    def _store(self, env_id: int, game_over: bool) -> None:
+        episode, manifest = self._episodes.pop(env_id), self._output.manifest
         actions, probabilities, rewards = map(np.concatenate, zip(*episode.pieces, strict=True))
         if not self._shard:
             number = next(n for n in itertools.count() if n not in manifest.shards)
-            self._shard = ShardWriter(self._output.folder, number, self._frame_shape)
+            self._shard = ShardWriter(self._output.folder, number, self._spec)
         self._returns.append(float(rewards.sum(dtype=np.float64)))
         rewards = rewards.clip(-1, 1) if manifest.rewards_are_clipped else rewards
         self._shard.add_episode(
@@ -132,9 +134,9 @@ class Recorder:
         )
 
     def _cut_episodes(self) -> None:
-        for seat in sorted(self._episodes):
+        for env_id in sorted(self._episodes):
             self._unfinished.append(len(self._returns))
-            self._store(seat, game_over=False)
+            self._store(env_id, game_over=False)
 
     def _finish_shard(self) -> None:
         if shard := self._shard:

@@ -13,8 +13,9 @@ from typing import IO, Self
 import numpy as np
 from isal import igzip
 
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.shards import shard_files
-from batch_rl.data.shards.columns import Columns, padding_for
+from batch_rl.data.shards.columns import Columns
 from batch_rl.data.shards.manifests import Entry
 from batch_rl.data.shards.parts import Part
 from batch_rl.util import safe_files
@@ -42,10 +43,10 @@ class PackedFrames:
 class ShardWriter:
     """Streams frames to disk as they come. Nothing takes its name before `finish`."""
 
-    def __init__(self, folder: Path, number: int, frame_shape: tuple[int, ...]) -> None:
-        self._folder, self.number, self._frame_shape = folder, number, frame_shape
-        self._padding = padding_for(frame_shape)
-        self._dtype = np.dtype(np.uint8 if self._padding else np.float32)
+    def __init__(self, folder: Path, number: int, spec: ObservationSpec) -> None:
+        self._folder, self.number = folder, number
+        self._frame_shape, self._dtype = spec.shape, np.dtype(spec.dtype)
+        self._padding = spec.padding
         self._columns: list[Columns] = []
         self._probabilities: list[np.ndarray] = []
         self.num_rows = 0

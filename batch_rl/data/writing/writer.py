@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.shards.episodes import Episode
 from batch_rl.data.shards.manifests import Manifest
 from batch_rl.data.writing import output, preprocessing
@@ -57,7 +58,8 @@ class EpisodeSink:
                 )
 
         shard, self._shard = self._shard, None  # A shard whose write fails is not finished later.
-        shard = shard or ShardWriter(self._output.folder, len(manifest.shards), first.shape[1:])
+        spec = ObservationSpec.of_frames(first.shape[1:])
+        shard = shard or ShardWriter(self._output.folder, len(manifest.shards), spec)
         frames = itertools.chain([first], chunks)
         shard.add_episode(
             frames, actions, rewards, game_over=game_over, probabilities=probabilities

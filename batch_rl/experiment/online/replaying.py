@@ -1,4 +1,4 @@
-"""DQN's turn: one step in every environment, and the updates from replay that fall on them."""
+"""DQN: takes a step in every environment, and makes the updates that are due on them."""
 
 import dataclasses
 
@@ -10,6 +10,7 @@ from batch_rl.data.sampling.replay_memory import ReplayMemory
 from batch_rl.envs.recording import RecordedGames
 from batch_rl.experiment.online.trainer import Exploration, compiled_update
 from batch_rl.learning.arrays import Arrays
+from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.policies import GreedyPolicy
 from batch_rl.learning.q_learner import QLearner
 from batch_rl.util import seeding
@@ -18,7 +19,7 @@ _NO_NOISE = np.zeros((1, 0), np.float32)
 
 
 @dataclasses.dataclass
-class ReplayingAgent:
+class ReplayingActor:
     learner: QLearner  # The offline agents' own, without a penalty.
     device: Device
     memory: ReplayMemory
@@ -26,6 +27,10 @@ class ReplayingAgent:
     min_replay_history: int
     epsilon: Exploration
     clips_rewards: bool
+
+    @property
+    def network(self) -> QNetwork:
+        return self.learner.network
 
     def start(self, seed: int, saved: Arrays | None) -> None:
         self._seed, state = seed, saved or self.learner.init(seed)

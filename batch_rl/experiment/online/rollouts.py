@@ -1,4 +1,4 @@
-"""PQN's turn: play a rollout in every environment, then learn from it for a few epochs."""
+"""PQN: plays a rollout in every environment, and then learns from it for a few epochs."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -9,13 +9,14 @@ from batch_rl.backend import Device, ops
 from batch_rl.envs.recording import RecordedGames
 from batch_rl.experiment.online.trainer import Exploration, compiled_update
 from batch_rl.learning.arrays import Arrays
+from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.policies import GreedyPolicy, Player
 from batch_rl.learning.pqn import Minibatch, PQNLearner, lambda_returns
 from batch_rl.util import seeding
 
 
 @dataclasses.dataclass
-class RolloutAgent:
+class RolloutActor:
     learner: PQNLearner
     device: Device
     num_envs: int
@@ -28,6 +29,10 @@ class RolloutAgent:
     total_steps: int
     epsilon: Exploration
     clips_rewards: bool
+
+    @property
+    def network(self) -> QNetwork:
+        return self.learner.network
 
     def start(self, seed: int, saved: Arrays | None) -> None:
         state = saved or self.learner.init(seed)
@@ -48,12 +53,12 @@ class RolloutAgent:
         return {"updates": len(metrics), **dict(zip(self.learner.metric_names, sums, strict=True))}
 
     def roll_out(self, games: RecordedGames, step: int) -> Minibatch:
-        """All of it, as [T, E, ...]. The values that acting finds serve the targets too."""
+        """Plays T steps in E environments, [T, E, ...]. Acting also gives the targets' values."""
         first_memory, moments = self._player.memory.copy(), []
         for t in range(self.num_steps):
-            observation, seats, is_first = games.view
+            observation, env_ids, is_first = games.view
             observation = np.ascontiguousarray(observation)
-            greedy = self._player(observation, seats, is_first)
+            greedy = self._player(observation, env_ids, is_first)
             row, _ = games.step(greedy, self.epsilon(step + t * self.num_envs))
             moments.append((observation, is_first, self._player.q_values(), *row[1:]))
         observation, is_first, q_values, action, _, reward, game_over, episode_over, is_played = (
@@ -69,8 +74,10 @@ class RolloutAgent:
     def _minibatches(self, rollout: Minibatch, rng: np.random.Generator) -> Iterator[Minibatch]:
         *by_step, memory = rollout
         if self.learner.network.memory_size:
-            for seats in np.split(rng.permutation(self.num_envs), self.num_minibatches):
-                yield Minibatch._make([*(x.take(seats, axis=1) for x in by_step), memory[seats]])
+            for env_ids in np.split(rng.permutation(self.num_envs), self.num_minibatches):
+                yield Minibatch._make(
+                    [*(x.take(env_ids, axis=1) for x in by_step), memory[env_ids]]
+                )
         else:
             flat = [x.reshape(-1, *x.shape[2:]) for x in by_step]
             for rows in np.split(rng.permutation(len(flat[0])), self.num_minibatches):

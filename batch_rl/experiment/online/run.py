@@ -12,8 +12,8 @@ class OnlineRun(Run):
         sums = dict(position.metric_sums)
         updates = round(sums.pop("updates", 0))
         line: Line = {
-            "steps": position.updates,
-            "steps_per_second": position.iteration_updates / position.iteration_seconds,
+            "steps": position.global_step,
+            "steps_per_second": position.iteration_steps / position.iteration_seconds,
             "updates": updates + (self.log.lines[-1]["updates"] if self.log.lines else 0),
             "updates_per_second": updates / position.iteration_seconds,
             **{name: total / updates for name, total in sums.items()},

@@ -17,11 +17,17 @@ from batch_rl.envs.games import Game
 from batch_rl.envs.recording import RecordedGames
 from batch_rl.experiment.trainer import Block
 from batch_rl.learning.arrays import Arrays
+from batch_rl.learning.networks import QNetwork
 from batch_rl.util import seeding
 
 
-class Agent(Protocol):
+class Actor(Protocol):
+    """An online agent at work: it plays, and learns from what it plays."""
+
     state: Arrays
+
+    @property
+    def network(self) -> QNetwork | None: ...
 
     def start(self, seed: int, saved: Arrays | None) -> None: ...
 
@@ -38,13 +44,16 @@ class Exploration(NamedTuple):
     period: float
 
     def __call__(self, step: int) -> float:
-        fallen = (
-            min(max(step - self.wait, 0) / self.period, 1) if self.period else step >= self.wait
-        )
+        if self.period:
+            fallen = min(max(step - self.wait, 0) / self.period, 1)
+        else:
+            fallen = 1 if step >= self.wait else 0
         return self.last + (self.first - self.last) * (1 - fallen)
 
 
-class RandomPlay:
+class RandomActor:
+    network = None
+
     def __init__(self) -> None:
         self.state: Arrays = {}
 
@@ -57,22 +66,30 @@ class RandomPlay:
 
 
 @dataclasses.dataclass
-class OnlineTrainer:
-    agent: Agent
-    game: Game
+class Recording:
+    """One seed's agent, and where its steps go."""
+
+    actor: Actor
     recorder: Recorder
+    earlier_shards: int  # Those that the run had written before this start.
+    games: RecordedGames | None = None
+
+
+@dataclasses.dataclass
+class OnlineTrainer:
+    recordings: dict[int, Recording]  # By seed.
+    game: Game
     num_envs: int
     max_episode_steps: int
-    steps_at_once: int  # In one call of the agent's `advance`.
+    steps_at_once: int  # In one call of an agent's `advance`.
     last_step: int
-    earlier_shards: int
-    _games: RecordedGames | None = None
 
     def start(self, seed: int, saved: Mapping[str, np.ndarray] | None) -> None:
-        self.agent.start(seed, dict(saved) if saved else None)
+        self.recordings[seed].actor.start(seed, dict(saved) if saved else None)
 
     def snapshot(self, seed: int) -> dict[str, np.ndarray]:
-        return {name: np.asarray(tensor) for name, tensor in sorted(self.agent.state.items())}
+        state = self.recordings[seed].actor.state
+        return {name: np.asarray(tensor) for name, tensor in sorted(state.items())}
 
     def begin_iteration(self, iteration: int, poll: Callable[[], None]) -> None:
         """Episodes run on across iterations."""
@@ -80,18 +97,22 @@ class OnlineTrainer:
     def advance(
         self, seeds: Sequence[int], start: int, stop: int
     ) -> Generator[list[list[Block]], None, None]:
-        if not self._games:
-            # With the shards in the key, steps that a kill undid are not recorded twice over.
-            key = start + self.earlier_shards
-            rng = seeding.generator(seeds[0], seeding.Purpose.RECORDING, key)
-            self._games = RecordedGames(
-                self.game, self.num_envs, self.max_episode_steps, self.recorder, rng
-            )
         for step in range(start, stop, self.steps_at_once):
-            sums = self.agent.advance(self._games, step)
-            if step + self.steps_at_once == stop:
-                self.recorder.finish_shard(cut=stop == self.last_step)
-            yield [[Block(self.steps_at_once, sums, self._games.take_episodes())]]
+            yield [[self._play(seed, step, stop)] for seed in seeds]
+
+    def _play(self, seed: int, step: int, stop: int) -> Block:
+        recording = self.recordings[seed]
+        if recording.games is None:
+            # With the shards in the key, steps that a kill undid are not recorded twice over.
+            key = step + recording.earlier_shards
+            rng = seeding.generator(seed, seeding.Purpose.RECORDING, key)
+            recording.games = RecordedGames(
+                self.game, self.num_envs, self.max_episode_steps, recording.recorder, rng
+            )
+        sums = recording.actor.advance(recording.games, step)
+        if step + self.steps_at_once == stop:
+            recording.recorder.finish_shard(cut=stop == self.last_step)
+        return Block(self.steps_at_once, sums, recording.games.take_episodes())
 
 
 @functools.lru_cache(maxsize=8)

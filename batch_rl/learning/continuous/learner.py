@@ -18,7 +18,7 @@ from batch_rl.learning.continuous.objective import (
     Noise,
     Objective,
 )
-from batch_rl.learning.optimizers import Adam
+from batch_rl.learning.optimizers import adam
 from batch_rl.util import seeding
 
 _BELOW_ONE = 1 - 2.0**-23  # At 1, which the noise can be, erfinv is infinite.
@@ -60,7 +60,7 @@ class ContinuousLearner:
         return {
             **nest("online", weights),
             **nest("target", target),
-            **nest("optimizer", _adam(0).init(weights)),
+            **nest("optimizer", adam(self.qf_lr).init(weights)),
             "step": np.zeros((), np.int32),
         }
 
@@ -127,7 +127,7 @@ class ContinuousLearner:
         critic_names = online.keys() - actor_names
         for rate, names in ((self.policy_lr, actor_names), (self.qf_lr, critic_names)):
             own = {name: gradients[name] for name in sorted(names)}
-            new_weights, new_moments = _adam(rate).apply(online, own, moments, step)
+            new_weights, new_moments = adam(rate).apply(online, own, moments, step)
             online, moments = online | new_weights, moments | new_moments
         tau = self.soft_target_tau
         target = {name: w + tau * (online[name] - w) for name, w in select("target", state).items()}
@@ -137,7 +137,3 @@ class ContinuousLearner:
             **nest("optimizer", moments),
             "step": step,
         }
-
-
-def _adam(rate: float) -> Adam:
-    return Adam(rate, beta1=0.9, beta2=0.999, epsilon=1e-8)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from batch_rl.backend import Tensor, ops
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.learning import layers
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.layers import Shapes
@@ -49,11 +50,15 @@ class ActorCritic:
     num_critics: int
 
     memory_size = 0
-    observation_dtype = "float32"
+    kind = "actor_critic"  # Its name in a checkpoint.
+
+    @property
+    def spec(self) -> ObservationSpec:
+        return ObservationSpec((self.observation_size,), "float32", stack=1)
 
     @property
     def observation_shape(self) -> tuple[int, ...]:
-        return (self.observation_size,)
+        return self.spec.state_shape
 
     @property
     def action_size(self) -> int:

@@ -49,9 +49,6 @@ class ContinuousPolicy:
         """The actor's log density of the actions, once scaled to [-1, 1]. Shaped as `q_values`."""
         return self._evaluate(states, actions, "log_density")
 
-    def _player(self) -> "_Player":
-        return _Player(self)
-
     def _evaluate(self, states: np.ndarray, actions: np.ndarray, output: str) -> np.ndarray:
         states, actions, size = self._checked(states), np.asarray(actions), len(self.action_low)
         fits = actions.ndim in (2, 3) and len(actions) == len(states) and actions.shape[-1] == size
@@ -70,7 +67,9 @@ class ContinuousPolicy:
         return checked_states(states, self.observation_shape, "float32")
 
 
-class _Player:
+class ContinuousPlayer:
+    """Plays parallel games, as `policies.Player` does."""
+
     def __init__(self, policy: ContinuousPolicy) -> None:
         self._policy, self._latest = policy, np.zeros(0)
 

@@ -8,10 +8,10 @@ import json
 from pathlib import Path
 
 import test_public_interface as pinned
+from batch_rl.compat.gin_names import DEAD_IMPORTS
 from batch_rl.settings.base import REGISTERED
 
 from batch_rl import cli
-from batch_rl.compat.gin_names import DEAD_IMPORTS
 
 PACKAGES = ["fixed_replay", "baselines", "continuous", "data", "extensions", "analysis"]
 MODULES = [importlib.import_module(m) for m in ["batch_rl", *(f"batch_rl.{p}" for p in PACKAGES)]]

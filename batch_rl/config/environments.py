@@ -1,0 +1,84 @@
+"""The game that a run plays, under Dopamine's gin names."""
+
+import dataclasses
+from typing import Annotated, TypeAlias
+
+import gin
+
+from batch_rl.config import user_code
+from batch_rl.config.registry import configurable
+from batch_rl.envs import atari, catalog, gyms
+from batch_rl.util import kinds
+from batch_rl.util.errors import BatchRLError
+from batch_rl.util.settings import Settings
+
+
+def _atari_name(name: str) -> str:
+    game = catalog.find(name)
+    if not isinstance(game, atari.Game):
+        raise BatchRLError(
+            f"{name} is no Atari game. Bind gym_lib.create_gym_environment.environment_name."
+        )
+    return game.name
+
+
+def _any_name(name: str) -> str:
+    is_imported_later = ":" in name
+    return name if is_imported_later else catalog.find(name).name
+
+
+_ATARI_GAME = kinds.Kind("a game's name, such as 'Pong'", kinds.TEXT.accepts, _atari_name)
+ANY_GAME = dataclasses.replace(_ATARI_GAME, normalize=_any_name)
+
+
+@configurable(
+    "dopamine.discrete_domains.atari_lib.create_atari_environment",
+    gin_name="atari_lib.create_atari_environment",
+)
+@dataclasses.dataclass(kw_only=True)
+class AtariEnvironment(Settings):
+    """The Atari game that a run is evaluated in."""
+
+    game_name: Annotated[str | None, kinds.optional(_ATARI_GAME)] = None
+    sticky_actions: Annotated[bool, kinds.BOOLEAN] = True
+
+    def build(self) -> atari.Game | None:
+        """Internal."""
+        return atari.Game(self.game_name, self.sticky_actions) if self.game_name else None
+
+
+@configurable(
+    "dopamine.discrete_domains.gym_lib.create_gym_environment",
+    gin_name="gym_lib.create_gym_environment",
+)
+@dataclasses.dataclass(kw_only=True)
+class GymEnvironment(Settings):
+    """A Gymnasium environment, in place of an Atari game."""
+
+    environment_name: Annotated[str | None, kinds.optional(kinds.TEXT)] = None
+    version: Annotated[str | None, kinds.optional(kinds.TEXT)] = None
+
+    def check(self) -> None:
+        if self.environment_name and self.version:  # One spelling, so that they are one run.
+            self.environment_name, self.version = f"{self.environment_name}-{self.version}", None
+        self.build()
+
+    def build(self) -> gyms.Game | None:
+        """Internal."""
+        if self.environment_name is None:
+            return None
+        game = catalog.find(user_code.register_environment(self.environment_name))
+        if not isinstance(game, gyms.Game):
+            raise BatchRLError(
+                f"{game.name} is Atari's. Bind {AtariEnvironment.gin_name}.game_name."
+            )
+        return game
+
+
+Environment: TypeAlias = AtariEnvironment | GymEnvironment
+
+
+def bound_environment() -> Environment:
+    """The one that gin binds. Gymnasium's wins, because every Atari config binds a game."""
+    is_bound = gin.get_bindings(GymEnvironment).get("environment_name")
+    return GymEnvironment() if is_bound else AtariEnvironment()

@@ -1,0 +1,79 @@
+"""Counts and checksums of a run's data, by which a resumed run knows that it is the same."""
+
+from typing import Any
+
+from isal import isal_zlib
+
+from batch_rl.data.shards.parts import Part
+from batch_rl.data.subsets.selection import Selection
+
+_FIRST_FRAMES = 256
+
+
+def has_the_columns_of(selection: Selection, description: dict[str, Any]) -> bool:
+    """Whether it is the data that a run described, as far as that shows without the frames."""
+    parts = {str(part.shard.number): part for part in selection.parts_with_transitions}
+    if parts.keys() != description["shards"].keys():
+        return False
+    return not any(
+        changed_columns(selection, description, number, _column_checksums(part))
+        for number, part in parts.items()
+    )
+
+
+def changed_columns(
+    selection: Selection, description: dict[str, Any], shard: str, checksums: dict[str, int]
+) -> list[str]:
+    """The names of those `checksums` that a shard did not have when a run described it."""
+    before = description["shards"][shard]["crc32"]
+    changed = [name for name, crc32 in checksums.items() if before.get(name, crc32) != crc32]
+    if was_mended_since(selection, description):
+        return [name for name in changed if name != "rewards"]
+    return changed
+
+
+def was_mended_since(selection: Selection, description: dict[str, Any]) -> bool:
+    """Whether a run may have described this data before `download` aligned its rewards."""
+    manifest = selection.replay.manifest
+    were_moved = manifest and manifest.alignment and manifest.alignment.source_offset
+    return bool(were_moved) and description.get("reward_offset") != 0
+
+
+def _column_checksums(part: Part) -> dict[str, int]:
+    return {
+        "actions": isal_zlib.crc32(part.columns.action.data),
+        "rewards": isal_zlib.crc32(part.columns.reward.data),
+        "terminals": isal_zlib.crc32(part.columns.terminal.data),
+        "transition starts": isal_zlib.crc32(part.can_start.data),
+    }
+
+
+def crc32_of_first_frames(part: Part) -> int:
+    checksum = 0
+    for chunk in part.first(_FIRST_FRAMES).frames():
+        checksum = isal_zlib.crc32(chunk.data, checksum)
+    return checksum
+
+
+def describe(selection: Selection, frames_key: str, frame_checksums: list[int]) -> dict[str, Any]:
+    """What `run.json` records. The entry for each shard does not depend on where the files lie."""
+    shards = {
+        str(part.shard.number): {
+            "rows": part.num_rows,
+            "transitions": part.num_transitions,
+            "crc32": {frames_key: checksum, **_column_checksums(part)},
+        }
+        for part, checksum in zip(selection.parts_with_transitions, frame_checksums, strict=True)
+    }
+    return {
+        "folder": selection.replay.folder.address,
+        "rule": selection.subset.rule,
+        "fraction": selection.subset.fraction,
+        "seed": selection.subset.seed,
+        "rows": selection.num_rows,
+        "transitions": selection.num_transitions,
+        "observation_shape": selection.spec.state_shape,
+        "policy": selection.recording.get("policy"),
+        "reward_offset": selection.reward_offset,
+        "shards": shards,
+    }

@@ -1,0 +1,107 @@
+"""Loads the dataset for each iteration: all the rows, or a few shards at a time."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Generic, Protocol, TypeVar
+
+from batch_rl.data.sampling import fingerprints
+from batch_rl.data.sampling.dataset import Dataset, ReplayDataset
+from batch_rl.data.shards.parts import Part
+from batch_rl.data.store import frame_cache, memory
+from batch_rl.data.store.frames import FrameStore
+from batch_rl.data.subsets.selection import Selection
+from batch_rl.util import seeding, threads
+
+_Dataset = TypeVar("_Dataset", bound=Dataset)
+
+
+class Loader(Protocol):
+    rotates: bool  # Whether each iteration has a dataset of its own.
+
+    def dataset(self, iteration: int, poll: Callable[[], None]) -> Dataset:
+        """Calls `poll` while it waits."""
+
+
+class SingleDataset(Generic[_Dataset]):
+    """One dataset for every iteration."""
+
+    rotates = False
+
+    def __init__(self, dataset: _Dataset) -> None:
+        self._dataset = dataset
+
+    def dataset(self, iteration: int, poll: Callable[[], None]) -> _Dataset:
+        return self._dataset
+
+
+class AllShards(SingleDataset[ReplayDataset]):
+    """All the selected rows at once, by way of the frame cache."""
+
+    def __init__(self, selection: Selection, gamma: float, cache_dir: Path) -> None:
+        parts = selection.parts_with_transitions
+        store = frame_cache.load(parts, cache_dir)
+        super().__init__(ReplayDataset(parts, store, gamma))
+        self.description = fingerprints.describe(selection, "frames", store.checksums)
+
+
+class RotatingShards:
+    """As in the original, each iteration trains on `num_buffers` shards drawn at random.
+
+    The draw depends only on the iteration, so that seeds can share it. The next one loads during
+    training.
+    """
+
+    rotates = True
+
+    def __init__(
+        self, selection: Selection, gamma: float, num_buffers: int, num_iterations: int
+    ) -> None:
+        self._parts = selection.parts_with_transitions
+        self._gamma, self._num_buffers = gamma, num_buffers
+        self._num_iterations = num_iterations
+        self._forecast = memory.Forecast(self._parts, num_buffers)
+        self._forecast.refuse_early()
+        self._loads: dict[int, _Load] = {}
+        # A run must know its data without reading all of it.
+        checksums = [fingerprints.crc32_of_first_frames(part) for part in self._parts]
+        self.description = fingerprints.describe(selection, "first frames", checksums)
+
+    def dataset(self, iteration: int, poll: Callable[[], None]) -> ReplayDataset:
+        """Calls `poll` while it waits. The caller must have let go of the dataset before."""
+        self._loads = {number: load for number, load in self._loads.items() if number >= iteration}
+        dataset = self._load(iteration).wait(poll)
+        if iteration + 1 < self._num_iterations:
+            self._load(iteration + 1)
+        return dataset
+
+    def _load(self, iteration: int) -> "_Load":
+        if iteration not in self._loads:
+            rng = seeding.generator(0, seeding.Purpose.SHARDS, iteration)
+            drawn = sorted(rng.choice(len(self._parts), self._num_buffers, replace=False))
+            parts = [self._parts[i] for i in drawn]
+            self._loads[iteration] = _Load(parts, self._gamma, self._forecast)
+        return self._loads[iteration]
+
+
+class _Load:
+    def __init__(self, parts: list[Part], gamma: float, forecast: memory.Forecast) -> None:
+        self._total, self._done = sum(part.num_rows for part in parts), 0
+
+        def on_chunk(rows: int, tile_bytes: int) -> None:
+            forecast.refuse_beyond(tile_bytes)
+            self._done += rows
+
+        self._future = threads.start(
+            lambda: ReplayDataset(parts, FrameStore.build(parts, on_chunk), gamma)
+        )
+
+    def wait(self, poll: Callable[[], None]) -> ReplayDataset:
+        threads.watch(
+            self._future,
+            poll,
+            label="Loading",
+            total=self._total,
+            unit="frames",
+            done=lambda: self._done,
+        )
+        return self._future.result()

@@ -1,0 +1,1 @@
+"""The recipe of `batch-rl continuous`: CQL on a dataset with continuous actions."""

@@ -1,0 +1,144 @@
+"""The data of a continuous job, and whether it suits the job's environment."""
+
+import dataclasses
+import shlex
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from batch_rl.data.importers import sources
+from batch_rl.data.importers.table import Table
+from batch_rl.envs import d4rl, gyms
+from batch_rl.launch.jobs import ContinuousJob
+from batch_rl.util import console
+from batch_rl.util.errors import BatchRLError
+
+_BINDING = "TransitionDataset.actions_are_normalized"
+_SLACK = 1.001  # For rounding.
+_MOST_OUTSIDE = 0.01  # A Gaussian policy's tails may have been stored before they were clipped.
+_CLEARLY_WIDER = 1.25
+
+
+@dataclasses.dataclass(frozen=True)
+class Data:
+    table: Table
+    bounds: tuple[np.ndarray, np.ndarray]  # Of the environment's actions.
+    actions: np.ndarray  # The table's, with those bounds at -1 and 1.
+    description: dict[str, Any]
+
+
+def _simulator(job: ContinuousJob) -> gyms.Game | None:
+    if job.game is None or isinstance(job.game, gyms.Game):
+        return job.game
+    raise BatchRLError(f"{job.game.name} has no continuous actions.")
+
+
+def _advice_for_missing_file(job: ContinuousJob) -> str | None:
+    path = Path(job.dataset)
+    if not isinstance(job.game, d4rl.Task) or path.exists():
+        return None
+    if path.name != d4rl.FILE_NAMES[job.game.name]:
+        return None
+    command = f"batch-rl download --dataset={job.game.name}"
+    if path.parent != d4rl.folder():
+        command += f" --output_dir={shlex.quote(str(path.parent))}"
+    return (
+        f"The data of {job.game.name} belongs at {job.dataset}. `{command}` fetches it. If you "
+        "have it elsewhere, set D4RL_DATASET_DIR to its folder, or name it with --dataset."
+    )
+
+
+def load(job: ContinuousJob) -> Data:
+    if problem := _advice_for_missing_file(job):
+        raise BatchRLError(problem)
+    game, time_limit = _simulator(job), job.buffer.time_limit
+    if time_limit is None and game:
+        time_limit = game.time_limit
+    table = sources.read(job.dataset, time_limit)
+    if table.is_discrete:
+        raise BatchRLError(
+            f"{job.dataset} has discrete actions. `batch-rl import` makes shards of it, for "
+            "`batch-rl train`."
+        )
+    bounds = _bounds(job, table)
+    actions = _scaled(table.action, bounds, job.buffer.actions_are_normalized)
+    _mention_misfit(job, table, bounds, actions)
+    description = {
+        "folder": sources.address(job.dataset),
+        "policy": _label(job, table),
+        "format": table.format,
+        "transitions": int(table.is_transition.sum()),
+        "mean_return": float(table.returns.mean()),
+        "time_limit": time_limit,
+        "crc32": table.checksums,
+        "published": job.presets,
+    }
+    if isinstance(job.game, d4rl.Task):
+        description["simulator_version"] = d4rl.SIMULATOR_VERSION
+    return Data(
+        table, bounds, actions.clip(-1, 1) if job.agent.clip_actions else actions, description
+    )
+
+
+def _label(job: ContinuousJob, table: Table) -> str | None:
+    """A report keeps datasets apart by it. A D4RL name does that already, for its own file."""
+    if job.game and Path(job.dataset).name == d4rl.FILE_NAMES.get(job.game.name):
+        return None
+    return f"{Path(job.dataset).name} ({sum(table.checksums.values()) % 16**6:06x})"
+
+
+def is_other_than(job: ContinuousJob, recorded: dict[str, Any]) -> bool:
+    """Whether a run recorded other data. Data that is gone, or at the same place, is not read."""
+    if sources.address(job.dataset) == recorded["folder"] or not sources.is_one(job.dataset):
+        return False
+    return bool(sources.read(job.dataset, recorded["time_limit"]).checksums != recorded["crc32"])
+
+
+def _scaled(
+    actions: np.ndarray, bounds: tuple[np.ndarray, ...], are_normalized: bool
+) -> np.ndarray:
+    low, high = bounds
+    return actions if are_normalized else (2 * actions - (high + low)) / (high - low)
+
+
+def _bounds(job: ContinuousJob, table: Table) -> tuple[np.ndarray, np.ndarray]:
+    sizes = table.observation.shape[1], table.action.shape[1]
+    if game := _simulator(job):
+        if sizes != (own := (game.spec.state_shape[0], len(game.action_bounds[0]))):
+            raise BatchRLError(
+                f"{job.dataset} has observations of size {sizes[0]} and actions of size "
+                f"{sizes[1]}, but {game.name} has {own[0]} and {own[1]}."
+            )
+        return game.action_bounds
+    if table.bounds:
+        return table.bounds
+    reach = np.ones(sizes[1], np.float32)
+    most = np.abs(table.action).max(axis=0)
+    if not job.buffer.actions_are_normalized and most.max() > _SLACK:
+        reach = np.maximum(reach, most)
+        console.note(
+            f"With no environment, the actions' bounds are the data's: up to {reach.max():,.4g} "
+            "either way."
+        )
+    return -reach, reach
+
+
+def _mention_misfit(
+    job: ContinuousJob, table: Table, bounds: tuple[np.ndarray, np.ndarray], actions: np.ndarray
+) -> None:
+    are_normalized, largest = job.buffer.actions_are_normalized, np.abs(table.action).max()
+    outside, widest = np.mean(np.abs(actions) > _SLACK), np.abs(bounds).max()
+    if outside > _MOST_OUTSIDE:
+        limits = "[-1, 1]" if are_normalized else "the environment's bounds"
+        fits_otherwise = (np.abs(_scaled(table.action, bounds, not are_normalized)) <= _SLACK).all()
+        message = f"{outside:.0%} of the data's actions lie outside {limits}, up to {largest:,.4g}"
+        message += ", and are clipped." if job.agent.clip_actions else "."
+        if fits_otherwise:
+            message += f" Is {_BINDING} = {not are_normalized} meant?"
+        console.warn(message)
+    elif not are_normalized and largest <= _SLACK and widest >= _CLEARLY_WIDER:
+        console.warn(
+            f"the data's actions stay within [-1, 1], but the environment's reach {widest:g}. If "
+            f"they are normalised, bind {_BINDING} = True."
+        )

@@ -1,0 +1,56 @@
+"""What a kind of training must bring to the iteration loop."""
+
+import contextlib
+import dataclasses
+from typing import Any, Protocol
+
+from batch_rl import backend
+from batch_rl.backend import Device
+from batch_rl.config.runners import OfflineRunner
+from batch_rl.envs.games import Game
+from batch_rl.experiment.loop import Trainer
+from batch_rl.experiment.run import Run
+from batch_rl.experiment.schedule import Schedule
+from batch_rl.launch.claims import Claim
+from batch_rl.launch.jobs import AnyJob
+from batch_rl.learning.descriptions import Network
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Setup:
+    trainer: Trainer
+    schedule: Schedule
+    network: Network | None  # None for the random agent.
+    game: Game | None  # For evaluation.
+    epsilon: float | None  # In evaluation. None for continuous actions.
+    data: dict[str, Any] | None = None  # As `run.json` describes it. None online.
+    initial_weights: dict[str, str] | None = None  # Where they came from, if from another run.
+    run_class: type[Run] = Run
+
+
+class Recipe(Protocol):
+    """Its constructor takes a job, and makes the checks that need no run folder."""
+
+    @property
+    def job(self) -> AnyJob:
+        """The job, with what its bindings left open filled in."""
+
+    def prepare(self, claim: Claim, device: Device) -> contextlib.AbstractContextManager[Setup]:
+        """Introduces the run and builds its trainer. Leaving the block concludes the run."""
+
+
+def schedule_of(job: AnyJob, checkpoint_seconds: float) -> Schedule:
+    return Schedule(
+        num_iterations=job.runner.num_iterations,
+        end_of_iteration=job.end_of_iteration,
+        evaluation_interval=job.runner.evaluation_interval,
+        checkpoint_seconds=checkpoint_seconds,
+        checkpoints_to_keep=job.runner.checkpoints_to_keep,
+        keep_every=job.runner.keep_every,
+        how_to_go_on=f"To go on, raise {job.runner.gin_name}.num_iterations.",
+    )
+
+
+def vectorizes_seeds(runner: OfflineRunner, device: Device) -> bool:
+    wanted = device.is_gpu if runner.vectorize_seeds is None else runner.vectorize_seeds
+    return wanted and backend.can_vectorize()

@@ -1,0 +1,1 @@
+"""The recipe of `batch-rl train`: offline Q-learning on replay shards."""

@@ -1,0 +1,151 @@
+"""The data that a job trains on, and whether it suits the job's game."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from batch_rl.data.importers import imports
+from batch_rl.data.sampling import fingerprints, loaders
+from batch_rl.data.subsets import selection
+from batch_rl.data.subsets.selection import Selection
+from batch_rl.envs import atari
+from batch_rl.envs.games import Game
+from batch_rl.launch.claims import Claim
+from batch_rl.launch.jobs import ReplayJob
+from batch_rl.util import console, folders
+from batch_rl.util.errors import BatchRLError
+
+_QUESTION = "Is it another game's data?"
+
+
+@dataclasses.dataclass(frozen=True)
+class Data:
+    rows: Selection
+    num_actions: int
+    game: Game | None  # None if it is of no game that we know.
+    num_buffers: int | None  # None if all shards are held at once.
+
+    def load(self, job: ReplayJob) -> loaders.AllShards | loaders.RotatingShards:
+        gamma, iterations = job.agent.gamma, job.runner.num_iterations
+        if self.num_buffers:
+            return loaders.RotatingShards(self.rows, gamma, self.num_buffers, iterations)
+        return loaders.AllShards(self.rows, gamma, job.cache_dir)
+
+
+def select(job: ReplayJob) -> Data:
+    """Chooses the rows and checks them against the game. It reads no frames."""
+    replay, buffer = imports.open_replay(job.dataset, job.cache_dir), job.buffer
+    rows = selection.select(
+        replay,
+        selection.resolve(replay, buffer.data_fraction, buffer.data_rule, buffer.data_seed),
+        horizon=job.agent.update_horizon,
+        max_rows_per_shard=buffer.replay_capacity,
+        only_shard=job.agent.replay_suffix,
+    )
+    game = _game_of(rows, job)
+    num_shards = len(rows.parts_with_transitions)
+    rotates = not rows.spec.is_vector and (buffer.num_buffers or num_shards) < num_shards
+    num_actions = game.num_actions if game else rows.own_num_actions
+    return Data(rows, num_actions, game, buffer.num_buffers if rotates else None)
+
+
+def compare_with_earlier_runs(
+    data: Data, fingerprint: dict[str, Any], claim: Claim
+) -> dict[str, Any]:
+    """Refuses other data than the runs began on. Gives what `run.json` says of the data."""
+    description = fingerprint | {"num_actions": data.num_actions}
+    for seed, folder in claim.folders.items():
+        if previous := claim.records[seed]:
+            folder.refuse_if_any("data", list(_differences(data.rows, description, previous)))
+            if _began_on_early_rewards(data.rows, previous):
+                description["began_on_early_rewards"] = True
+                console.warn(
+                    f"{folder.path} began on rewards that were one step early, and goes on with "
+                    "aligned ones. For a result on sound data, choose another --base_dir."
+                )
+    return description
+
+
+def _differences(rows: Selection, data: dict[str, Any], previous: dict[str, Any]) -> Iterator[str]:
+    if (count := previous["data"]["num_actions"]) != data["num_actions"]:
+        yield f"it had {count} actions, and now has {data['num_actions']}"
+    before, now = previous["data"]["shards"], data["shards"]
+    for number in sorted(before.keys() | now.keys(), key=int):
+        if number not in now:
+            yield f"shard {number} is missing"
+        elif number not in before:
+            yield f"shard {number} is new"
+        elif (count := before[number]["rows"]) != now[number]["rows"]:
+            yield f"shard {number} gave {count:,} rows, and now gives {now[number]['rows']:,}"
+        elif changed := fingerprints.changed_columns(
+            rows, previous["data"], number, now[number]["crc32"]
+        ):
+            yield f"shard {number} has other {', '.join(changed)}"
+
+
+def _began_on_early_rewards(rows: Selection, previous: dict[str, Any]) -> bool:
+    """Whether the data of a run was mended after the run had started."""
+    described = previous["data"]
+    return "began_on_early_rewards" in described or fingerprints.was_mended_since(rows, described)
+
+
+def _game_of(rows: Selection, job: ReplayJob) -> Game | None:
+    game, evaluates = job.game, job.runner.evaluation_steps > 0
+    if game is None:
+        return None
+    if (recorded := rows.recording.get("game", game.name)) != game.name:
+        binding = "gym_lib.create_gym_environment.environment_name"
+        if atari.find_game(recorded) and not rows.spec.is_vector:
+            binding = "atari_lib.create_atari_environment.game_name"
+        raise BatchRLError(
+            f"{rows.replay.folder} was recorded in {recorded}, not {game.name}. Bind {binding} = "
+            f"{recorded!r}."
+        )
+    if misfit := _misfit(rows, game):
+        if not rows.is_own_data and rows.spec.shape == atari.SPEC.shape:
+            raise BatchRLError(f"{misfit}. {_QUESTION}")
+        if evaluates:
+            raise BatchRLError(
+                f"{misfit}. To train without evaluation, use configs/quantile_own_data.gin."
+            )
+        console.warn(f"{misfit}. Training for no game.")
+        return None
+
+    if rows.recording:
+        for fact in ("rom_md5", "sticky_actions"):
+            if evaluates and (was := rows.recording.get(fact)) != (now := game.facts.get(fact)):
+                console.warn(f"the data was recorded with {fact} {was}, and is scored with {now}.")
+        return game
+    _check_for_mix_up(rows, game)
+    if evaluates and game.name in atari.RECORDED_WITH_ANOTHER_ROM and not rows.is_own_data:
+        console.warn(atari.another_rom_warning(game.name))
+    return game
+
+
+def _misfit(rows: Selection, game: Game) -> str | None:
+    folder = rows.replay.folder
+    if rows.spec != game.spec:
+        return f"The frames in {folder} are {rows.spec}, but {game.name}'s are {game.spec}"
+    if rows.largest_action >= game.num_actions:
+        return f"{_actions_of(game)}, but {folder} holds action {rows.largest_action}"
+    if rows.stated_num_actions not in (None, game.num_actions):
+        return f"{_actions_of(game)}, but {folder} was written for {rows.stated_num_actions}"
+    return None
+
+
+def _check_for_mix_up(rows: Selection, game: Game) -> None:
+    """Either sign alone can be innocent: a narrow policy, or a folder's old name."""
+    doubts = []
+    if rows.largest_action < game.num_actions - 1 and not rows.stated_num_actions:
+        doubts.append(f"{_actions_of(game)}, but the data's end at {rows.largest_action}")
+    named = [atari.find_game(name) for name in folders.last_names(rows.replay.folder, 3)]
+    if game.name not in named and (other := next(filter(None, named), None)):
+        doubts.append(f"the game is {game.name}, but the data's path names {other}")
+    if len(doubts) > 1:
+        raise BatchRLError(f"{'; '.join(doubts)}. Use that game's gin file.")
+    if doubts:
+        console.warn(f"{doubts[0]}. {_QUESTION}")
+
+
+def _actions_of(game: Game) -> str:
+    return f"{game.name} has {game.num_actions} actions (0 to {game.num_actions - 1})"

@@ -1,0 +1,85 @@
+"""--init_checkpoint_dir: a new run takes its first weights from another."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from batch_rl.compat import tf1_checkpoints
+from batch_rl.config.offline_agents import FixedReplayAgent
+from batch_rl.experiment import checkpoints, stored_networks
+from batch_rl.learning.arrays import Arrays
+from batch_rl.learning.networks import QNetwork
+from batch_rl.util import console
+from batch_rl.util.errors import BatchRLError
+
+
+@dataclasses.dataclass(frozen=True)
+class InitialWeights:
+    path: Path
+    state: Arrays
+    inputs: dict[str, object]  # The agent's settings without which the weights mean nothing.
+
+    @functools.cached_property
+    def record(self) -> dict[str, str]:
+        digest = hashlib.sha256(b"".join(self.state[name].tobytes() for name in sorted(self.state)))
+        return {"path": str(self.path.resolve()), "weights_sha256": digest.hexdigest()}
+
+    def check(self, agent: FixedReplayAgent, network: QNetwork) -> None:
+        if problem := stored_networks.misfit(network, self.state):
+            raise BatchRLError(
+                f"--init_checkpoint_dir: {self.path} is of another network or game: {problem}."
+            )
+        if self.state["background"].shape != network.observation_shape:
+            raise BatchRLError(f"--init_checkpoint_dir: {self.path} is for frames of another size.")
+        for name, value in self.inputs.items():
+            has_effect = name != "pixel_scale" or network.spec.dtype == "uint8"
+            if has_effect and getattr(agent, name) != value:
+                raise BatchRLError(
+                    f"--init_checkpoint_dir: {self.path} was trained with "
+                    f"{agent.gin_name}.{name} = {value!r}. Bind that too."
+                )
+
+
+def for_new_runs(
+    location: str | None, records: Mapping[int, dict[str, Any] | None]
+) -> InitialWeights | None:
+    """Gives the weights for the seeds that begin now, whose entry in `records` is None."""
+    origins = [record.get("initial_weights") for record in records.values() if record]
+    if all(records.values()):
+        recorded = Path((origins[0] or {}).get("path", ""))
+        if location and not recorded.is_relative_to(Path(location).expanduser().resolve()):
+            console.warn(f"--init_checkpoint_dir is ignored: this run began from {recorded}.")
+        return None
+    initial = None if location is None else _load(location)
+    digest = initial and initial.record["weights_sha256"]
+    for origin in origins:
+        if (origin and origin["weights_sha256"]) != digest:
+            began = f"--init_checkpoint_dir={origin['path']}" if origin else "random weights"
+            raise BatchRLError(
+                f"The seeds that are here began with {began}. Begin new ones likewise, or choose "
+                "another --base_dir."
+            )
+    return initial
+
+
+def _load(location: str) -> InitialWeights:
+    path = stored_networks.find(location, "--init_checkpoint_dir")
+    if stored_networks.is_original(path):
+        state, description = tf1_checkpoints.read(path)[0], {}
+    else:
+        checkpoint = checkpoints.load(path)
+        state, description = checkpoint.state, checkpoint.policy
+        if "background" not in state:  # It is the random agent's, or a continuous one's.
+            raise BatchRLError(
+                f"--init_checkpoint_dir: {path} has no network for discrete actions."
+            )
+    inputs = {
+        "pixel_scale": description.get("pixel_scale", 255.0),
+        "subtract_background": bool(state["background"].any()),
+        "normalize_features": description.get("normalize_features", False),
+    }
+    kept = {name: a for name, a in state.items() if name.startswith(("online/", "background"))}
+    return InitialWeights(path, kept, inputs)

@@ -1,0 +1,130 @@
+"""Builds the trainer of an offline agent on replay shards."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+
+from batch_rl.backend import Device
+from batch_rl.data.shards.subset_spec import SubsetSpec
+from batch_rl.data.subsets import selection
+from batch_rl.experiment.trainer import OfflineTrainer
+from batch_rl.launch import devices, recipes
+from batch_rl.launch.claims import Claim
+from batch_rl.launch.jobs import ReplayJob
+from batch_rl.launch.replay import data as replay_data
+from batch_rl.launch.replay import demo, initial_weights
+from batch_rl.util import console
+from batch_rl.util.errors import BatchRLError
+
+
+class ReplayRecipe:
+    def __init__(self, job: ReplayJob) -> None:
+        check(job)
+        buffer = job.buffer
+        if job.is_demo:  # Its data may not exist yet, and recording it is long work.
+            self._data = None
+            subset = selection.resolve(
+                None, buffer.data_fraction, buffer.data_rule, buffer.data_seed
+            )
+        else:
+            self._data = replay_data.select(job)
+            subset, job = self._data.rows.subset, job.for_observations(self._data.rows.spec)
+        self.job = with_subset(job, subset)
+
+    @contextlib.contextmanager
+    def prepare(self, claim: Claim, device: Device) -> Iterator[recipes.Setup]:
+        job, agent = self.job, self.job.agent
+        initial = initial_weights.for_new_runs(job.init_checkpoint_dir, claim.records)
+        if job.is_demo:
+            demo.prepare(job)
+        data = self._data or replay_data.select(job)
+
+        learner = agent.build(data.rows.spec, data.num_actions)
+        if initial:
+            initial.check(agent, learner.network)
+            learner = dataclasses.replace(learner, initial_state=initial.state)
+        _introduce(job, data, claim, device, initial.path if initial else None)
+
+        loader = data.load(job)
+        description = replay_data.compare_with_earlier_runs(data, loader.description, claim)
+        all_resume = all(start.checkpoint for start in claim.starts.values())
+        if agent.subtract_background and not (initial or all_resume):  # Checkpoints hold it.
+            background = loader.dataset(0, poll=lambda: None).median_state()
+            learner = dataclasses.replace(learner, initial_state={"background": background})
+
+        yield recipes.Setup(
+            trainer=OfflineTrainer(
+                learner,
+                loader,
+                device,
+                batch_size=job.buffer.batch_size,
+                frames_on_device=job.buffer.frames_on_device,
+                vectorize_seeds=recipes.vectorizes_seeds(job.runner, device),
+            ),
+            schedule=recipes.schedule_of(job, job.runner.checkpoint_seconds),
+            network=learner.network,
+            game=data.game,
+            epsilon=agent.epsilon_eval,
+            data=description,
+            initial_weights=initial.record if initial else None,
+        )
+        if job.is_demo:
+            demo.conclude(job, claim)
+
+
+def check(job: ReplayJob) -> None:
+    """Checks the settings against each other."""
+    if job.game is None and (job.runner.evaluation_steps or job.is_demo):
+        raise BatchRLError(
+            "No game is bound. Add --gin_files=configs/quantile_pong.gin, or bind "
+            "atari_lib.create_atari_environment.game_name or "
+            "gym_lib.create_gym_environment.environment_name. Data of no game trains with "
+            "configs/quantile_own_data.gin."
+        )
+    if job.runner.training_steps < job.agent.update_period:
+        raise BatchRLError(
+            f"FixedReplayRunner.training_steps ({job.runner.training_steps}) is less than "
+            f"update_period ({job.agent.update_period}), the steps that one update stands for."
+        )
+
+
+def with_subset(job: ReplayJob, subset: SubsetSpec) -> ReplayJob:
+    """States what the bindings left to the data, so that the run records what it used."""
+    buffer = dataclasses.replace(
+        job.buffer, data_fraction=subset.fraction, data_rule=subset.rows_rule, data_seed=subset.seed
+    )
+    return dataclasses.replace(job, buffer=buffer)
+
+
+def _introduce(
+    job: ReplayJob, data: replay_data.Data, claim: Claim, device: Device, weights: Path | None
+) -> None:
+    rows, weight, capacity = data.rows, job.agent.minq_weight, job.buffer.replay_capacity
+    shards = f"{len(rows.parts)} shard(s)"
+    if is_cut := any(capacity == part.num_rows < part.shard.num_rows for part in rows.parts):
+        shards += f", each cut at {capacity:,} rows by replay_capacity"
+    if data.num_buffers:
+        shards += f", {data.num_buffers} at a time"
+    observations = str(rows.spec) if rows.spec.is_vector else f"{rows.spec} frames"
+    game = data.game.name if data.game else f"none, {observations}"
+    facts = {
+        "Agent": f"{job.agent.gin_name}, minq_weight {weight} ({'CQL' if weight else 'no CQL'})",
+        "Game": f"{game}, {data.num_actions} actions, {claim.seeds_in_words}",
+        "Device": devices.describe(job, device),
+        "Data": f"{rows.num_transitions:,} transitions: {rows.subset}, in {shards}",
+        "From": rows.replay.folder,
+        "Plan": f"{job.runner.num_iterations:,} iteration(s) of "
+        f"{job.end_of_iteration(0):,} updates",
+        "Folder": claim.place_in_words,
+    }
+    if weights:
+        facts["Weights"] = weights
+    console.report(console.aligned(facts))
+    is_whole = rows.subset.fraction == 1 and not is_cut and job.agent.replay_suffix is None
+    if job.has_original_config and is_whole and not job.is_demo:
+        console.note(
+            "This run trains on all the data in its folder; the CQL code cut it short, whatever "
+            "the gin file said. For 1% or 10%, add --gin_files=configs/data_1pct.gin or "
+            "--gin_files=configs/data_10pct.gin."
+        )
