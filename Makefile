@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test lint lock bench wheels
+.PHONY: install demo test test-all lint lock bench wheels
 
 install: $(INSTALLED)
 
@@ -18,9 +18,14 @@ demo: $(INSTALLED)
 	$(BIN)/python -um batch_rl.fixed_replay.train --gin_files=configs/quantile_pong.gin \
 		--gin_bindings='FixedReplayQuantileAgent.minq_weight=4.0'
 
+PYTEST := $(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
+
 test: $(INSTALLED)
-	KERAS_BACKEND=tensorflow $(BIN)/python -m pytest --numprocesses=2
-	KERAS_BACKEND=jax $(BIN)/python -m pytest --numprocesses=2 -m each_backend
+	KERAS_BACKEND=tensorflow $(PYTEST) -m 'not slow'
+
+test-all: test
+	KERAS_BACKEND=tensorflow $(PYTEST) -m slow
+	KERAS_BACKEND=jax $(PYTEST) -m each_backend
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

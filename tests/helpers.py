@@ -23,11 +23,11 @@ from batch_rl.launch.flags import Flags
 from batch_rl.learning import cql, heads, networks, optimizers, q_learner, torsos
 
 ROOT = Path(__file__).parents[1]
-RECORDED = ROOT / "tests/data/recorded"
+RECORDED = ROOT / "tests/samples/recorded"
 PONG = RECORDED / "Pong/1"
 RLLIB = ROOT.parent / "shared/data/rllib"  # RLlib's own test files, which are not ours to ship.
 PUBLIC = ROOT.parent / "shared/data/public"  # Excerpts of RL Unplugged and D4RL: likewise.
-FORMATS = ROOT / "tests/data/formats"
+FORMATS = ROOT / "tests/samples/formats"
 GAMMA = 0.9
 NO_NOISE = np.zeros((1, 0), np.float32)  # For a block of one update.
 TRAIN = [sys.executable, "-um", "batch_rl.fixed_replay.train"]

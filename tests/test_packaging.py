@@ -7,9 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from helpers import ROOT, metrics_of, tiny_flags
 
 
+@pytest.mark.slow
 def test_a_wheel_trains_and_sweeps_from_another_folder(tmp_path):
     not_source = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "runs", "tests")
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=not_source)

@@ -19,7 +19,7 @@ from helpers import ROOT
 
 import batch_rl
 
-FORMATS = ROOT / "tests/data/formats"
+FORMATS = ROOT / "tests/samples/formats"
 RELEASED = json.loads((FORMATS / "public_interface/released.json").read_text())
 SPECIAL_METHODS = {"__call__", "__enter__", "__exit__", "__getitem__", "__iter__", "__len__"}
 # These may now default to None, for which the command fills in the released default.

@@ -14,7 +14,7 @@ from helpers import PONG, ROOT
 import batch_rl
 from batch_rl.data import ReplayReader
 
-SAMPLES = ROOT / "tests/data/formats/runs_3a9ef30"
+SAMPLES = ROOT / "tests/samples/formats/runs_3a9ef30"
 COMMANDS = json.loads((SAMPLES / "commands.json").read_text())
 ONLINE = [name for name, command in COMMANDS.items() if command.startswith("record")]
 SPEEDS = {"updates_per_second", "steps_per_second"}

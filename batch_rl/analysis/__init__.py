@@ -1,7 +1,8 @@
 """From runs to a paper's table. Each function here is also a `batch-rl` subcommand."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from batch_rl.util import lazy
 
 if TYPE_CHECKING:
     from batch_rl.analysis.diagnosis.diagnosing import diagnose
@@ -18,10 +19,4 @@ _MODULES = {
     "report": "batch_rl.analysis.reports.writing",
     "sweep": "batch_rl.sweep.running",
 }
-
-
-def __getattr__(name: str) -> Any:
-    """Imports late, so that a report does not wait for the tensor library."""
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(_MODULES[name]), name)
+__getattr__ = lazy.exports(__name__, _MODULES)

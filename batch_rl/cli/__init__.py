@@ -1,11 +1,8 @@
 """Internal. The `batch-rl` command.
 
-Each subcommand is a module with `define_flags(values)`, `run(values)` and its `REQUIRED` flags.
-If it takes arguments without a flag, it names them in `ARGUMENTS`, and `run` gets them too.
-Its docstring is its help.
+Each subcommand has a module here with `run(values)`, and one in `flags/` with its help and flags.
 """
 
-import ast
 import contextlib
 import importlib
 import keyword
@@ -14,10 +11,9 @@ import signal
 import sys
 import textwrap
 from collections.abc import Sequence
-from pathlib import Path
 from types import ModuleType
 
-from absl import flags
+from absl import flags as absl_flags
 
 from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError, UsageError, did_you_mean
@@ -27,6 +23,7 @@ _SUBCOMMANDS = (
     *("train", "continuous", "record", "collect", "download", "subset", "describe", "import"),
     *("evaluate", "diagnose", "report", "sweep", "export"),
 )
+_FLAGS = f"{__name__}.flags"
 _HELP_FLAGS = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
 
 
@@ -69,18 +66,18 @@ def _dispatch(arguments: list[str]) -> None:
 
 
 def run(name: str, arguments: list[str]) -> None:
-    command = _module(name)
-    values = flags.FlagValues()
-    command.define_flags(values)
+    command = _module(_FLAGS, name)
+    values = absl_flags.FlagValues()
+    command.define(values)
     if _HELP_FLAGS.intersection(arguments):
         print(_help(name, values))
         return
     try:
         _, *strays = values([name, *arguments])
-    except flags.UnrecognizedFlagError as error:
+    except absl_flags.UnrecognizedFlagError as error:
         hint = did_you_mean(f"--{error.flagname}", (f"--{flag}" for flag in values))
         raise UsageError(f"Unknown flag --{error.flagname}.{hint}") from None
-    except flags.Error as error:
+    except absl_flags.Error as error:
         raise UsageError(str(error)) from None
     for flag, value in values.flag_values_dict().items():
         if str(value).startswith("--"):  # As in `--base_dir $UNSET --seed=1`.
@@ -95,25 +92,17 @@ def run(name: str, arguments: list[str]) -> None:
             raise UsageError(f"--{flag} needs a value. See batch-rl {name} --help.")
     if hasattr(command, "ARGUMENTS") and not strays:
         raise UsageError(f"Give {command.ARGUMENTS}. See batch-rl {name} --help.")
-    command.run(values, *strays)
+    _module(__name__, name).run(values, *strays)
 
 
-def _module_name(name: str) -> str:
-    return f"{name}_" if keyword.iskeyword(name) else name
-
-
-def _module(name: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{_module_name(name)}")
-
-
-def _summary(name: str) -> str:
-    """The first line of a subcommand's help. Importing them all would take seconds."""
-    source = Path(__file__).with_name(f"{_module_name(name)}.py").read_text("utf-8")
-    return str(ast.get_docstring(ast.parse(source))).splitlines()[0]
+def _module(package: str, name: str) -> ModuleType:
+    file_name = f"{name}_" if keyword.iskeyword(name) else name
+    return importlib.import_module(f"{package}.{file_name}")
 
 
 def _overview() -> str:
-    rows = [f"  {name:<12}{_summary(name)}" for name in _SUBCOMMANDS]
+    summaries = {name: str(_module(_FLAGS, name).__doc__).splitlines()[0] for name in _SUBCOMMANDS}
+    rows = [f"  {name:<12}{summary}" for name, summary in summaries.items()]
     return "\n".join(
         [
             "usage: batch-rl COMMAND [flags]\n",
@@ -129,12 +118,13 @@ def _filled(text: str) -> str:
     return textwrap.fill(" ".join(text.split()), 74, break_long_words=False, break_on_hyphens=False)
 
 
-def _help(name: str, values: flags.FlagValues) -> str:
+def _help(name: str, values: absl_flags.FlagValues) -> str:
     rows = [
         f"  --{flag}\n{textwrap.indent(_filled(str(values[flag].help)), ' ' * 6)}"
         for flag in values
     ]
     usage = filter(
-        None, ["usage: batch-rl", name, getattr(_module(name), "ARGUMENTS", ""), "[flags]\n"]
+        None,
+        ["usage: batch-rl", name, getattr(_module(_FLAGS, name), "ARGUMENTS", ""), "[flags]\n"],
     )
-    return "\n".join([" ".join(usage), str(_module(name).__doc__), *rows])
+    return "\n".join([" ".join(usage), str(_module(_FLAGS, name).__doc__), *rows])

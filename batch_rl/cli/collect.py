@@ -1,59 +1,14 @@
-"""Record a fixed policy as a dataset.
-
-  batch-rl collect --game=Pong --policy=runs/pong --epsilon=0.1 \\
-    --steps=1000000 --output_dir=pong_expert
-
-The same command resumes a recording that was stopped.
-"""
+"""Runs `batch-rl collect`."""
 
 from absl import flags
 
 from batch_rl.analysis import collecting
-from batch_rl.cli import _data_flags, _run_flags
-
-REQUIRED = ("policy", "steps", "output_dir")
-
-
-def define_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string(
-        "game",
-        None,
-        "An Atari game such as Pong, or a Gymnasium ID such as CartPole-v1 or my_module:MyTask-v0. "
-        "Default: the run's.",
-        values,
-    )
-    flags.DEFINE_multi_string(
-        "policy",
-        None,
-        "random, scripted (for Pong), a run folder or a checkpoint's file. Several share the steps "
-        "equally",
-        values,
-    )
-    flags.DEFINE_string("output_dir", None, "The folder that gets replay_logs/.", values)
-    flags.DEFINE_multi_float(
-        "epsilon",
-        [],
-        "The chance of a random action, for all policies or for each. Default: a run's "
-        "epsilon_eval, and 0 for scripted",
-        flag_values=values,
-    )
-    _run_flags.define_checkpoint(values)
-    for name, default, meaning in (
-        ("steps", None, "Exactly so many are recorded."),
-        ("seed", 0, "Decides the games and the random actions. Default: 0."),
-        ("num_envs", None, "Games played at once. Default: one for 10,000 steps, up to 16."),
-        ("max_steps_per_episode", 27000, "Where an episode is cut. Default: 27000."),
-        ("rows_per_shard", 250000, "A kill loses at most about so many. Default: 250000."),
-    ):
-        flags.DEFINE_integer(name, default, meaning, flag_values=values)
-    flags.DEFINE_boolean("sticky_actions", True, "In Atari. --nosticky_actions for none.", values)
-    _run_flags.define_head_file(values)
-    _data_flags.define_json(values)
+from batch_rl.cli import _trained, _written
 
 
 def run(values: flags.FlagValues) -> None:
     keywords = values.flag_values_dict()
     if head_file := keywords.pop("head_file"):
-        _run_flags.import_head(head_file)
+        _trained.import_head(head_file)
     as_json = keywords.pop("json")
-    _data_flags.report_written(collecting.collect(**keywords), as_json)
+    _written.report_written(collecting.collect(**keywords), as_json)

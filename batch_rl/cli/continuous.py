@@ -1,74 +1,29 @@
-"""Train CQL for continuous actions, on D4RL's, Minari's or RLlib's data.
-
-  batch-rl continuous --env_name=hopper-medium-v2 --base_dir=runs/hopper
-  batch-rl continuous --dataset=FILE --env_name=Pendulum-v1 \\
-    --gin_files=configs/continuous/pendulum.gin
-
-With no data at all, it runs a demo. The same command resumes a run.
-`python -um batch_rl.continuous.train` takes the same flags.
-"""
-
-from collections.abc import Callable
+"""Runs `batch-rl continuous`."""
 
 from absl import flags
 
-from batch_rl.cli import _training_flags
+from batch_rl.cli.flags.continuous import NUMBERS, SWITCHES
 from batch_rl.config.continuous_agent import ContinuousCQLAgent
 from batch_rl.launch import from_flags, training
+from batch_rl.launch.flags import Flags
 from batch_rl.util.errors import UsageError
-
-REQUIRED = ()
-_NUMBERS: dict[str, Callable[..., object]] = {
-    "min_q_weight": flags.DEFINE_float,
-    "lagrange_thresh": flags.DEFINE_float,
-    "min_q_version": flags.DEFINE_integer,
-    "policy_lr": flags.DEFINE_float,
-    "policy_eval_start": flags.DEFINE_integer,
-}
-_SWITCHES = ("max_q_backup", "deterministic_backup")
-_SHORTHAND = "As in the original: binds that setting of ContinuousCQLAgent, after all others."
-
-
-def define_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string(
-        "dataset",
-        None,
-        "A D4RL .hdf5 file; a Minari dataset's folder or ID; or RLlib's JSON lines, as a file, a "
-        ".zip, a folder or a quoted glob. Default: a D4RL name's own file.",
-        values,
-    )
-    flags.DEFINE_string(
-        "env_name",
-        None,
-        "Where it is evaluated: a Gymnasium ID, my_module:MyTask-v0, or a D4RL name, which also "
-        "picks the data and the config. Without one, it trains all the same.",
-        values,
-    )
-    flags.DEFINE_string("env", None, "The original's name of --env_name.", values)
-    _training_flags.define(values)
-    _training_flags.define_cache_dir(values)
-    for name, define in _NUMBERS.items():
-        define(name, None, _SHORTHAND, flag_values=values)
-    for name in _SWITCHES:
-        flags.DEFINE_enum(name, None, ["True", "False"], _SHORTHAND, values, case_sensitive=False)
-    flags.DEFINE_integer("gpu", None, "Binds tf_device to that GPU.", 0, flag_values=values)
 
 
 def run(values: flags.FlagValues) -> None:
     env_name = values.env if values.env_name is None else values.env_name
     if values.env not in (None, env_name):
         raise UsageError("--env and --env_name are one flag. Give one.")
-    common = _training_flags.read(values)
+    common = Flags.among(values.flag_values_dict())
     training.train(from_flags.continuous_job(common, values.dataset, env_name, _shorthands(values)))
 
 
 def _shorthands(values: flags.FlagValues) -> dict[str, tuple[str, object]]:
     """By flag, the setting that it binds and the value."""
     bound: dict[str, tuple[str, object]] = {}
-    for flag in _NUMBERS:
+    for flag in NUMBERS:
         if values[flag].present:
             bound[flag] = ContinuousCQLAgent.aliases.get(flag, flag), values[flag].value
-    for flag in _SWITCHES:
+    for flag in SWITCHES:
         if values[flag].present:
             bound[flag] = flag, values[flag].value == "True"
     if values.gpu is not None:

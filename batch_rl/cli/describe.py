@@ -1,11 +1,4 @@
-"""Count what a run holds, check it, and draw it.
-
-  batch-rl describe --replay_dir=Pong/1 --fraction=0.01 --contact_sheet=frames.png
-  batch-rl describe --replay_dir=Asterix/1 --game=Asterix --check_emulator
-
-It reads only a sample of the frames, unless --verify is set. With --dataset,
-it counts a D4RL, Minari or RLlib dataset.
-"""
+"""Runs `batch-rl describe`."""
 
 import dataclasses
 import json
@@ -15,7 +8,7 @@ from typing import Any
 from absl import flags
 
 from batch_rl.analysis import data_pictures
-from batch_rl.cli import _data_flags
+from batch_rl.cli import _written
 from batch_rl.data import description
 from batch_rl.data.importers import sources, table_description
 from batch_rl.data.shards import verification
@@ -25,31 +18,8 @@ from batch_rl.envs import emulator_check
 from batch_rl.util import console, folders
 from batch_rl.util.errors import UsageError
 
-REQUIRED = ()
 _MOST_ACTIONS_SHOWN = 32
 _BAR_WIDTH = 30
-
-
-def define_flags(values: flags.FlagValues) -> None:
-    _data_flags.define_replay_dir(values)
-    flags.DEFINE_string("dataset", None, "In its place: a D4RL, Minari or RLlib dataset.", values)
-    _data_flags.define_time_limit(values)
-    _data_flags.define_subset(values)
-    flags.DEFINE_boolean(
-        "verify", False, "Read every byte of every shard, and list all that is damaged.", values
-    )
-    flags.DEFINE_boolean(
-        "check_emulator",
-        False,
-        "Play some episodes again in the emulator, and compare their frames and rewards.",
-        values,
-    )
-    flags.DEFINE_string(
-        "game", None, "For --check_emulator. Default: the game that the data's path names.", values
-    )
-    flags.DEFINE_string("contact_sheet", None, "Draw some frames in this picture file.", values)
-    flags.DEFINE_string("returns_plot", None, "Draw the returns in this picture file.", values)
-    _data_flags.define_json(values)
 
 
 def run(values: flags.FlagValues) -> None:
@@ -125,7 +95,7 @@ def _overview(facts: dict[str, Any], rows: selection.Selection) -> str:
         "Rows": f"{facts['rows']:,}: {rows.subset}",
         "Transitions": f"{facts['transitions']:,} (the rows that may be sampled)",
         "Episodes": f"{facts['episodes']:,}, of which {facts['whole_episodes']:,} are whole",
-        "Raw return": facts["raw_returns"] and _data_flags.returns_in_words(facts["raw_returns"]),
+        "Raw return": facts["raw_returns"] and _written.returns_in_words(facts["raw_returns"]),
         "Frames": f"{rows.spec}, {facts['raw_frame_bytes'] / 1e9:,.2f} GB raw",
         "Memory": f"about {facts['training_memory_bytes'] / 1e9:,.1f} GB to train on all of it",
         "Ignored": ignored and f"{len(ignored)} other file(s), such as {ignored[0]!r}",

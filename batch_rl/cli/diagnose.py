@@ -1,9 +1,4 @@
-"""Judge a run by its data alone, and recommend a checkpoint.
-
-  batch-rl diagnose --base_dir=runs/pong
-
-It needs no emulator.
-"""
+"""Runs `batch-rl diagnose`."""
 
 import json
 from typing import Any
@@ -11,10 +6,9 @@ from typing import Any
 from absl import flags
 
 from batch_rl import analysis
-from batch_rl.cli import _data_flags, _run_flags
+from batch_rl.cli import _trained
 from batch_rl.util import console
 
-REQUIRED = ("base_dir",)
 _ROWS = {
     "transitions": ("Transitions looked at", ",d"),
     "agreement": ("The policy takes the data's action", ".1%"),
@@ -38,29 +32,8 @@ _WEIGHED = {
 _FEWEST_TO_TRUST = 30
 
 
-def define_flags(values: flags.FlagValues) -> None:
-    _run_flags.define(values)
-    flags.DEFINE_string("replay_dir", None, "The run's data. Default: where it found it.", values)
-    flags.DEFINE_string(
-        "held_out_dir",
-        None,
-        "Other data of the same game. Default: the episodes that the run left out of its own.",
-        values,
-    )
-    flags.DEFINE_integer(
-        "fqe_updates",
-        None,
-        "Updates of fitted Q evaluation; 0 skips it. Default: 6000.",
-        flag_values=values,
-    )
-    flags.DEFINE_string("plot", None, "A picture file. Default: <base_dir>/diagnosis.png.", values)
-    flags.DEFINE_string("cache_dir", None, "As for train.", values)
-    _data_flags.define_json(values)
-    _run_flags.define_network(values)
-
-
 def run(values: flags.FlagValues) -> None:
-    facts = analysis.diagnose(**_run_flags.arguments(values))
+    facts = analysis.diagnose(**_trained.arguments(values))
     console.report(json.dumps(facts) if values.json else "\n".join(_lines(facts)))
 
 
@@ -69,7 +42,7 @@ def _lines(facts: dict[str, Any]) -> list[str]:
         return [label, *("n/a" if number is None else format(number, form) for number in numbers)]
 
     training, held_out, first = facts["training"], facts["held_out"] or {}, facts["first_steps"]
-    lines = [f"Checkpoint: {_run_flags.checkpoint_line(facts)}", ""]
+    lines = [f"Checkpoint: {_trained.checkpoint_line(facts)}", ""]
     rows = [row(*how, training[key], held_out.get(key)) for key, how in _ROWS.items()]
     lines += _aligned([["", "training", "held out"], *rows])
     if not held_out:

@@ -1,9 +1,4 @@
-"""Score a checkpoint in the emulator, by its run's own protocol.
-
-  batch-rl evaluate --base_dir=runs/pong --checkpoint=best --video=pong.mp4
-
-It needs no dataset.
-"""
+"""Runs `batch-rl evaluate`."""
 
 import json
 from typing import Any
@@ -11,40 +6,12 @@ from typing import Any
 from absl import flags
 
 from batch_rl import analysis
-from batch_rl.cli import _data_flags, _run_flags
+from batch_rl.cli import _trained
 from batch_rl.util import console
-
-REQUIRED = ("base_dir",)
-
-
-def define_flags(values: flags.FlagValues) -> None:
-    _run_flags.define(values)
-    flags.DEFINE_integer(
-        "episodes",
-        None,
-        "Play exactly this many. Default: as many as the run's evaluation_steps take.",
-        flag_values=values,
-    )
-    flags.DEFINE_string("video", None, "Film one more episode in this .mp4 file.", values)
-    flags.DEFINE_integer(
-        "seed",
-        None,
-        "Decides the games. Default: the run's, which repeats the games of its own evaluation.",
-        flag_values=values,
-    )
-    flags.DEFINE_string(
-        "game",
-        None,
-        "For a run that did not record its game, or my_module:MyTask-v0 for an environment of "
-        "your own.",
-        values,
-    )
-    _data_flags.define_json(values)
-    _run_flags.define_network(values)
 
 
 def run(values: flags.FlagValues) -> None:
-    facts = analysis.evaluate(**_run_flags.arguments(values))
+    facts = analysis.evaluate(**_trained.arguments(values))
     if values.checkpoint == "best" and values.seed is None:
         console.note("These are the games that chose this checkpoint. Another --seed is fairer.")
     console.report(json.dumps(facts) if values.json else _as_text(facts))
@@ -55,7 +22,7 @@ def _as_text(facts: dict[str, Any]) -> str:
     rows = [f"{number:>7} {score:>10g} {length:>8,}" for number, (score, length) in episodes]
     interval, normalized = facts["confidence_interval"], facts["human_normalized_score"]
     summary = {
-        "Checkpoint": _run_flags.checkpoint_line(facts),
+        "Checkpoint": _trained.checkpoint_line(facts),
         "Game": f"{facts['game']}, seed {facts['seed']}, {len(rows)} episode(s)",
         "mean_return": f"{facts['mean_return']:.2f}",
         "95% interval": "{:.2f} to {:.2f}".format(*interval) if interval else "needs two episodes",

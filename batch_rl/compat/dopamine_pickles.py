@@ -20,7 +20,7 @@ def returns(path: Path) -> dict[int, float]:
     if path.stat().st_size > _LARGEST_BYTES:
         raise BatchRLError(f"{path} is over {_LARGEST_BYTES >> 20} MB, too large for a log.")
     try:
-        log = plain_pickles.load(io.BytesIO(path.read_bytes()))
+        log = plain_pickles.load(io.BytesIO(path.read_bytes()), "plain data")
         found = {
             int(key.removeprefix("iteration_")): values.get("eval_average_return")
             or values.get("eval_episode_returns")

@@ -32,6 +32,38 @@ class Stored(NamedTuple):
         return descriptions.player_of(self.network, self.state)
 
 
+def load_policy(
+    folder: str | os.PathLike[str],
+    *,
+    checkpoint: str | int | None = None,
+    agent: str | None = None,
+    num_atoms: int | None = None,
+    num_heads: int | None = None,
+    vmin: float | None = None,
+    vmax: float | None = None,
+) -> Policy:
+    """Gives a run's policy, with `q_values(states)` and `act(states)`.
+
+    A continuous agent's also takes `q_values(states, actions)`.
+
+    Args:
+        folder: a run folder, ours or the original's, or one checkpoint's file.
+        checkpoint: 'last' (the default), 'best', 'peak', or the number in a checkpoint's name.
+        agent: for the original's TensorFlow 1 checkpoints, which do not describe themselves:
+            'dqn', 'c51', 'multi_head_dqn' or 'quantile'.
+        num_atoms: of such a checkpoint, if not as in the original's configs.
+        num_heads: of such a checkpoint, if not 200.
+        vmin: of such a checkpoint, if not -vmax.
+        vmax: of such a checkpoint, if not 10.
+
+    Raises:
+        BatchRLError: there is no checkpoint, it is damaged, or it needs other keywords.
+    """
+    path = find(folder, "load_policy's folder", checkpoint)
+    description = tf1_checkpoints.Description(agent, num_atoms, num_heads, vmin, vmax)
+    return load(path, description).policy()
+
+
 def find(location: folders.Location, argument: str, choice: Choice = None) -> Path:
     """A checkpoint of a run folder or of its `checkpoints`, or else the file itself.
 

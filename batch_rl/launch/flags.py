@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import gin
 
@@ -26,6 +26,10 @@ class Flags:
     seed: int | None = None
     seeds: Sequence[str] | None = None
     require_gpu: bool = False
+
+    @classmethod
+    def among(cls, all_flags: Mapping[str, Any]) -> Self:
+        return cls(**{k: v for k, v in all_flags.items() if k in cls.__dataclass_fields__})
 
     def statements(self) -> list[Statement]:
         return [*gin_files.read_files(self.gin_files), *gin_files.read_bindings(self.gin_bindings)]

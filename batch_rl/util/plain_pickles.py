@@ -15,19 +15,19 @@ _SIGNS_OF_DAMAGE = (
 )  # fmt: skip
 
 
-def load(file: IO[bytes]) -> Any:
+def load(file: IO[bytes], contents: str) -> Any:
     """Gives Python's own numbers, text and containers, or one NumPy array of numbers.
 
-    NumPy's scalars become Python's.
+    NumPy's scalars become Python's. `contents` tells an error message what the file should hold.
 
     Raises:
         pickle.UnpicklingError: the file holds anything else, or is damaged.
         EOFError: it ends too soon.
     """
     try:
-        found = _Unpickler(file, encoding="latin-1").load()  # Python 2's bytes come as text.
+        found = _Unpickler(file, contents).load()
     except _SIGNS_OF_DAMAGE as error:
-        raise pickle.UnpicklingError(f"it is not a pickle of plain data ({error})") from error
+        raise pickle.UnpicklingError(f"it is not a pickle of {contents} ({error})") from error
     return found.values if isinstance(found, _Array) else found
 
 
@@ -61,6 +61,10 @@ class _Array:
 
 
 class _Unpickler(pickle.Unpickler):
+    def __init__(self, file: IO[bytes], contents: str) -> None:
+        super().__init__(file, encoding="latin-1")  # Python 2's bytes come as text.
+        self._contents = contents
+
     def find_class(self, module: str, name: str) -> Any:
         # Each is a fresh lambda, because a pickle can set attributes on whatever it is handed.
         match module.replace("numpy._core", "numpy.core"), name:
@@ -76,4 +80,6 @@ class _Unpickler(pickle.Unpickler):
                 return lambda data, dtype, *rest: _Array(_NumberType.decode(dtype, data, *rest))
             case ("numpy", "ndarray") | ("numpy.core.multiarray", "_reconstruct"):
                 return lambda *_: _Array()
-        raise pickle.UnpicklingError(f"it refers to {module}.{name}, which is not plain data")
+        raise pickle.UnpicklingError(
+            f"it refers to {module}.{name}, and may hold only {self._contents}"
+        )

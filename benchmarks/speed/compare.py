@@ -17,7 +17,7 @@ from batch_rl.data import ReplayReader
 from batch_rl.util import allocation
 
 _HERE = Path(__file__).parent
-RECORDED_PONG = _HERE.parents[1] / "tests/data/recorded/Pong/1"
+RECORDED_PONG = _HERE.parents[1] / "tests/samples/recorded/Pong/1"
 _RIVAL = "d3rlpy"
 _TASKS = ["atari", "continuous"]
 

@@ -27,11 +27,13 @@ def commands(gpu: bool, scratch: str, d3rlpy_python: str) -> dict[str, list[str]
     return {
         "parity": [
             *("-m", "pytest", "-v", "--tb=line", f"--numprocesses={6 if gpu else 2}"),
-            *(f"tests/test_{name}.py" for name in ("parity", "trainer", "learning")),
+            "tests/learning/test_parity.py",
+            "tests/learning/test_learning.py",
+            "tests/experiment/test_trainer.py",
         ],
         "whole iterations": [
             *("-m", "batch_rl", "train", "--gin_files=configs/quantile_pong.gin"),
-            *("--replay_dir=tests/data/recorded/Pong/1", f"--base_dir={scratch}/run"),
+            *("--replay_dir=tests/samples/recorded/Pong/1", f"--base_dir={scratch}/run"),
             *(f"--gin_bindings=FixedReplayRunner.{k}={v}" for k, v in schedule.items()),
             *["--require_gpu"] * gpu,
         ],

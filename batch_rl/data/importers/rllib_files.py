@@ -164,7 +164,7 @@ def _unpack_array(text: str) -> np.ndarray:
     pickled = frame.decompress(base64.b64decode(text, validate=True), _MOST_UNPACKED_BYTES)
     if not frame.eof:
         raise ValueError(f"it is cut short, or over {_MOST_UNPACKED_BYTES >> 20} MB")
-    array = plain_pickles.load(io.BytesIO(pickled))
+    array = plain_pickles.load(io.BytesIO(pickled), "an array")
     if not isinstance(array, np.ndarray):
         raise ValueError("it is not an array")
     return array

@@ -165,9 +165,11 @@ class Shard:
         if EPISODE_ENDS not in self._present:
             return np.zeros(0, int)
         with self._open(EPISODE_ENDS) as file:
-            rows = plain_pickles.load(file)
-            if not isinstance(rows, set) or any(type(row) is not int for row in rows):
+            rows = plain_pickles.load(file, "integers")
+            if not isinstance(rows, set):
                 raise ValueError("it is not a pickled set of integers")
+            if any(type(row) is not int for row in rows):
+                raise ValueError("it holds values that are not integers")
             file.read(1)  # Reaches gzip's checksum.
         if outside := [row for row in rows if not 0 <= row < self.capacity]:
             raise self._error(EPISODE_ENDS, f"lists row {outside[0]} of {self.capacity:,}")

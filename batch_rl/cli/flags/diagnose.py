@@ -1,0 +1,33 @@
+"""Judge a run by its data alone, and recommend a checkpoint.
+
+  batch-rl diagnose --base_dir=runs/pong
+
+It needs no emulator.
+"""
+
+from absl import flags
+
+from batch_rl.cli.flags import _data, _trained
+
+REQUIRED = ("base_dir",)
+
+
+def define(values: flags.FlagValues) -> None:
+    _trained.define(values)
+    flags.DEFINE_string("replay_dir", None, "The run's data. Default: where it found it.", values)
+    flags.DEFINE_string(
+        "held_out_dir",
+        None,
+        "Other data of the same game. Default: the episodes that the run left out of its own.",
+        values,
+    )
+    flags.DEFINE_integer(
+        "fqe_updates",
+        None,
+        "Updates of fitted Q evaluation; 0 skips it. Default: 6000.",
+        flag_values=values,
+    )
+    flags.DEFINE_string("plot", None, "A picture file. Default: <base_dir>/diagnosis.png.", values)
+    flags.DEFINE_string("cache_dir", None, "As for train.", values)
+    _data.define_json(values)
+    _trained.define_network(values)

@@ -1,0 +1,38 @@
+"""Score a checkpoint in the emulator, by its run's own protocol.
+
+  batch-rl evaluate --base_dir=runs/pong --checkpoint=best --video=pong.mp4
+
+It needs no dataset.
+"""
+
+from absl import flags
+
+from batch_rl.cli.flags import _data, _trained
+
+REQUIRED = ("base_dir",)
+
+
+def define(values: flags.FlagValues) -> None:
+    _trained.define(values)
+    flags.DEFINE_integer(
+        "episodes",
+        None,
+        "Play exactly this many. Default: as many as the run's evaluation_steps take.",
+        flag_values=values,
+    )
+    flags.DEFINE_string("video", None, "Film one more episode in this .mp4 file.", values)
+    flags.DEFINE_integer(
+        "seed",
+        None,
+        "Decides the games. Default: the run's, which repeats the games of its own evaluation.",
+        flag_values=values,
+    )
+    flags.DEFINE_string(
+        "game",
+        None,
+        "For a run that did not record its game, or my_module:MyTask-v0 for an environment of "
+        "your own.",
+        values,
+    )
+    _data.define_json(values)
+    _trained.define_network(values)

@@ -1,0 +1,22 @@
+"""Write a policy as a SavedModel and as ONNX, to run without batch_rl.
+
+  batch-rl export --base_dir=runs/pong --output_dir=pong_policy
+
+Both take `states`, uint8 (n, 84, 84, 4) in Atari, and give `q_values` and
+`actions`.
+"""
+
+from absl import flags
+
+from batch_rl.cli.flags import _trained
+
+REQUIRED = ("base_dir", "output_dir")
+
+
+def define(values: flags.FlagValues) -> None:
+    _trained.define(values)
+    flags.DEFINE_string("output_dir", None, "A new or empty folder.", values)
+    flags.DEFINE_list(
+        "formats", None, "saved_model, onnx or both. Default: all that are installed.", values
+    )
+    _trained.define_network(values)

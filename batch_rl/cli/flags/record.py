@@ -1,0 +1,23 @@
+"""Train an online agent, and record all its experience as a dataset.
+
+  batch-rl record --gin_files=configs/baselines/pqn_classic.gin --base_dir=cartpole
+
+The shards go to <base_dir>/replay_logs. The same command resumes a run.
+`python -um batch_rl.baselines.train` takes the same flags.
+"""
+
+from absl import flags
+
+from batch_rl.cli.flags import _training
+
+REQUIRED = ()
+
+
+def define(values: flags.FlagValues) -> None:
+    _training.define(values)
+    flags.DEFINE_string(
+        "agent_name",
+        None,
+        "dqn, quantile, random, pqn or pqn_lstm. Default: the one that the gin files bind, or dqn.",
+        values,
+    )

@@ -1,0 +1,25 @@
+"""Turn run folders into a page, tables and figures.
+
+  batch-rl report runs/cql runs/rem --output_dir=report
+
+It finds the runs under the folders, the original's too, and groups them by
+their settings. Seeds and data runs are replicates.
+"""
+
+from absl import flags
+
+ARGUMENTS = "RUNS..."
+REQUIRED = ("output_dir",)
+
+
+def define(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("output_dir", None, "Gets report.html, tables/ and figures/.", values)
+    flags.DEFINE_integer(
+        "updates",
+        None,
+        "Compare after this many updates, and leave out shorter runs. The paper's 200 iterations "
+        "are 12500000. Default: where each game's shortest run ends.",
+        flag_values=values,
+    )
+    flags.DEFINE_string("game", None, "Of the original's runs whose paths name none.", values)
+    flags.DEFINE_string("title", None, "Of the page.", values)

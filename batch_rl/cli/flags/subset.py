@@ -1,0 +1,20 @@
+"""Write a share of a run as shards of its own.
+
+  batch-rl subset --replay_dir=Pong/1 --output_dir=Pong_1pct --fraction=0.01
+
+Training on it gives the numbers of training on that share of its source. The
+same command resumes one that was interrupted.
+"""
+
+from absl import flags
+
+from batch_rl.cli.flags import _data
+
+REQUIRED = ("replay_dir", "output_dir", "fraction")
+
+
+def define(values: flags.FlagValues) -> None:
+    _data.define_replay_dir(values)
+    flags.DEFINE_string("output_dir", None, "The folder that gets replay_logs/.", values)
+    _data.define_subset(values)
+    _data.define_json(values)

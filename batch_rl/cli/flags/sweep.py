@@ -1,0 +1,43 @@
+"""Train a grid of games, data runs, seeds and bindings, and report on it.
+
+  batch-rl sweep reproductions/cql_1pct.toml --data_dir=data --base_dir=runs/1pct
+
+The same command continues what is unfinished. The files in reproductions/ come
+with the package. docs/sweep.md has the format.
+"""
+
+from absl import flags
+
+ARGUMENTS = "FILE"
+REQUIRED = ()
+
+
+def define(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("base_dir", None, "Gets a folder for each run, and the report.", values)
+    flags.DEFINE_string(
+        "data_dir", None, "Holds <Game>/<run>. Without it, Pong runs on the demo's data.", values
+    )
+    flags.DEFINE_string(
+        "ray_address", None, "A Ray cluster's host:port, or auto. Default: this machine.", values
+    )
+    flags.DEFINE_integer(
+        "cpus_per_job",
+        None,
+        "Fewer let more jobs run at once. Default: all, shared among the GPUs; on Ray, 4.",
+        flag_values=values,
+    )
+    flags.DEFINE_float(
+        "gpus_per_job",
+        None,
+        "From 0 to 1: 0.5 puts two jobs on a card. Default: 1, if there are GPUs.",
+        flag_values=values,
+    )
+    flags.DEFINE_integer("retries", 2, "How often a failed job is resumed.", flag_values=values)
+    flags.DEFINE_boolean("dry_run", False, "Check all, and print each job's command.", values)
+    flags.DEFINE_boolean(
+        "estimate", True, "First forecast the hours. --noestimate skips that.", values
+    )
+    flags.DEFINE_boolean("count", False, "Only print the number of jobs.", values)
+    flags.DEFINE_integer(
+        "index", None, "Only run this job, from 0, in this process.", flag_values=values
+    )

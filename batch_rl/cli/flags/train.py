@@ -1,0 +1,40 @@
+"""Train an agent on replay shards, evaluating it as it learns.
+
+  batch-rl train --replay_dir=Pong/1 --base_dir=runs/pong \\
+    --gin_files=configs/quantile_pong.gin --gin_files=configs/data_1pct.gin \\
+    --gin_bindings='FixedReplayQuantileAgent.minq_weight=4.0'
+
+The same command resumes a run. `python -um batch_rl.fixed_replay.train` takes
+the same flags.
+"""
+
+from absl import flags
+
+from batch_rl.cli.flags import _training
+
+REQUIRED = ()
+
+
+def define(values: flags.FlagValues) -> None:
+    flags.DEFINE_string(
+        "replay_dir",
+        None,
+        "A run of the DQN Replay Dataset, such as Pong/1, or its replay_logs: a folder or any "
+        "fsspec URL. Without it, Pong runs a demo on data that it records.",
+        values,
+    )
+    _training.define(values)
+    flags.DEFINE_string(
+        "agent_name",
+        None,
+        "quantile, dqn, c51, multi_head_dqn, multi_network_dqn, hl_gauss, bc, bcq or custom. "
+        "Default: the one that the gin files bind.",
+        values,
+    )
+    flags.DEFINE_string(
+        "init_checkpoint_dir",
+        None,
+        "Another run's folder, ours or the original's, whose newest weights a new run starts from.",
+        values,
+    )
+    _training.define_cache_dir(values)

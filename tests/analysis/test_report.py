@@ -1,0 +1,210 @@
+"""`report`, on a stored run's record with returns that make the answers plain."""
+
+import csv
+import html.parser
+import json
+import os
+import pickle
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import ROOT
+
+from batch_rl import BatchRLError, analysis
+from batch_rl.analysis.reports import tables
+from batch_rl.compat import dopamine_pickles
+
+RECORD = (ROOT / "tests/samples/formats/run_v1/run.json").read_text()
+WEIGHT = "FixedReplayQuantileAgent.minq_weight"
+
+
+def ours(folder, returns, game="Pong", seed=0, bindings=(), every=100, **more):
+    record = json.loads(RECORD) | {"game": game, "seed": seed} | more
+    record["bindings"] |= {
+        "atari_lib.create_atari_environment.game_name": game,
+        "FixedReplayRunner.num_iterations": len(returns),
+        **dict(bindings),
+    }
+    Path(folder).mkdir(parents=True)
+    Path(folder, "run.json").write_text(json.dumps(record))
+    lines = [
+        {"format_version": 1, "iteration": i, "updates": every * (i + 1)}
+        | ({} if score is None else {"eval_average_return": score})
+        for i, score in enumerate(returns)
+    ]
+    Path(folder, "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+
+def originals(folder, returns, protocol=4):
+    log = {
+        f"iteration_{i}": {"eval_average_return": [np.float64(r)]} for i, r in enumerate(returns)
+    }
+    Path(folder, "logs").mkdir(parents=True, exist_ok=True)
+    path = Path(folder, f"logs/log_{len(returns) - 1}")
+    path.write_bytes(pickle.dumps(log, protocol))
+    return path
+
+
+def records(name):
+    with open(f"out/tables/{name}.csv", newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def means(name):
+    return {(r["game"], r["group"]): float(r["mean"]) for r in records(name) if r["runs"]}
+
+
+def notes(**options):
+    return " ".join(analysis.report("runs", "out", **options).notes)
+
+
+def test_a_whole_grid(command):
+    for game, base in (("Pong", 0), ("Breakout", 10)):
+        for seed in (0, 1):
+            curve = np.array([0, 9, 1, 2, 3, 4, 5]) + base + 2 * seed
+            # Neither a data run, nor a device, nor a setting newer than the run splits a group.
+            same = {
+                "FixedReplayQuantileAgent.tf_device": "/gpu:0",
+                "FixedReplayQuantileAgent.dr3_weight": 0.0,
+            }
+            ours(f"runs/a/{game}/{seed}", curve.tolist(), game, seed, same if seed else {})
+            ours(f"runs/b/{game}/{seed}", (curve - 5).tolist(), game, seed, {WEIGHT: 0.0})
+    result = command("report", "runs/a", "runs", "--output_dir=out")
+    assert "| Pong | 700 | 4.0 ± 1.4 (2) | -1.0 ± 1.4 (2) | 3.9 | -20.7 | 14.6 |" in result.out
+    assert "Note:" not in result.out
+    assert means("raw_last")["Breakout", "CQL"] == 16
+    assert means("raw_best")["Breakout", "QR-DQN"] == 15
+    assert means("normalized_last5")["Pong", "CQL"] == pytest.approx(24.7 / 35.3)
+    assert "| 89.8 |" in Path("out/tables/raw_best.md").read_text()
+    (mean,) = [r for r in records("aggregates") if (r["group"], r["statistic"]) == ("CQL", "Mean")]
+    assert float(mean["value"]) == pytest.approx((24.7 / 35.3 + 12.3 / 28.8) / 2)
+    assert float(mean["low"]) == pytest.approx((23.7 / 35.3 + 11.3 / 28.8) / 2)
+    assert [(r["x"], r["value"]) for r in records("improvement")] == [("CQL", "1.0")]
+    for name in ("learning_curves", "aggregates", "profiles", "improvement"):
+        assert Path(f"out/figures/{name}.png").read_bytes().startswith(b"\x89PNG")
+        assert Path(f"out/figures/{name}.pdf").read_bytes().startswith(b"%PDF")
+    links = re.findall(r'(?:src|href)="(.{0,5})', Path("out/report.html").read_text())
+    assert links and all(link.startswith(("data:", "#")) for link in links)
+
+    analysis.report("runs/a/Pong/0", "out")
+    assert not Path("out/tables/improvement.csv").exists()
+    assert records("aggregates")[0]["low"] == ""
+
+
+def test_unequal_runs_are_compared_at_equal_updates():
+    ours("runs/long", [1, 2, 3, 4, 50, 60])
+    ours(
+        "runs/short",
+        [None, 5, None, 7],
+        seed=1,
+        bindings={WEIGHT: 4.0, "FixedReplayRunner.num_iterations": 9},
+    )
+    ours("runs/other_game", [1], "Carnival")
+    ours("runs/begun", [None])
+    ours("runs/broken", [1])
+    Path("runs/broken/run.json").write_text("{}")
+    said = notes()
+    assert means("raw_last5") == {
+        ("Pong", "CQL, minq_weight=1"): 3,
+        ("Pong", "CQL, minq_weight=4"): 6,
+        ("Carnival", "CQL, minq_weight=1"): 1,
+    }
+    for expected in [
+        "from 400 to 600 updates",
+        "only the 2 evaluation(s)",
+        "unfinished: runs/short",
+        "runs/begun has no evaluation",
+        "runs/broken/run.json is damaged",
+        "no run of Carnival",
+        "one run of Pong",
+        "aggregates leave out Carnival",
+    ]:
+        assert expected in said
+    assert "fewer than five evaluations to average: 1 in Carnival, 2 in Pong" in (
+        Path("out/tables/raw_last5.tex").read_text()
+    )
+    assert "Over Pong at 400 updates" in Path("out/tables/aggregates.tex").read_text()
+    assert "from 500 updates on: runs/other_game, runs/short" in notes(updates=500)
+    assert means("raw_best") == {("Pong", "CQL"): 50}
+    with pytest.raises(BatchRLError, match="no run to report"):
+        notes(updates=601)
+
+
+def test_code_sets_groups_apart_and_a_copy_is_no_replicate():
+    for folder, digest in (("a", "1" * 64), ("b", "2" * 64), ("b_copy", "2" * 64)):
+        ours(f"runs/{folder}", [1], code_sha256={"mine": digest})
+    assert "not independent replicates: runs/b, runs/b_copy" in notes()
+    assert [group for _, group in means("raw_last")] == ["CQL, code=11111111", "CQL, code=22222222"]
+
+
+def test_the_originals_logs():
+    originals("runs/alpha/4/Pong/1", [1, 2])
+    originals("runs/alpha/4/Pong/2", [1, 4], protocol=2)
+    originals("runs/alpha/4/Pong/2", [1, 4, 9]).write_bytes(b"\x80\x04cut")
+    originals("runs/alpha/1/Pong/1", [1, 7])
+    originals("runs/rem_ms_pacman_seed3", [4])
+    originals("runs/rem_MsPacmanNoFrameskip-v4_2", [6])
+    originals("runs/nameless", [5])
+    said = notes()
+    assert means("raw_last") == {
+        ("Pong", "runs/alpha/4 (original)"): 3,
+        ("Pong", "runs/alpha/1 (original)"): 7,
+        ("MsPacman", "runs/rem (original)"): 5,
+    }
+    assert records("raw_last")[0]["updates"] == "62500"
+    assert "The one before it is used" in said and "runs/nameless names no game" in said
+    analysis.report(
+        ["runs/alpha/4/Pong", "runs/alpha/1/Pong", "runs/nameless"], "out", game="qbert"
+    )
+    assert means("raw_last") == {
+        ("Pong", "alpha/4 (original)"): 3,
+        ("Pong", "alpha/1 (original)"): 7,
+        ("Qbert", "nameless (original)"): 5,
+    }
+
+
+class MakesAFolder:
+    def __reduce__(self):
+        return os.mkdir, ("made",)
+
+
+@pytest.mark.parametrize("value", [MakesAFolder(), np.array([{}]), np.str_("a"), "text"])
+def test_a_log_holds_only_plain_numbers(value):
+    path = originals("run", [1])
+    path.write_bytes(pickle.dumps({"iteration_0": {"eval_average_return": [value]}}))
+    with pytest.raises(BatchRLError, match="not a log of Dopamine's"):
+        dopamine_pickles.returns(path)
+    assert not Path("made").exists()
+
+
+def test_names_stay_text():
+    name = r"=<b>a|b & $x^$ 5%_\input{y}"
+    originals(Path(name, "Pong"), [1])
+    analysis.report(name, "out", title=name)
+
+    class Page(html.parser.HTMLParser):
+        text = ""
+
+        def handle_starttag(self, tag, _):
+            assert tag != "b"
+
+        def handle_data(self, data):
+            self.text += data
+
+    (page := Page()).feed(Path("out/report.html").read_text())
+    assert f"{name} (original)" in page.text
+    assert records("raw_last")[0]["group"] == f"'{name} (original)"
+    assert r"=\<b\>a\|b \& \$x^\$ 5%\_\\input{y}" in Path("out/tables/raw_last.md").read_text()
+    latex = r"=\textless{}b\textgreater{}a\textbar{}b \& \$x"
+    latex += r"\textasciicircum{}\$ 5\%\_\textbackslash{}input\{y\}"
+    assert latex in Path("out/tables/raw_last.tex").read_text()
+    assert tables.markdown_text("minq_weight\n_a_") == r"minq_weight \_a\_"
+
+
+def test_nothing_to_report(failure):
+    Path("empty").mkdir()
+    assert "No folder has a run.json" in failure("report", "empty", "--output_dir=out")
+    assert "none is not a folder" in failure("report", "none", "--output_dir=out")
+    assert "Give RUNS" in failure("report", "--output_dir=out")

@@ -1,0 +1,171 @@
+"""Every way of running the updates gives the same numbers."""
+
+import contextlib
+import dataclasses
+
+import numpy as np
+import pytest
+from helpers import NO_NOISE, PONG, dataset_of, rows_of, small_learner
+
+from batch_rl import BatchRLError, backend
+from batch_rl.backend import ops
+from batch_rl.data.batch import Batch
+from batch_rl.data.observations import ObservationSpec
+from batch_rl.data.sampling.loaders import SingleDataset
+from batch_rl.data.store.frames import FrameStore
+from batch_rl.data.store.tiles import Grid, TileDictionary
+from batch_rl.experiment import feed
+from batch_rl.experiment.trainer import OfflineTrainer
+
+pytestmark = pytest.mark.each_backend
+UPDATES, BATCH_SIZE = 47, 4
+LEARNER = small_learner(
+    target_update_period=4 * 23, shape=(84, 84, 4), num_actions=6, rate=1e-3, epsilon=1e-4
+)
+
+
+@pytest.fixture(scope="module")
+def dataset():
+    return dataset_of(rows_of(PONG, horizon=3, max_rows_per_shard=1500))
+
+
+def started(dataset, device, seeds=(1,), **path):
+    trainer = OfflineTrainer(LEARNER, SingleDataset(dataset), device, batch_size=BATCH_SIZE, **path)
+    for seed in seeds:
+        trainer.start(seed)
+    trainer.begin_iteration(0, poll=None)
+    return trainer
+
+
+def blocks_of(trainer, start=0, stop=UPDATES):
+    return [block for (blocks,) in trainer.advance([1], start, stop) for block in blocks]
+
+
+def assert_close(actual, expected):
+    assert actual.keys() == expected.keys()
+    for name in expected:
+        np.testing.assert_allclose(actual[name], expected[name], rtol=1e-3, atol=1e-5, err_msg=name)
+
+
+@pytest.fixture(scope="module")
+def plain(dataset):
+    """For a seed: the last state and each update's metrics, from a loop in Python."""
+    update = backend.compile(LEARNER.update)
+
+    def run(seed):
+        state, metrics = LEARNER.init(seed), []
+        for number in range(UPDATES):
+            batch = dataset.sample(BATCH_SIZE, seed, number)
+            state, values = update(state, Batch(*(field[None] for field in batch)), NO_NOISE)
+            metrics.append(np.asarray(values))
+        return state, np.array(metrics)
+
+    return run
+
+
+def test_blocks_equal_single_updates_and_stop_at_each_target_copy(dataset, device, plain):
+    trainer = started(dataset, device)
+    blocks, (state, metrics) = blocks_of(trainer), plain(1)
+    lengths = [block.length for block in blocks]
+    assert lengths == [10, 10, 1, 1, 1, 10, 10, 1, 1, 1, 1]
+    sums = np.add.reduceat(metrics, np.cumsum([0, *lengths[:-1]]))
+    actual = [[block.metric_sums[name] for name in LEARNER.metric_names] for block in blocks]
+    np.testing.assert_allclose(actual, sums, rtol=1e-4, atol=1e-6)
+    assert_close(trainer.snapshot(1), state)
+
+
+def test_an_endless_iteration_begins_at_once(dataset, device):
+    with contextlib.closing(started(dataset, device).advance([1], 0, 10**15)) as calls:
+        [[first_block]] = next(calls)
+    assert first_block.length == 10
+
+
+def test_no_bit_depends_on_where_the_frames_are_or_how_calls_are_cut(dataset):
+    cpu = backend.select_device(None)
+    with cpu.as_default():
+        from_host, on_device = started(dataset, cpu), started(dataset, cpu, frames_on_device=True)
+        assert on_device._feed.store and not from_host._feed.store
+        expected = blocks_of(from_host)
+        on_device._blocks_per_call = 50
+        assert blocks_of(on_device) == expected
+        np.testing.assert_equal(on_device.snapshot(1), from_host.snapshot(1))
+
+        on_device.start(1)
+        assert blocks_of(on_device, 0, 10) + blocks_of(on_device, 10) == expected
+
+
+@pytest.mark.skipif(not backend.can_vectorize(), reason="This back end does not vectorise.")
+def test_vectorised_seeds_each_train_as_alone(dataset, device, plain):
+    trainer = started(dataset, device, (1, 2), frames_on_device=True, vectorize_seeds=True)
+    list(trainer.advance([1, 2], 0, UPDATES))
+    for seed in (1, 2):
+        assert_close(trainer.snapshot(seed), plain(seed)[0])
+
+
+@pytest.mark.skipif(backend.name() != "tensorflow", reason="JAX has one compiler.")
+def test_the_program_that_tensorflow_gives_a_gpu(dataset, device, plain):
+    trainer = started(dataset, dataclasses.replace(device, is_gpu=True), frames_on_device=True)
+    blocks_of(trainer)
+    assert_close(trainer.snapshot(1), plain(1)[0])
+
+
+def device_stacks(store, rows, device):
+    held = device.hold([store.tiles, store.indices.view(np.uint32)], spare_bytes=0)
+    layout = feed.Layout(store.spec, store.grid)
+    gather = device.compile(lambda block, held: feed.with_frames(block, held, layout))
+    return np.asarray(gather(Batch(rows, rows, rows, rows, rows), held).observation)
+
+
+@pytest.mark.parametrize("shape", [(84, 84), (1, 1), (29, 53)])
+def test_the_device_gathers_frames_of_any_size_exactly(device, shape):
+    frames = np.random.default_rng(0).integers(256, size=(9, *shape), dtype=np.uint8)
+    dictionary = TileDictionary(Grid.for_frames(shape))
+    indices = dictionary.add(frames)
+    store = FrameStore(
+        ObservationSpec.of_frames(dictionary.grid.frame_shape),
+        dictionary.grid,
+        dictionary.tiles,
+        indices,
+        [],
+    )
+    rows = np.array([[3, 8], [5, 3]], np.int32)
+    expected = np.stack([frames[rows - age] for age in (3, 2, 1, 0)], axis=-1)
+    np.testing.assert_array_equal(device_stacks(store, rows, device), expected)
+
+
+def test_rotating_data_keeps_one_shape_on_the_device_and_the_hosts_numbers(device):
+    sizes = (400, 300, 420)
+    supply = SingleDataset(None)
+    supply.rotates = True
+    supply.dataset = lambda i, _poll: dataset_of(rows_of(PONG, max_rows_per_shard=sizes[i]))
+    host, held = (
+        OfflineTrainer(LEARNER, supply, device, batch_size=BATCH_SIZE, frames_on_device=on_device)
+        for on_device in (False, True)
+    )
+    shapes = set()
+    for trainer in (host, held):
+        trainer.start(1)
+        for i in range(len(sizes)):
+            trainer.begin_iteration(i, poll=None)
+            blocks_of(trainer, i, i + 1)
+            shapes |= {tuple(array.shape) for array in trainer._feed.store or ()}
+    assert len(shapes) == 2  # The tiles' and the indices'.
+    assert_close(held.snapshot(1), host.snapshot(1))
+
+
+@pytest.mark.slow
+def test_frames_that_do_not_fit_stay_on_the_host(dataset, device, monkeypatch, capfd):
+    monkeypatch.setattr("batch_rl.experiment.trainer._WORKING_BYTES_PER_SEED", 1 << 50)
+    assert started(dataset, device, frames_on_device=True)._feed.store is None
+    assert "do not fit" in capfd.readouterr().err
+
+
+@pytest.mark.slow
+def test_running_out_of_memory_says_what_to_change(device):
+    as_gpu = dataclasses.replace(device, is_gpu=True)
+    with pytest.raises(BatchRLError, match="frames_on_device = False"), as_gpu.as_default():
+        np.asarray(ops.ones((1 << 24, 1 << 24)))
+    with pytest.raises(BatchRLError, match=r"host.*num_buffers"), as_gpu.as_default():
+        np.ones(1 << 50)
+    with pytest.raises(ValueError, match="another"), device.as_default():
+        raise ValueError("another error")

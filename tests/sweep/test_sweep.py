@@ -1,0 +1,233 @@
+"""`sweep`, with real processes and a real Ray cluster on loopback."""
+
+import contextlib
+import json
+import os
+import re
+import secrets
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import gin
+import psutil
+import pytest
+from helpers import PONG, ROOT, TINY, metrics_of
+
+from batch_rl import analysis
+from batch_rl.sweep import grid, planning, pools
+
+SWEEP = ["sweep", "sweep.toml", "--base_dir=runs", "--data_dir=data", "--noestimate"]
+WEIGHT = "FixedReplayQuantileAgent.minq_weight"
+EVALUATED = {"FixedReplayRunner.evaluation_steps": 2}
+
+
+def sweep_file(text, bindings=EVALUATED):
+    lines = [f"{name} = {value!r}" for name, value in (TINY | bindings).items()]
+    head = f'gin_files = ["configs/quantile_base.gin"]\ngin_bindings = {json.dumps(lines)}\n'
+    Path("sweep.toml").write_text(f'games = ["Pong"]\n{head}{text}')
+
+
+@pytest.fixture
+def data():
+    for number in "12":
+        shutil.copytree(PONG, f"data/Pong/{number}")
+
+
+def test_axes_cross_or_zip_and_a_dry_run_starts_nothing(command):
+    text = f"""data_runs = [1, 2]
+seeds = [7, 8]
+zip = [["seeds", "data_runs"]]
+[bindings]
+{WEIGHT} = [1, 4.0]
+"FixedReplayQuantileAgent.tf_device" = ["None"]
+"""
+    sweep_file(text)
+    Path("sweep.toml").write_text(Path("sweep.toml").read_text(), "utf-8-sig", newline="\r\n")
+    assert command("sweep", "sweep.toml", "--count").out == "4\n"
+    gin.parse_config(f"{WEIGHT} = 9")
+    planned = analysis.sweep("sweep.toml", "runs", data_dir="data", dry_run=True, estimate=False)
+    assert gin.query_parameter(WEIGHT) == 9
+    assert [str(folder.relative_to(Path("runs").absolute())) for folder in planned.run_folders] == [
+        f"minq_weight={weight},tf_device=None/Pong/{replicate}"
+        for weight in (1, 4.0)
+        for replicate in ("data_1_seed_7", "data_2_seed_8")
+    ]
+    result = command(*SWEEP, "--dry_run")
+    last = shlex.split(result.out.splitlines()[-1])
+    assert {
+        "--seed=8",
+        f"--replay_dir={Path('data/Pong/2').absolute()}",
+        f"--gin_bindings={WEIGHT} = 4.0",
+    } < set(last)
+    assert "2 data folder(s) cannot be used" in result.err
+    assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("seed = [1]", "Did you mean seeds"),
+        ("seeds = 3", "seeds must be a list"),
+        ("seeds = [1, 1]", "repeated"),
+        ("seeds = [1,", "not TOML"),
+        ("seeds = [1, 2]\ndata_runs = [1]\nzip = [['seeds', 'data_runs']]", "data_runs has 1"),
+        ("zip = [['sedes']]", "no axis"),
+        (f"[bindings]\n{WEIGHT} = [1]\nseeds = [1]", "before any [table]"),
+        (f"[bindings]\n{WEIGHT} = [1, -1]", "minq_weight=-1/Pong/seed_0: FixedReplayQuantileAgent"),
+        ("[bindings]\nFixedReplayQuantileAgent.gama = [1]", "Did you mean gamma"),
+        (f"seeds = {list(range(200))}\ndata_runs = {list(range(200))}", "more than 10,000"),
+        ("data_runs = [3]", "data/Pong/3"),
+        ("report_at_updates = [2]", "an iteration has 5"),
+        (f"bindings.{WEIGHT} = [1]\n[variants.a]\ngin_bindings = ['{WEIGHT}=0']", "would override"),
+    ],
+)
+def test_a_mistake_stops_it_before_any_job(failure, text, expected):
+    sweep_file(text)
+    assert expected in failure(*SWEEP)
+    assert not Path("runs").exists()
+
+
+def test_a_local_sweep_retries_reports_and_continues(command, failure, data):
+    sweep_file("data_runs = [1, 2]")
+    Path("data/Pong/2/replay_logs/add_count_ckpt.0.gz").write_bytes(b"?")
+    result = command(*SWEEP, "--retries=1", "--cpus_per_job=1", "--estimate")
+    assert re.match(r"2 job\(s\): 2 waiting.\nTime: about 0\.\d+ hours", result.out)
+    assert result.code == 1 and "1 job(s) failed" in result.err
+    assert result.err.count("data_2_seed_0 failed: ") == 2 and "add_count_ckpt.0.gz" in result.err
+    assert Path("runs/report/report.html").exists()
+
+    shutil.copytree(PONG, "data/Pong/2", dirs_exist_ok=True)
+    assert command(*SWEEP, "--index=1").code == 0
+    for path in Path("data").rename("other").glob("Pong/2/replay_logs/*.3.gz"):
+        path.unlink()
+    assert "data_2_seed_0 was trained with other data" in failure(*SWEEP, "--data_dir=other")
+    result = command(*SWEEP)
+    assert result.code == 0 and "2 finished" in result.out and "(2) |" in result.out
+    assert "from 0 to 1" in failure(*SWEEP, "--index=2")
+
+    sweep_file("data_runs = [1, 2]", EVALUATED | {"FixedReplayRunner.num_iterations": 3})
+    assert "2 waiting" in command(*SWEEP, "--dry_run").out
+    sweep_file("data_runs = [1, 2]", EVALUATED | {WEIGHT: 2})
+    assert "minq_weight was 1.0" in failure(*SWEEP)
+
+
+@pytest.mark.parametrize(
+    ("cpus", "gpus", "expected"),
+    [
+        (None, None, ["3 with 4", "5 with 4"]),
+        (None, 0.5, ["3 with 2", "5 with 2"] * 2),
+        (8, 0.5, ["3 with 8"]),
+        (None, 0, [" with 8"]),
+        (3, 0, [" with 3"] * 2),
+    ],
+)
+def test_jobs_share_the_cards_and_the_cores(monkeypatch, cpus, gpus, expected):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    monkeypatch.setattr("batch_rl.util.allocation.cores", lambda: 8)
+    slots = pools.LocalPool(pools.Resources(cpus, gpus))._free
+    assert [" with ".join(slot.values()) for slot in slots] == expected
+
+
+def test_a_shipped_sweep_file_is_found_unless_the_user_has_one_of_its_name(succeed, failure):
+    name = "reproductions/cql_1pct.toml"
+    assert succeed("sweep", name, "--count").out == "75\n"
+    assert f"Did you mean {name}?" in failure("sweep", "reproductions/cql_1pc.toml", "--count")
+    Path("reproductions").mkdir()
+    Path(name).write_text("seeds = [1, 2]")
+    assert succeed("sweep", name, "--count").out == "2\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "fraction", "rule", "weight"),
+    [
+        ("1pct", 0.01, None, 4),
+        ("1pct_authors_readme", 1000 / 1_000_000, None, 4),
+        ("10pct", 0.1, None, 1),
+        ("first_20pct", 0.2, "first", 0.5),
+    ],
+)
+def test_the_reproductions(name, fraction, rule, weight):
+    plan = grid.read(ROOT / f"reproductions/cql_{name}.toml")
+    jobs = planning.plan(plan.cells, Path("runs"), "data")
+    assert len(jobs) == 3 * 5 * 5
+    trainings = [job.job for job in jobs]
+    assert {(t.buffer.data_fraction, t.buffer.data_rule) for t in trainings} == {(fraction, rule)}
+    assert [t.agent.minq_weight for t in trainings[::25]] == [0, 0, weight]
+    assert plan.report_at_updates == [trainings[0].end_of_iteration(n - 1) for n in (200, 1000)]
+    assert all(job.replay_dir == f"data/{job.job.game.name}/{job.cell.seed}" for job in jobs)
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """Gives its address. It and its clients keep to loopback."""
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory(dir="/tmp") as home:  # Its sockets need short paths.
+        # Without this file, Ray asks the clouds' metadata services where it runs.
+        Path(home, "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
+        monkeypatch.setenv("HOME", home)
+        options = [f"--port={port}", f"--temp-dir={home}", "--num-cpus=1", "--num-gpus=0"]
+        options += [
+            "--include-dashboard=false",
+            "--disable-usage-stats",
+            "--node-ip-address=127.0.0.1",
+        ]
+        command = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", *options]
+        with open("ray.log", "w") as log:
+            head = psutil.Popen(
+                [*command, "--object-store-memory=100000000"],
+                stdout=log,
+                stderr=log,
+                env=os.environ | {"PYTHONUNBUFFERED": "1"},
+            )
+        try:
+            wait_for(lambda: "runtime started" in Path("ray.log").read_text(), head)
+            yield f"127.0.0.1:{port}", head
+        finally:
+            for process in [*head.children(recursive=True), head] if head.poll() is None else []:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.kill()
+            head.wait()
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 300
+    while not (found := condition()):
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
+
+
+@pytest.mark.slow
+def test_a_job_whose_ray_worker_is_killed_resumes(cluster, data):
+    (address, head), run = cluster, Path("runs/Pong/data_1_seed_0")
+    longer = {"FixedReplayRunner.num_iterations": 40}
+    sweep_file("data_runs = [1]", EVALUATED | longer | {"FixedReplayRunner.evaluation_interval": 8})
+    command = [sys.executable, "-m", "batch_rl", *SWEEP, f"--ray_address={address}"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as driver:
+        try:
+            wait_for(lambda: any(run.glob("checkpoints/*.npz")), driver)
+            (job,) = (
+                p
+                for p in head.children(recursive=True)
+                if "batch_rl.cli._sweep_worker" in p.cmdline()
+            )
+            job.parent().kill()
+            out, err = driver.communicate(timeout=300)
+        finally:
+            driver.kill()
+    assert driver.returncode == 0, err
+    assert "WorkerCrashedError" in err and "finished, try 2" in out
+    assert "Resuming from update" in (run / "train.log").read_text()
+    assert len(metrics_of(run)) == 40 and Path("runs/report/report.html").exists()
