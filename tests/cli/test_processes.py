@@ -152,19 +152,23 @@ def test_another_keras_back_end_is_refused():
     assert err.startswith("error: KERAS_BACKEND is 'torch'")
 
 
+NUMERICAL = {"ale_py", "numpy"}
+
+
 @pytest.mark.parametrize(
-    ("arguments", "expected"),
+    ("arguments", "expected", "also_absent"),
     [
-        (["batch_rl", "--help"], "train"),
-        (["batch_rl", "train", "--help"], "--replay_dir"),
-        (["batch_rl", "import", "--help"], "--reduce"),
-        (["batch_rl.fixed_replay.train", "--help"], "--replay_dir"),
+        (["batch_rl", "--help"], "train", NUMERICAL),
+        (["batch_rl", "train", "--help"], "--replay_dir", NUMERICAL),
+        (["batch_rl", "import", "--help"], "--reduce", NUMERICAL),
+        # Importing this package registers the gin names, whose classes need NumPy.
+        (["batch_rl.fixed_replay.train", "--help"], "--replay_dir", set()),
     ],
 )
-def test_help_imports_nothing_slow(arguments, expected):
+def test_help_imports_nothing_slow(arguments, expected, also_absent):
     command = [sys.executable, "-X", "importtime", "-m", *arguments]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert expected in result.stdout
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "absl.flags" in imported
-    assert not imported & {"ale_py", "jax", "keras", "matplotlib", "numpy", "tensorflow"}
+    assert not imported & {"jax", "keras", "matplotlib", "tensorflow", *also_absent}
