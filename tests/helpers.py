@@ -16,7 +16,7 @@ from batch_rl.data.sampling import loaders
 from batch_rl.data.sampling.dataset import ReplayDataset
 from batch_rl.data.shards.replay import Replay
 from batch_rl.data.store.frames import FrameStore
-from batch_rl.data.store.vectors import VectorStore
+from batch_rl.data.store.rows import RowStore
 from batch_rl.data.subsets import selection
 from batch_rl.launch import from_flags
 from batch_rl.launch.flags import Flags
@@ -166,7 +166,7 @@ def rows_of(folder, fraction=None, rule=None, seed=None, **limits):
 def dataset_of(rows, gamma=GAMMA):
     parts = rows.parts_with_transitions
     if rows.spec.is_vector:
-        return ReplayDataset(parts, VectorStore.build(parts), gamma)
+        return ReplayDataset(parts, RowStore.build(parts), gamma)
     return ReplayDataset(parts, FrameStore.build(parts, lambda *_: None), gamma)
 
 

@@ -77,7 +77,28 @@ class Aim(gymnasium.Env):
         return self.place, -float((action[0] - 2 - self.place[0]) ** 2), True, False, {}
 
 
+class Colours(gymnasium.Env):
+    """Six steps, with a reward of 1 for action 1. Each pixel's colour tells the time."""
+
+    observation_space = spaces.Box(0, 255, (13, 17, 3), np.uint8)
+    action_space = spaces.Discrete(2)
+
+    @staticmethod
+    def picture(time):
+        return np.full((13, 17, 3), (time + 1, 100 + time, 200 + time), np.uint8)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.picture(0), {}
+
+    def step(self, action):
+        self.time += 1
+        return self.picture(self.time), float(action), self.time == 6, False, {}
+
+
 gymnasium.register("Aim-v0", Aim)
+gymnasium.register("Colours-v0", Colours)
 gymnasium.register("Counter-v0", Counter, max_episode_steps=5)
 gymnasium.register("Endless-v0", Constant)
 gymnasium.register("TwoSteps-v0", Constant, kwargs={"ends": True})

@@ -12,7 +12,7 @@ from batch_rl.config import user_code
 from batch_rl.data.writing import output
 from batch_rl.data.writing.output import Output
 from batch_rl.data.writing.recorder import Recorder
-from batch_rl.envs import catalog, players, recording, scripted_pong
+from batch_rl.envs import catalog, gyms, players, recording, scripted_pong
 from batch_rl.envs.games import Game
 from batch_rl.experiment.interrupts import Interrupted, StopRequests
 from batch_rl.util import console, folders, kinds, seeding
@@ -57,6 +57,7 @@ def collect(
     sticky_actions: bool,
     max_steps_per_episode: int,
     rows_per_shard: int,
+    frame_stack: int | None = None,
 ) -> Output:
     """Several policies share the steps equally, and each has shards of its own."""
     kinds.POSITIVE_COUNT.check("--steps", steps)
@@ -64,9 +65,10 @@ def collect(
     kinds.optional(kinds.EMULATORS).check("--num_envs", num_envs)
     kinds.EPISODE_STEPS.check("--max_steps_per_episode", max_steps_per_episode)
     kinds.POSITIVE_COUNT.check("--rows_per_shard", rows_per_shard)
+    kinds.optional(kinds.STACK).check("--frame_stack", frame_stack)
     folder = folders.local_path(output_dir, "--output_dir")
     policies = _policies(policy, epsilon, checkpoint)
-    played = _game(game, policies, sticky_actions)
+    played = _game(game, policies, sticky_actions, frame_stack)
     num_envs = num_envs or min(_MOST_ENVS, max(1, steps // len(policies) // _STEPS_PER_ENV))
     if steps // len(policies) <= num_envs:
         raise BatchRLError(
@@ -156,15 +158,23 @@ def _policy(name: str, epsilon: float | None, checkpoint: str | None) -> _Policy
     return _Policy(words, epsilon, lambda: run.stored.player(), run)
 
 
-def _game(name: str | None, policies: Sequence[_Policy], sticky_actions: bool) -> Game:
+def _game(
+    name: str | None, policies: Sequence[_Policy], sticky_actions: bool, frame_stack: int | None
+) -> Game:
     runs = [each.run for each in policies if each.run]
     if name is None and not runs:
         raise BatchRLError("--game needs a value, such as Pong or CartPole-v1.")
     name = name or runs[0].game(None).name
     game = catalog.find(user_code.register_environment(name), sticky_actions)
     game.num_actions  # noqa: B018  It refuses continuous actions.
+    if isinstance(game, gyms.Game):
+        game = dataclasses.replace(game, frame_stack=frame_stack)
+        game = game.seen_as(runs[0].stored.network.spec) if runs and not frame_stack else game
     for run in runs:
-        run.game(game.name)  # It refuses a network that does not fit.
+        if run.game(game.name).spec != game.spec:  # It refuses a network that does not fit.
+            raise BatchRLError(f"{run.stored.path} sees {game.name} in another way than is asked.")
+    if frame_stack and game.spec.stack != frame_stack:
+        raise BatchRLError(f"--frame_stack is for Gymnasium's pictures, and not for {game.name}.")
     if game.name != "Pong" and any(each.name == "scripted" for each in policies):
         raise BatchRLError(f"The scripted player plays only Pong, not {game.name}.")
     return game

@@ -27,7 +27,7 @@ def draw_contact_sheet(path: Path, rows: Selection) -> None:
     for axes in cells:
         axes.set_axis_off()
     for axes, (caption, frame) in zip(cells, pictures, strict=False):
-        axes.imshow(frame, cmap="gray", vmin=0, vmax=255, interpolation="nearest")
+        axes.imshow(rows.spec.as_rgb(frame), interpolation="nearest")
         axes.set_title(caption, fontsize=7, pad=2)
     _save(figure, path)
 

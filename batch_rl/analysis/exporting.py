@@ -63,6 +63,8 @@ def export(
             if isinstance(network, ActorCritic)
             else {"num_actions": network.num_actions}
         ),
+        "observation_dtype": network.spec.dtype,
+        "frame_stack": network.spec.stack,
         "memory_size": network.memory_size,
     }
 

@@ -70,6 +70,7 @@ class Trained:
                 f"{self.folder.path} does not say which game it is for. Pass --game."
             )
         game = catalog.find(chosen, self.setting(AtariEnvironment, "sticky_actions"))
+        game = catalog.seen_as(game, network.spec)
         if own and game.name != own:
             raise BatchRLError(f"{self.folder.path} was trained on {own}, not {game.name}.")
         if isinstance(network, ActorCritic):

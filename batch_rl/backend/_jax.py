@@ -1,6 +1,5 @@
 """The JAX back end. `__init__.py` says what each function is for."""
 
-import os
 import re
 from collections.abc import Callable
 from typing import Any
@@ -8,14 +7,11 @@ from typing import Any
 import numpy as np
 
 from batch_rl.backend._devices import Device, Tensor, describe_cpu
-from batch_rl.util import allocation, quiet
+from batch_rl.backend.jax_start import THREADS, jax
+from batch_rl.util import quiet
 from batch_rl.util.errors import BatchRLError
 
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # So that jobs can share a card.
-_THREADS = int(os.environ.setdefault("PJRT_NPROC", str(allocation.cores())))
-
 with quiet.start_up():
-    import jax
     from keras import ops as ops
 
     from batch_rl.backend import _jax_cpu
@@ -60,7 +56,7 @@ def select_device(gpu_index: int | None) -> Device:
             "choose another card with CUDA_VISIBLE_DEVICES."
         ) from error
     if gpu_index is None or gpu_index >= len(gpus):
-        return _JaxDevice("/cpu:0", describe_cpu(_THREADS), False, has_fast_bfloat16=False)
+        return _JaxDevice("/cpu:0", describe_cpu(THREADS), False, has_fast_bfloat16=False)
     gpu = gpus[gpu_index]
     has_bfloat16 = not getattr(gpu, "compute_capability", "").startswith(("5.", "6.", "7."))
     return _JaxDevice(

@@ -1,7 +1,7 @@
-"""A convolution whose gradient stays fast inside a loop on a CPU.
+"""Convolutions that stay fast inside a loop on a CPU.
 
 XLA's fast CPU kernel takes one order of axes. JAX's own gradients use others, and in a loop an
-update with them took six times as long.
+update with them took six times as long. On a small grid, a matrix product is faster still.
 """
 
 import functools
@@ -13,14 +13,36 @@ from batch_rl.backend._devices import Tensor
 
 _conv = functools.partial(jax.lax.conv_general_dilated, dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
+_MOST_VALUES_IN_NARROW_ROW = 80
+
+
+def conv(inputs: Tensor, kernel: Tensor, stride: int, padding: str) -> Tensor:
+    _, _, width, channels = inputs.shape
+    if (stride, padding) == (1, "VALID") and width * channels <= _MOST_VALUES_IN_NARROW_ROW:
+        return _conv_as_product(inputs, kernel)
+    return _conv_with_own_gradient(inputs, kernel, stride, padding)
+
+
+def _conv_as_product(inputs: Tensor, kernel: Tensor) -> Tensor:
+    """Each row of outputs is a band of input rows times a matrix of shifted kernels."""
+    (count, height, width, channels), (rows, columns, _, filters) = inputs.shape, kernel.shape
+    down, across, row_size = height - rows + 1, width - columns + 1, width * channels
+    flat = inputs.reshape(count, height * row_size)
+    bands = jax.numpy.stack([flat[:, i * row_size : (i + rows) * row_size] for i in range(down)], 1)
+    shifted = [
+        jax.numpy.pad(kernel, ((0, 0), (j, across - 1 - j), (0, 0), (0, 0))) for j in range(across)
+    ]
+    matrix = jax.numpy.stack(shifted, axis=3).reshape(rows * row_size, across * filters)
+    return (bands.reshape(-1, rows * row_size) @ matrix).reshape(count, down, across, filters)
+
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
-def conv(inputs: Tensor, kernel: Tensor, stride: int, padding: str) -> Tensor:
+def _conv_with_own_gradient(inputs: Tensor, kernel: Tensor, stride: int, padding: str) -> Tensor:
     return _conv(inputs, kernel, (stride, stride), padding)
 
 
 def _forward(inputs: Tensor, kernel: Tensor, stride: int, padding: str) -> tuple[Tensor, Any]:
-    return conv(inputs, kernel, stride, padding), (inputs, kernel)
+    return _conv_with_own_gradient(inputs, kernel, stride, padding), (inputs, kernel)
 
 
 def _backward(stride: int, padding: str, saved: Any, upstream: Tensor) -> tuple[Tensor, Tensor]:
@@ -42,4 +64,4 @@ def _backward(stride: int, padding: str, saved: Any, upstream: Tensor) -> tuple[
     return inputs_gradient, kernel_gradient.transpose(1, 2, 0, 3)[: windows[0], : windows[1]]
 
 
-conv.defvjp(_forward, _backward)
+_conv_with_own_gradient.defvjp(_forward, _backward)

@@ -15,5 +15,6 @@ def run(values: flags.FlagValues) -> None:
         reduce=values.reduce,
         clip_rewards=values.clip_rewards,
         time_limit=values.time_limit,
+        frame_stack=values.frame_stack,
     )
     _written.report_written(written, values.json)

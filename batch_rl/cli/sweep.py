@@ -1,5 +1,7 @@
 """Runs `batch-rl sweep`."""
 
+import os
+
 from absl import flags
 
 from batch_rl import analysis, cli
@@ -15,12 +17,11 @@ def run(values: flags.FlagValues, file: str, *more: str) -> None:
         raise BatchRLError(f"Give one sweep file, and not also {more[0]!r}.")
     if count:
         console.report(str(len(grid.read(file).cells)))
-    elif values.base_dir is None:
-        raise BatchRLError("--base_dir needs a value. See batch-rl sweep --help.")
     elif index is None:
         analysis.sweep(file, **options)
     elif values.dry_run or values.ray_address:
         raise BatchRLError("--index runs one job here, so it takes no --dry_run or --ray_address.")
     else:
-        name, *arguments = running.arguments_at(index, file, values.base_dir, values.data_dir)
-        cli.run(name, arguments)
+        arguments, environment = running.job_at(index, file, values.base_dir, values.data_dir)
+        os.environ.update(environment)
+        cli.run(arguments[0], arguments[1:])

@@ -48,6 +48,9 @@ class TensorBoardLogs:
         if "eval_average_return" in line:
             by_iteration["Eval/AverageReturns"] = line["eval_average_return"]
             by_iteration["Eval/NumEpisodes"] = len(line["eval_episode_returns"])
+        if "eval_start_value" in line:
+            by_iteration["Eval/StartValue"] = line["eval_start_value"]
+            by_iteration["Eval/DiscountedReturn"] = line["eval_discounted_return"]
         if "eval_d4rl_score" in line:
             by_iteration["Eval/D4RLScore"] = line["eval_d4rl_score"]
         if line["demo"]:

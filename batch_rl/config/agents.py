@@ -53,6 +53,8 @@ class QLearning(Agent):
     epsilon_eval: Annotated[float, kinds.PROBABILITY] = 0.001
     optimizer: parts.Optimizer = parts.default_adam(5e-5)
     torso: parts.Torso = dataclasses.field(default_factory=ConvTorso)
+    pixel_scale: Annotated[float, kinds.POSITIVE] = 255.0
+    subtract_background: Annotated[bool, kinds.BOOLEAN] = False
     double_dqn: Annotated[bool, kinds.BOOLEAN] = False
     replay_scheme: Annotated[str, kinds.one_of("uniform")] = "uniform"
     summary_writing_frequency: Annotated[int, kinds.COUNT, Role.NO_EFFECT] = 500
@@ -71,7 +73,8 @@ class QLearning(Agent):
 
     def build_network(self, spec: ObservationSpec, num_actions: int) -> QNetwork:
         torso, head = copy.copy(self.torso), self.build_head()
-        return QNetwork(spec, num_actions, spec.scale, torso, head, self.initializer)
+        scale = self.pixel_scale if spec.is_pixels else 1.0
+        return QNetwork(spec, num_actions, scale, torso, head, self.initializer)
 
     @abc.abstractmethod
     def build_head(self) -> Head: ...

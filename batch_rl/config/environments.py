@@ -7,7 +7,8 @@ import gin
 
 from batch_rl.config import user_code
 from batch_rl.config.registry import configurable
-from batch_rl.envs import atari, catalog, gyms
+from batch_rl.envs import atari, catalog, gyms, minatar
+from batch_rl.envs.games import Game
 from batch_rl.util import kinds
 from batch_rl.util.errors import BatchRLError
 from batch_rl.util.settings import Settings
@@ -53,24 +54,34 @@ class AtariEnvironment(Settings):
 )
 @dataclasses.dataclass(kw_only=True)
 class GymEnvironment(Settings):
-    """A Gymnasium environment, in place of an Atari game."""
+    """A Gymnasium environment or a MinAtar game, in place of an Atari game."""
 
     environment_name: Annotated[str | None, kinds.optional(kinds.TEXT)] = None
     version: Annotated[str | None, kinds.optional(kinds.TEXT)] = None
+    frame_stack: Annotated[int | None, kinds.optional(kinds.STACK)] = None
 
     def check(self) -> None:
         if self.environment_name and self.version:  # One spelling, so that they are one run.
             self.environment_name, self.version = f"{self.environment_name}-{self.version}", None
         self.build()
 
-    def build(self) -> gyms.Game | None:
+    def build(self) -> Game | None:
         """Internal."""
         if self.environment_name is None:
             return None
         game = catalog.find(user_code.register_environment(self.environment_name))
-        if not isinstance(game, gyms.Game):
+        if isinstance(game, atari.Game):
             raise BatchRLError(
                 f"{game.name} is Atari's. Bind {AtariEnvironment.gin_name}.game_name."
+            )
+        if isinstance(game, minatar.Game):
+            minatar.require_extra()
+        if isinstance(game, gyms.Game):
+            game = dataclasses.replace(game, frame_stack=self.frame_stack)
+        if self.frame_stack and game.spec.stack != self.frame_stack:
+            raise BatchRLError(
+                f"{self.gin_name}.frame_stack is for Gymnasium's pictures. {game.name}'s "
+                "observations are never stacked."
             )
         return game
 

@@ -15,6 +15,7 @@ import gin
 from gin import config_parser
 
 from batch_rl.config import old_names, shipped, user_code
+from batch_rl.config.offline_agents import FixedReplayAgent
 from batch_rl.config.registry import REGISTERED
 from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError, did_you_mean
@@ -40,6 +41,15 @@ class Statement(NamedTuple):
         return f"{self.owner}.{self.parameter}"
 
     @property
+    def source(self) -> str:
+        """Its file or its flag."""
+        return self.place.partition(", line ")[0]
+
+    @property
+    def is_for_any_agent(self) -> bool:
+        return self.owner == FixedReplayAgent.gin_name
+
+    @property
     def macro_name(self) -> str:
         return f"{self.scope}/{self.owner}".lstrip("/")
 
@@ -50,6 +60,11 @@ def read_files(names: Sequence[str]) -> list[Statement]:
 
 def read_bindings(texts: Sequence[str]) -> list[Statement]:
     return [statement for text in texts for statement in _read(text.strip(), ())]
+
+
+def for_agent(statements: Sequence[Statement], agent: type[Settings]) -> list[Statement]:
+    """`FixedReplayAgent` stands for whichever agent is trained."""
+    return [s._replace(owner=agent.gin_name) if s.is_for_any_agent else s for s in statements]
 
 
 def bind(statements: Sequence[Statement]) -> None:
@@ -65,7 +80,8 @@ def bind(statements: Sequence[Statement]) -> None:
 
 def check_command(statements: Sequence[Statement], command: str) -> None:
     """Another command's settings would be passed over in silence."""
-    foreign = {s.gin_name: s for s in REGISTERED if s.command not in (command, None)}
+    ours: list[type[Settings]] = [*REGISTERED, FixedReplayAgent]
+    foreign = {s.gin_name: s for s in ours if s.command not in (command, None)}
     for statement in statements:
         if statement.parameter and (settings := foreign.get(statement.owner)):
             hint = _owner_hint(statement.parameter, _names_for(command))
@@ -195,6 +211,8 @@ def _statement(item: config_parser.BindingStatement, place: str) -> Statement:
 
 def _settings_named(selector: str) -> type[Settings] | None:
     """None for a configurable that is not ours, such as one in a user's module."""
+    if selector == FixedReplayAgent.gin_name:
+        return FixedReplayAgent
     try:
         found = gin.get_configurable(selector)
     except ValueError:

@@ -26,6 +26,7 @@ class FixedReplayAgent(QLearning):
     """Q-learning with penalties, on a fixed dataset. docs/gin.md explains each setting."""
 
     command = "train"
+    gin_name = "FixedReplayAgent"
     aliases = {"min_q_weight": "minq_weight"}  # noqa: RUF012
 
     minq_weight: Annotated[float, kinds.NOT_NEGATIVE] = 0.0
@@ -33,8 +34,6 @@ class FixedReplayAgent(QLearning):
     dr3_weight: Annotated[float, kinds.NOT_NEGATIVE] = 0.0
     penalties: Annotated[tuple[Penalty, ...], user_code.PENALTIES] = ()
     normalize_features: Annotated[bool, kinds.BOOLEAN] = False
-    pixel_scale: Annotated[float, kinds.POSITIVE] = 255.0
-    subtract_background: Annotated[bool, kinds.BOOLEAN] = False
     replay_suffix: Annotated[int | None, kinds.optional(kinds.SHARD_NUMBER)] = None
 
     min_replay_history: Annotated[int, kinds.COUNT, Role.NO_EFFECT] = 20000
@@ -65,8 +64,6 @@ class FixedReplayAgent(QLearning):
 
     def build_network(self, spec: ObservationSpec, num_actions: int) -> QNetwork:
         network = super().build_network(spec, num_actions)
-        if spec.dtype == "uint8":
-            network = dataclasses.replace(network, pixel_scale=self.pixel_scale)
         return dataclasses.replace(network, normalize_features=self.normalize_features)
 
     def global_step_after(self, training_steps: int) -> int:

@@ -13,11 +13,13 @@ from batch_rl.config.datasets import WrappedLoggedReplayBuffer
 from batch_rl.config.registry import configurable
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.sampling.replay_memory import ReplayMemory
+from batch_rl.envs import games
 from batch_rl.envs.games import Game
 from batch_rl.experiment.online.replaying import ReplayingActor
 from batch_rl.experiment.online.rollouts import RolloutActor
-from batch_rl.experiment.online.trainer import Actor, Exploration, RandomActor
+from batch_rl.experiment.online.trainer import Actor, EpsilonSchedule, RandomActor
 from batch_rl.learning import heads
+from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.pqn import PQNLearner
 from batch_rl.learning.recurrent import RecurrentQNetwork
@@ -64,16 +66,24 @@ class ReplayingAgent(QLearning, OnlineAgent):
 
     min_replay_history: Annotated[int, kinds.COUNT] = 20000
     epsilon_decay_period: Annotated[int, kinds.COUNT] = 250000
+    num_steps: Annotated[int, kinds.FEW] = 1
+
+    @property
+    def steps_at_once(self) -> int:
+        return self.num_envs * self.num_steps
 
     def build_actor(self, game: Game, device: Device, buffer: WrappedLoggedReplayBuffer) -> Actor:
-        wait = self.min_replay_history
+        learner, wait = self.build(game.spec, game.num_actions), self.min_replay_history
+        if self.subtract_background:
+            learner = dataclasses.replace(learner, initial_state=_background_of(game))
         return ReplayingActor(
-            self.build(game.spec, game.num_actions),
+            learner,
             device,
             ReplayMemory(buffer.replay_capacity, game.spec, self.update_horizon, self.gamma),
+            num_steps=self.num_steps,
             batch_size=buffer.batch_size,
             min_replay_history=wait,
-            epsilon=Exploration(1.0, self.epsilon_train, wait, self.epsilon_decay_period),
+            epsilon=EpsilonSchedule(1.0, self.epsilon_train, wait, self.epsilon_decay_period),
             clips_rewards=game.clips_rewards,
         )
 
@@ -123,6 +133,8 @@ class RolloutAgent(OnlineAgent):
     exploration_fraction: Annotated[float, kinds.PROBABILITY] = 0.1
     total_steps: Annotated[int | None, kinds.optional(kinds.POSITIVE_COUNT)] = None
     torso: parts.Torso = dataclasses.field(default_factory=NormalizedConvTorso)
+    pixel_scale: Annotated[float, kinds.POSITIVE] = 255.0
+    subtract_background: Annotated[bool, kinds.BOOLEAN] = False
 
     def check(self) -> None:
         if self.steps_at_once > _MOST_STEPS_IN_ROLLOUT:
@@ -158,14 +170,15 @@ class RolloutAgent(OnlineAgent):
         network = self._network(
             spec=game.spec,
             num_actions=game.num_actions,
-            pixel_scale=game.spec.scale,
+            pixel_scale=self.pixel_scale if game.spec.is_pixels else 1.0,
             torso=copy.copy(self.torso),
             head=heads.ScalarHead(),
             initializer="orthogonal",
         )
+        initial_state = _background_of(game) if self.subtract_background else {}
         period = self.exploration_fraction * self.total_steps
         return RolloutActor(
-            PQNLearner(network, self.max_grad_norm, self.precision),
+            PQNLearner(network, self.max_grad_norm, self.precision, initial_state=initial_state),
             device,
             num_envs=self.num_envs,
             num_steps=self.num_steps,
@@ -175,7 +188,7 @@ class RolloutAgent(OnlineAgent):
             q_lambda=self.q_lambda,
             learning_rate=self.learning_rate,
             total_steps=self.total_steps,
-            epsilon=Exploration(self.epsilon_start, self.epsilon_train, 0, period),
+            epsilon=EpsilonSchedule(self.epsilon_start, self.epsilon_train, 0, period),
             clips_rewards=game.clips_rewards,
         )
 
@@ -230,6 +243,10 @@ class RandomAgent(OnlineAgent):
 
     def build_actor(self, game: Game, device: Device, buffer: WrappedLoggedReplayBuffer) -> Actor:
         return RandomActor()
+
+
+def _background_of(game: Game) -> Arrays:
+    return {"background": games.median_state(game)}
 
 
 BY_NAME: dict[str, type[OnlineAgent]] = {  # As --agent_name takes them.

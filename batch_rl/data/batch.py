@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 class Batch(NamedTuple):
     """B transitions of n steps each, as NumPy arrays or as tensors."""
 
-    observation: Any  # uint8 [B, height, width, stack], oldest frame first; or float32 [B, size]
+    observation: Any  # [B, height, width, stack * channels], oldest frame first; or [B, size]
     action: Any  # int32 [B], or if continuous float32 [B, size]
     reward: Any  # float32 [B], the discounted sum over the n steps
     discount: Any  # float32 [B], gamma ** n, or 0 where the episode ended

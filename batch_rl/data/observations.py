@@ -1,9 +1,10 @@
 """What an observation is, and how the last few become a network's input."""
 
+import colorsys
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,8 +17,9 @@ class ObservationSpec:
     """A game or a dataset states it, and a network is built for it.
 
     Attributes:
-        shape: of one frame: (height, width) for a picture, and (size,) for a vector.
-        dtype: 'uint8' for a picture, and 'float32' for a vector.
+        shape: of one frame: (height, width) or (height, width, channels) for a picture, and
+            (size,) for a vector.
+        dtype: 'uint8' for pixels, 'bool' for a grid such as MinAtar's, and 'float32' for a vector.
         stack: how many consecutive frames make a state, which is what a network sees.
     """
 
@@ -26,11 +28,23 @@ class ObservationSpec:
     stack: int
 
     @classmethod
-    def of_frames(cls, shape: Sequence[int]) -> Self:
-        """Dopamine's rule, for data that states no more than a shape: only pictures are stacked."""
+    def of_frames(
+        cls, shape: Sequence[int], dtype: Any = "uint8", stack: int | None = None
+    ) -> Self:
+        """Unless `stack` says otherwise, pixels are stacked as in Dopamine, and grids are not."""
         if len(shape) == 1:
             return cls(tuple(shape), "float32", stack=1)
-        return cls(tuple(shape), "uint8", DOPAMINE_STACK)
+        name = np.dtype(dtype).name
+        return cls(tuple(shape), name, stack or (DOPAMINE_STACK if name == "uint8" else 1))
+
+    @property
+    def is_pixels(self) -> bool:
+        return self.dtype == "uint8"
+
+    @property
+    def channels(self) -> int:
+        """Of one picture."""
+        return math.prod(self.shape[2:])
 
     @property
     def is_vector(self) -> bool:
@@ -38,8 +52,8 @@ class ObservationSpec:
 
     @property
     def state_shape(self) -> tuple[int, ...]:
-        """(height, width, stack) for pictures, with the oldest frame first."""
-        return self.shape if self.is_vector else (*self.shape, self.stack)
+        """For pictures, (height, width, stack * channels), with the oldest frame's first."""
+        return self.shape if self.is_vector else (*self.shape[:2], self.stack * self.channels)
 
     @property
     def padding(self) -> int:
@@ -52,17 +66,52 @@ class ObservationSpec:
         return range(-self.padding, 1)
 
     @property
-    def scale(self) -> float:
-        """What a network divides its inputs by, unless it is told otherwise."""
-        return 255.0 if self.dtype == "uint8" else 1.0
-
-    @property
     def frame_bytes(self) -> int:
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
     def newest_frames(self, states: np.ndarray) -> np.ndarray:
         """States [B, *state_shape] give [B, *shape]."""
-        return states if self.is_vector else states[..., -1]
+        if self.is_vector:
+            return states
+        return states[..., -self.channels :].reshape(-1, *self.shape)
+
+    def states_from(self, stacks: np.ndarray) -> np.ndarray:
+        """Stacks [B, *shape, stack], as `stack_frames` gives them, become [B, *state_shape]."""
+        if len(self.shape) == 3:
+            stacks = stacks.swapaxes(-1, -2)
+        return stacks.reshape(-1, *self.state_shape)
+
+    def median_state(self, frames: np.ndarray) -> np.ndarray:
+        """A game's background: a float32 state that has each pixel's median over the frames."""
+        median = np.median(frames.astype(np.float32), axis=0, keepdims=True)
+        return np.asarray(self.states_from(stack_frames([median] * self.stack))[0])
+
+    def packed(self, frames: np.ndarray) -> np.ndarray:
+        """Frames [B, *shape] become rows [B, n]. A grid takes one bit for each cell."""
+        rows = frames.reshape(len(frames), math.prod(self.shape))
+        return np.packbits(rows, axis=1) if self.dtype == "bool" else rows
+
+    def unpacked(self, rows: np.ndarray) -> np.ndarray:
+        """The inverse of `packed`."""
+        if self.dtype == "bool":
+            rows = np.unpackbits(rows, axis=1, count=math.prod(self.shape)).view(bool)
+        return rows.reshape(-1, *self.shape)
+
+    def empty_rows(self, count: int) -> np.ndarray:
+        """An array that holds so many `packed` frames."""
+        one = self.packed(np.zeros((1, *self.shape), self.dtype))
+        return np.zeros((count, one.shape[1]), one.dtype)
+
+    def as_rgb(self, frame: np.ndarray) -> np.ndarray:
+        """A picture for people. Unless it is grey or RGB, each channel gets a colour."""
+        channels = frame.reshape(*self.shape[:2], self.channels)
+        if self.is_pixels and self.channels in (1, 3):
+            return np.broadcast_to(channels, (*self.shape[:2], 3)).copy()
+        picture = np.zeros((*self.shape[:2], 3))
+        for i in range(self.channels):  # Later channels lie on top.
+            cover = channels[..., i, None] / (255 if self.is_pixels else 1)
+            picture += cover * (colorsys.hsv_to_rgb(i / self.channels, 0.6, 255) - picture)
+        return picture.astype(np.uint8)
 
     def __str__(self) -> str:
         if self.is_vector:

@@ -19,7 +19,7 @@ from batch_rl.util.errors import BatchRLError, did_you_mean
 
 SPEC = ObservationSpec((84, 84), "uint8", stack=4)
 FRAME_SKIP = 4
-_SCREEN_SHAPE = (210, 160)
+SCREEN_SHAPE = (210, 160)
 STICKY_PROBABILITY = 0.25
 # ale-py ships these ROMs but exits the process on loading them: they need two players.
 _UNPLAYABLE = {"combat", "joust", "maze_craze", "warlords"}
@@ -118,7 +118,7 @@ class Emulators:
         self, game: Game, seeds: np.ndarray, max_episode_steps: int, *, full_screen: bool = False
     ) -> None:
         """With `full_screen`, observations are the colour screen: [n, 210, 160, 3, stack]."""
-        height, width = _SCREEN_SHAPE if full_screen else SPEC.shape
+        height, width = SCREEN_SHAPE if full_screen else SPEC.shape
         self._env = AtariVectorEnv(
             game.rom_id,
             len(seeds),

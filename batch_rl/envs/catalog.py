@@ -1,14 +1,17 @@
-"""Finds a game by its name, among Atari's, D4RL's or Gymnasium's."""
+"""Finds a game by its name, among Atari's, MinAtar's, D4RL's or Gymnasium's."""
 
 import gymnasium
 
-from batch_rl.envs import atari, d4rl, gyms
+from batch_rl.data.observations import ObservationSpec
+from batch_rl.envs import atari, d4rl, gyms, minatar
 from batch_rl.envs.games import Game
 from batch_rl.util.errors import BatchRLError, did_you_mean
 
 
 def find(name: str, sticky_actions: bool = True) -> Game:
     """'Pong' is Atari's, and 'CartPole-v1' Gymnasium's. `sticky_actions` is only for Atari."""
+    if name.startswith(minatar.PREFIX):
+        return minatar.Game(name)
     spec = gymnasium.registry.get(name)
     if spec and "ale_py" not in str(spec.entry_point):  # Such as Blackjack-v1, which Atari has too.
         return gyms.Game(name)
@@ -23,3 +26,8 @@ def find(name: str, sticky_actions: bool = True) -> Game:
     if versions := sorted(known for known in gymnasium.registry if known.startswith(f"{name}-v")):
         raise BatchRLError(f"Unknown game {name!r}.{did_you_mean(name, versions[-1:])}")
     return atari.Game.named(name, sticky_actions)
+
+
+def seen_as(game: Game, spec: ObservationSpec) -> Game:
+    """Gymnasium's pictures are stacked and reduced as a dataset's or a network's were."""
+    return game.seen_as(spec) if isinstance(game, gyms.Game) else game

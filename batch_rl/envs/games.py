@@ -1,11 +1,13 @@
-"""What Atari and Gymnasium have in common here. An environment of either is a game."""
+"""What Atari, MinAtar and Gymnasium have in common here. An environment of any is a game."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from batch_rl.data.observations import ObservationSpec
+
+_GAMES_FOR_MEDIAN, _STEPS_FOR_MEDIAN = 4, 250
 
 
 class Step(NamedTuple):
@@ -22,6 +24,17 @@ class Emulators(Protocol):
     first_observation: np.ndarray
 
     def step(self, actions: np.ndarray) -> Step: ...
+
+
+@runtime_checkable
+class PureEmulators(Emulators, Protocol):
+    """Games that are a function of JAX arrays, so that a compiled program can play them."""
+
+    state: Any
+
+    @property
+    def pure_step(self) -> Callable[[Any, Any], tuple[Any, Step]]:
+        """Maps a state and the actions to the next state and the step."""
 
 
 class Game(Protocol):
@@ -55,3 +68,21 @@ class Game(Protocol):
 
 def draw_seeds(rng: np.random.Generator, count: int) -> np.ndarray:
     return rng.integers(2**31 - 1, size=count)
+
+
+def pictures_seen(game: Game, actions: Sequence[Any], seeds: np.ndarray) -> Iterator[np.ndarray]:
+    """`Game.screens`, for a game that shows no more than the agent sees."""
+    emulator = game.start(seeds, len(actions))
+    states = emulator.first_observation
+    for action in actions:
+        yield game.spec.as_rgb(game.spec.newest_frames(states)[0])
+        states = emulator.step(np.array([action])).observation
+
+
+def median_state(game: Game) -> np.ndarray:
+    """The game's background, before there is any data: each pixel's median in random play."""
+    rng = np.random.default_rng(0)
+    emulators = game.start(draw_seeds(rng, _GAMES_FOR_MEDIAN), _STEPS_FOR_MEDIAN)
+    actions = rng.integers(game.num_actions, size=(_STEPS_FOR_MEDIAN, _GAMES_FOR_MEDIAN))
+    frames = [game.spec.newest_frames(emulators.step(each).observation).copy() for each in actions]
+    return game.spec.median_state(np.concatenate(frames))

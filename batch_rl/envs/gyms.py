@@ -1,4 +1,4 @@
-"""Gymnasium's environments, whose observations become float32 vectors."""
+"""Gymnasium's environments. Their observations are pictures, or else become float32 vectors."""
 
 import contextlib
 import dataclasses
@@ -12,7 +12,9 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from batch_rl.data.observations import ObservationSpec
+from batch_rl.data.observations import ObservationSpec, push_frame
+from batch_rl.data.writing import preprocessing
+from batch_rl.envs import games
 from batch_rl.envs.games import Step
 from batch_rl.util.errors import BatchRLError, did_you_mean
 
@@ -20,6 +22,8 @@ from batch_rl.util.errors import BatchRLError, did_you_mean
 @dataclasses.dataclass(frozen=True)
 class Game:
     name: str  # A registered ID.
+    frame_stack: int | None = None  # With it, a two-dimensional Box is a picture too.
+    reduce: bool = False  # Pictures become Dopamine's 84x84 grey.
     clips_rewards: ClassVar[bool] = False
 
     @classmethod
@@ -33,11 +37,31 @@ class Game:
             )
         return cls(name)
 
-    @property
+    @functools.cached_property
     def spec(self) -> ObservationSpec:
-        return ObservationSpec(
-            (spaces.flatdim(self._sample.observation_space),), "float32", stack=1
-        )
+        space = self._sample.observation_space
+        if not self._is_picture(space):
+            return ObservationSpec.of_frames((spaces.flatdim(space),))
+        assert space.shape
+        frames = self.as_frames(np.zeros((1, *space.shape), space.dtype))
+        return ObservationSpec.of_frames(frames.shape[1:], frames.dtype, self.frame_stack)
+
+    def seen_as(self, wanted: ObservationSpec) -> Self:
+        """The game with the stack and the reduction of a dataset or a network, if it has them."""
+        stacked = dataclasses.replace(self, frame_stack=wanted.stack)
+        if wanted.is_vector or stacked.spec.is_vector:
+            return self
+        is_grey_or_rgb = stacked.spec.is_pixels and stacked.spec.channels in (1, 3)
+        if (
+            stacked.spec != wanted
+            and wanted.shape == preprocessing.DOPAMINE_SIZE
+            and is_grey_or_rgb
+        ):
+            return dataclasses.replace(stacked, reduce=True)
+        return stacked
+
+    def as_frames(self, pictures: np.ndarray) -> np.ndarray:
+        return preprocessing.as_frames(pictures, reduce=self.reduce, is_stack_stated=True)
 
     @property
     def num_actions(self) -> int:
@@ -79,7 +103,11 @@ class Game:
         return Emulators(self, seeds, max_episode_steps)
 
     def screens(self, actions: Sequence[Any], seeds: np.ndarray) -> Iterator[np.ndarray]:
-        if "rgb_array" not in self._sample.metadata.get("render_modes", ()):
+        can_render = "rgb_array" in self._sample.metadata.get("render_modes", ())
+        if not can_render and not self.spec.is_vector:
+            yield from games.pictures_seen(self, actions, seeds)
+            return
+        if not can_render:
             raise BatchRLError(f"{self.name} cannot be filmed: it has no render mode rgb_array.")
         for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):  # Else pygame looks for a desktop.
             os.environ.setdefault(driver, "dummy")
@@ -97,16 +125,20 @@ class Game:
             warnings.filterwarnings("ignore", ".*'settotalmass' is deprecated")  # In HalfCheetah.
             env = self._simulator(limit, disable_env_checker=True, **options)
         seen, chosen = env.observation_space, env.action_space
-        if len(seen.shape or ()) > 2 or not seen.is_np_flattenable:
+        is_picture = self._is_picture(seen)
+        if not is_picture and (len(seen.shape or ()) > 2 or not seen.is_np_flattenable):
             raise BatchRLError(
-                f"{self.name}'s observations are {seen}, which is no vector. Write its frames "
-                "with batch_rl.data.ReplayWriter."
+                f"{self.name}'s observations are {seen}, which is no vector, and no picture of "
+                "uint8 or bool. Wrap it so that they are."
             )
         if isinstance(chosen, spaces.Discrete) and (first := int(chosen.start)):
             from_zero = spaces.Discrete(int(chosen.n))
             env = gymnasium.wrappers.TransformAction(env, lambda a: a + first, from_zero)
         is_flat = isinstance(seen, spaces.Box) and len(seen.shape) == 1
-        return env if is_flat else gymnasium.wrappers.FlattenObservation(env)
+        return env if is_flat or is_picture else gymnasium.wrappers.FlattenObservation(env)
+
+    def _is_picture(self, space: spaces.Space[Any]) -> bool:
+        return _may_be_picture(space) and (len(space.shape or ()) == 3 or bool(self.frame_stack))
 
     def _render(self, env: gymnasium.Env[Any, Any]) -> np.ndarray:
         try:
@@ -142,6 +174,11 @@ class Game:
             raise BatchRLError(message) from error
 
 
+def _may_be_picture(space: spaces.Space[Any]) -> bool:
+    is_array = isinstance(space, spaces.Box) and len(space.shape) in (2, 3)
+    return is_array and space.dtype in (np.uint8, bool)
+
+
 @contextlib.contextmanager
 def _mujoco_warnings_as_pythons() -> Iterator[None]:
     """MuJoCo's own handler also writes MUJOCO_LOG.TXT in the working folder."""
@@ -157,19 +194,29 @@ def _mujoco_warnings_as_pythons() -> Iterator[None]:
 
 class Emulators:
     def __init__(self, game: Game, seeds: np.ndarray, max_episode_steps: int) -> None:
-        self._name = game.name
+        self._game, self._name = game, game.name
+        self._stacks = np.zeros((len(seeds), *game.spec.shape, game.spec.stack), game.spec.dtype)
         self._env = gymnasium.vector.SyncVectorEnv(
             [functools.partial(game.make, max_episode_steps)] * len(seeds),
             autoreset_mode=gymnasium.vector.AutoresetMode.NEXT_STEP,
         )
-        self.first_observation = self._checked(self._env.reset(seed=seeds.tolist())[0])
+        first = self._env.reset(seed=seeds.tolist())[0]
+        self.first_observation = self._states(first, np.ones(len(seeds), bool))
         self._needs_reset = np.zeros(len(seeds), bool)
 
     def step(self, actions: np.ndarray) -> Step:
         observation, reward, game_over, is_cut, _ = self._env.step(actions)
         was_reset, self._needs_reset = self._needs_reset, game_over | is_cut
         self._checked(reward)
-        return Step(self._checked(observation), reward, game_over, self._needs_reset, was_reset)
+        states = self._states(observation, was_reset)
+        return Step(states, reward, game_over, self._needs_reset, was_reset)
+
+    def _states(self, observations: np.ndarray, is_first: np.ndarray) -> np.ndarray:
+        if self._game.spec.is_vector:
+            return self._checked(observations)
+        self._stacks[is_first] = 0
+        push_frame(self._stacks, self._game.as_frames(observations))
+        return self._game.spec.states_from(self._stacks).copy()
 
     def _checked(self, values: np.ndarray) -> np.ndarray:
         values = values.astype(np.float32, copy=False)

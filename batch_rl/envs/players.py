@@ -1,7 +1,7 @@
 """How a policy takes part in parallel games."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -18,19 +18,33 @@ def memoryless(act: Callable[[np.ndarray], np.ndarray]) -> Player:
 IDLE = memoryless(lambda observations: np.zeros(len(observations), np.int32))
 
 
-def explore(
-    greedy: np.ndarray, epsilon: float, num_actions: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Replaces each action by a random one with probability `epsilon`, drawn for each.
+class Exploration(NamedTuple):
+    """One step of epsilon-greedy play in parallel games. A random action may be the greedy one."""
 
-    Gives the actions, and the chance that each had. The random one may be the greedy one.
-    """
-    is_random = rng.random(len(greedy)) < epsilon
-    actions = np.where(is_random, rng.integers(num_actions, size=len(greedy)), greedy)
-    return actions, epsilon / num_actions + (1 - epsilon) * (actions == greedy)
+    epsilon: float
+    num_actions: int
+    is_random: np.ndarray
+    random_actions: np.ndarray
+
+    @classmethod
+    def draw(cls, epsilon: float, num_actions: int, count: int, rng: np.random.Generator) -> Self:
+        is_random = rng.random(count) < epsilon
+        return cls(epsilon, num_actions, is_random, rng.integers(num_actions, size=count))
+
+    def actions(self, greedy: np.ndarray) -> np.ndarray:
+        return np.where(self.is_random, self.random_actions, greedy)
+
+    def probabilities(self, greedy: np.ndarray) -> np.ndarray:
+        """The chance that each of the `actions` had."""
+        by_chance = self.epsilon / self.num_actions
+        return np.where(self.actions(greedy) == greedy, by_chance + (1 - self.epsilon), by_chance)
 
 
 def epsilon_greedy(
     player: Player, epsilon: float, num_actions: int, rng: np.random.Generator
 ) -> Player:
-    return lambda *seen: explore(player(*seen), epsilon, num_actions, rng)[0]
+    def explore(states: np.ndarray, env_ids: np.ndarray, is_first: np.ndarray) -> np.ndarray:
+        greedy = player(states, env_ids, is_first)
+        return Exploration.draw(epsilon, num_actions, len(greedy), rng).actions(greedy)
+
+    return explore

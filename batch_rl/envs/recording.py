@@ -19,29 +19,45 @@ class RecordedGames:
         recorder: Recorder,
         rng: np.random.Generator,
     ) -> None:
-        self._emulators = game.start(games.draw_seeds(rng, count), max_episode_steps)
-        self._num_actions, self._recorder, self._rng = game.num_actions, recorder, rng
-        self._spec = game.spec
+        self.emulators = game.start(games.draw_seeds(rng, count), max_episode_steps)
+        self._spec, self._num_actions = game.spec, game.num_actions
+        self._recorder, self._rng = recorder, rng
         self._returns, self._lengths = np.zeros(count), np.zeros(count, int)
         self._ended: list[tuple[float, int]] = []
         # What a `Player` is shown next.
-        self.view = self._emulators.first_observation, np.arange(count), np.ones(count, bool)
+        self.view = self.emulators.first_observation, np.arange(count), np.ones(count, bool)
 
-    def step(
-        self, greedy: np.ndarray, epsilon: float, most: int | None = None
-    ) -> tuple[Row, games.Step]:
+    def step(self, greedy: np.ndarray, epsilon: float, most: int | None = None) -> Row:
         """Explores around the greedy actions. With `most`, only so many games' steps count."""
-        actions, probabilities = players.explore(greedy, epsilon, self._num_actions, self._rng)
-        step = self._emulators.step(actions)
+        exploration = self.draw_exploration(epsilon)
+        step = self.emulators.step(exploration.actions(greedy))
+        return self.record(greedy, exploration, step, most)
+
+    def draw_exploration(self, epsilon: float) -> players.Exploration:
+        return players.Exploration.draw(epsilon, self._num_actions, len(self._returns), self._rng)
+
+    def record(
+        self,
+        greedy: np.ndarray,
+        exploration: players.Exploration,
+        step: games.Step,
+        most: int | None = None,
+    ) -> Row:
+        """Takes note of a step that the emulators have made."""
         observation, env_ids, _ = self.view
         self.view = step.observation, env_ids, step.was_reset
-
         is_played = ~step.was_reset
         if most is not None and most < len(env_ids):
             is_played &= np.cumsum(is_played) <= most
-        frame = self._spec.newest_frames(observation).copy()
-        ending = step.game_over, step.episode_over
-        row = Row(frame, actions, probabilities, step.reward, *ending, is_played)
+        row = Row(
+            self._spec.newest_frames(observation).copy(),
+            exploration.actions(greedy),
+            exploration.probabilities(greedy),
+            step.reward,
+            step.game_over,
+            step.episode_over,
+            is_played,
+        )
         self._recorder.add(row)
 
         self._returns += step.reward * is_played
@@ -49,7 +65,7 @@ class RecordedGames:
         for env_id in np.flatnonzero(step.episode_over & is_played):
             self._ended.append((float(self._returns[env_id]), int(self._lengths[env_id])))
             self._returns[env_id] = self._lengths[env_id] = 0
-        return row, step
+        return row
 
     def take_episodes(self) -> list[tuple[float, int]]:
         """The raw return and the length of each that has ended since the last call."""
@@ -61,7 +77,7 @@ class RecordedGames:
     ) -> None:
         """Records exactly so many steps. No more may follow: the last ones may have a gap."""
         while steps > 0:
-            count = int(self.step(player(*self.view), epsilon, steps)[0].is_played.sum())
+            count = int(self.step(player(*self.view), epsilon, steps).is_played.sum())
             steps -= count
             self._ended.clear()
             on_steps(count)
@@ -72,6 +88,7 @@ def manifest(game: games.Game, policy: str, seed: int, **more: Any) -> Manifest:
         f"{game.name}, played by {policy}",
         is_own_data=True,
         num_actions=game.num_actions,
+        frame_stack=None if game.spec.is_vector else game.spec.stack,
         rewards_are_clipped=game.clips_rewards,
         recording={**game.facts, "policy": policy, "seed": seed, **more},
     )

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import imageio_ffmpeg
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from batch_rl.envs import games, players
+from batch_rl.envs import atari, games, players
 from batch_rl.util import console, safe_files
 
 _LONGEST_SECONDS = 120
@@ -19,7 +19,7 @@ _SCREEN_SIZE = (640, 420)  # Atari's pixels are about twice as wide as they are 
 _VIDEO_SIZE = (992, 448)  # H.264 likes multiples of 16.
 _NAMES_AT, _BARS_FROM, _BARS_TO, _VALUES_END = 656, 790, 920, 982
 _ROWS_FROM, _TALLEST_ROW = 44, 40
-_CHOSEN, _OTHER = "#f5b942", "#9aa7b8"
+_BACKGROUND, _CHOSEN, _OTHER = "#14181f", "#f5b942", "#9aa7b8"
 
 
 class Moment(NamedTuple):
@@ -65,10 +65,8 @@ def film(
                 encoder.send(None)
             pictures = game.screens([moment.action for moment in moments], seeds)
             for screen, moment in zip(pictures, moments, strict=True):
-                picture = Image.new("RGB", _VIDEO_SIZE, "#14181f")
-                picture.paste(
-                    Image.fromarray(screen).resize(_SCREEN_SIZE, Image.Resampling.NEAREST)
-                )
+                picture = Image.new("RGB", _VIDEO_SIZE, _BACKGROUND)
+                _paste(picture, screen)
                 pen = ImageDraw.Draw(picture)
                 pen.font = font
                 pen.text((8, _SCREEN_SIZE[1] + 5), caption)
@@ -96,6 +94,15 @@ def play(
         if step.episode_over[0]:
             return moments
         observation, score = step.observation, score + float(step.reward[0])
+
+
+def _paste(picture: Image.Image, screen: np.ndarray) -> None:
+    """Atari's screen fills its place. Any other keeps its proportions."""
+    image, nearest = Image.fromarray(screen), Image.Resampling.NEAREST
+    if screen.shape[:2] == atari.SCREEN_SHAPE:
+        picture.paste(image.resize(_SCREEN_SIZE, nearest))
+    else:
+        picture.paste(ImageOps.pad(image, _SCREEN_SIZE, nearest, color=_BACKGROUND))
 
 
 def _draw_values(

@@ -11,6 +11,8 @@ import threading
 from collections.abc import Callable
 from typing import Self
 
+import numpy as np
+
 from batch_rl.backend import Device
 from batch_rl.envs import d4rl, players
 from batch_rl.envs.evaluation import Evaluation
@@ -18,6 +20,7 @@ from batch_rl.experiment.checkpoints import Checkpoint, Position
 from batch_rl.experiment.metrics import Line
 from batch_rl.experiment.run import Run
 from batch_rl.learning import descriptions
+from batch_rl.learning.networks import QNetwork
 from batch_rl.util import seeding, threads
 
 
@@ -80,19 +83,36 @@ class Evaluator:
             task.steps += count
 
         rng = seeding.generator(task.run.seed, seeding.Purpose.EVALUATION, task.position.iteration)
+        network = descriptions.rebuild(checkpoint.policy) if checkpoint.state else None
+        start_values: list[float] = []
         with self._device.as_default():
-            scores = evaluation.run(_player(checkpoint), rng, on_steps)
+            scores = evaluation.run(_player(network, checkpoint, start_values), rng, on_steps)
         mean = statistics.fmean(scores.returns)
-        normalized = d4rl.normalized_score(evaluation.game.name, mean)
-        return {
-            "eval_average_return": mean,
-            **({} if normalized is None else {"eval_d4rl_score": normalized}),
+        line: Line = {"eval_average_return": mean}
+        if (normalized := d4rl.normalized_score(evaluation.game.name, mean)) is not None:
+            line["eval_d4rl_score"] = normalized
+        if start_values:
+            line["eval_start_value"] = statistics.fmean(start_values)
+            line["eval_discounted_return"] = statistics.fmean(scores.discounted_returns)
+        return line | {
             "eval_episode_returns": scores.returns,
             "eval_episode_lengths": scores.lengths,
         }
 
 
-def _player(checkpoint: Checkpoint) -> players.Player:
-    if not checkpoint.state:  # The random agent's.
+def _player(
+    network: descriptions.Network | None, checkpoint: Checkpoint, start_values: list[float]
+) -> players.Player:
+    """As each episode begins, a Q-learner adds the return that it predicts to `start_values`."""
+    if network is None:  # The random agent has none.
         return players.IDLE
-    return descriptions.player_of(descriptions.rebuild(checkpoint.policy), checkpoint.state)
+    player = descriptions.player_of(network, checkpoint.state)
+    if not (isinstance(network, QNetwork) and network.head.predicts_returns):
+        return player
+
+    def play(states: np.ndarray, env_ids: np.ndarray, is_first: np.ndarray) -> np.ndarray:
+        actions = player(states, env_ids, is_first)
+        start_values.extend(player.q_values()[is_first, actions[is_first]].tolist())
+        return actions
+
+    return play

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +16,14 @@ from batch_rl.data.store.tiles import Grid
 from batch_rl.util import seeding
 
 _MOST_BLOCKS_OF_ROWS = 50
+_BITS_OF_BYTES = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
 
 
 class Layout(NamedTuple):
     """What a compiled program must know of a store."""
 
     spec: ObservationSpec
-    grid: Grid | None  # None for vectors.
+    grid: Grid | None  # None for a `RowStore`.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -84,26 +86,39 @@ def with_frames(block: Batch, store: list[Tensor] | None, layout: Layout) -> Bat
     """On the device, turns a block's row numbers into observations."""
     if store is None:
         return block
-    spec, grid = layout
-    stacks = backend.fuse(functools.partial(_stacks, spec, grid)) if grid else _vectors
+    states = functools.partial(_states, layout)
+    if layout.grid:
+        states = backend.fuse(states)
     return block._replace(
-        observation=stacks(store, block.observation),
-        next_observation=stacks(store, block.next_observation),
+        observation=states(store, block.observation),
+        next_observation=states(store, block.next_observation),
     )
 
 
-def _vectors(store: list[Tensor], rows: Tensor) -> Tensor:
-    return ops.take(store[0], rows, axis=0)
+def _states(layout: Layout, store: list[Tensor], rows: Tensor) -> Tensor:
+    """A store's `stacks` in tensors: rows of any shape give [..., *state_shape]."""
+    spec, grid = layout
+    if spec.is_vector:
+        return ops.take(store[0], rows, axis=0)
+    frame_rows = ops.reshape(rows, (-1, 1)) + np.array(spec.stack_offsets, np.int32)
+    frames = _pixels(grid, store, frame_rows) if grid else _cells(spec, store, frame_rows)
+    frames = ops.reshape(frames, (-1, spec.stack, *spec.shape[:2], spec.channels))
+    return ops.reshape(ops.transpose(frames, (0, 2, 3, 1, 4)), (*rows.shape, *spec.state_shape))
 
 
-def _stacks(spec: ObservationSpec, grid: Grid, store: list[Tensor], rows: Tensor) -> Tensor:
-    """`FrameStore.stacks` in tensors: rows of any shape give [..., height, width, stack]."""
+def _pixels(grid: Grid, store: list[Tensor], rows: Tensor) -> Tensor:
+    """Puts each row's tiles together."""
     tiles, indices = store
     (down, across), (height, width) = grid.shape, grid.frame_shape
-    frame_rows = ops.reshape(rows, (-1, 1)) + np.array(spec.stack_offsets, np.int32)
-    tile_numbers = ops.cast(ops.take(indices, frame_rows, axis=0), "int32")
-    pixels = ops.take(tiles, tile_numbers, axis=0)
-    pixels = ops.reshape(pixels, (-1, spec.stack, down, across, grid.tile_height, grid.tile_width))
-    pixels = ops.transpose(pixels, (0, 2, 4, 3, 5, 1))
-    padded_shape = (down * grid.tile_height, across * grid.tile_width, spec.stack)
-    return ops.reshape(pixels, (*rows.shape, *padded_shape))[..., :height, :width, :]
+    pixels = ops.take(tiles, ops.cast(ops.take(indices, rows, axis=0), "int32"), axis=0)
+    pixels = ops.reshape(pixels, (-1, down, across, grid.tile_height, grid.tile_width))
+    pixels = ops.transpose(pixels, (0, 1, 3, 2, 4))
+    pixels = ops.reshape(pixels, (-1, down * grid.tile_height, across * grid.tile_width))
+    return pixels[:, :height, :width]
+
+
+def _cells(spec: ObservationSpec, store: list[Tensor], rows: Tensor) -> Tensor:
+    """Unpacks each row's bits."""
+    packed = ops.cast(ops.take(store[0], rows, axis=0), "int32")
+    bits = ops.take(_BITS_OF_BYTES, packed, axis=0)
+    return ops.reshape(bits, (-1, 8 * store[0].shape[1]))[:, : math.prod(spec.shape)]

@@ -98,11 +98,11 @@ class OfflineTrainer:
             return
         self._feed, self._iteration = None, iteration  # Frees its memory first.
         self._feed = Feed(self._loader.dataset(iteration, poll), store=None)
-        holds_vectors = self._feed.dataset.store.spec.is_vector
+        is_small = not self._feed.layout.spec.is_pixels
         if self._frames_on_device is None:  # Small updates gain from long calls on a CPU too.
-            self._frames_on_device = self._device.is_gpu or holds_vectors
+            self._frames_on_device = self._device.is_gpu or is_small
         if self._frames_on_device:
-            spare_bytes = 0 if holds_vectors else _WORKING_BYTES_PER_SEED * len(self._states)
+            spare_bytes = 0 if is_small else _WORKING_BYTES_PER_SEED * len(self._states)
             self._feed = Feed.on_device(
                 self._feed.dataset, self._device, spare_bytes, self._padding
             )

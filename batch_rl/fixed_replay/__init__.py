@@ -15,7 +15,13 @@ from batch_rl.config.offline_agents import (
 )
 from batch_rl.launch.runners import FixedReplayRunner
 from batch_rl.learning.optimizers import AdamOptimizer, RMSPropOptimizer
-from batch_rl.learning.torsos import ConvTorso, DenseTorso, ImpalaTorso, NormalizedConvTorso
+from batch_rl.learning.torsos import (
+    ConvTorso,
+    DenseTorso,
+    ImpalaTorso,
+    NormalizedConvTorso,
+    SmallConvTorso,
+)
 
 __all__ = [
     "AdamOptimizer",
@@ -36,5 +42,6 @@ __all__ = [
     "ImpalaTorso",
     "NormalizedConvTorso",
     "RMSPropOptimizer",
+    "SmallConvTorso",
     "WrappedFixedReplayBuffer",
 ]

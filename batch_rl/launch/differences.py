@@ -73,13 +73,13 @@ def advice_for_command(found: Differences, folder: RunFolder) -> str:
     )
 
 
-def advice_for_sweep(found: Differences, folder: RunFolder, variant: str) -> str:
-    """Says how to change a sweep file so that it resumes the run in `folder`."""
+def advice_for_sweep(found: Differences, folder: RunFolder, table: str | None) -> str:
+    """Says how to change a sweep file, or a table in it, so that it resumes the run in `folder`."""
     if found.has_other_inputs or found.seed is not None:
         return run_folder.RESUME_AS_IT_WAS
     if found.has_other_parts:
         return f"Its settings are in {folder.operative_config}. {run_folder.RESUME_AS_IT_WAS}"
-    place = f"the sweep file's [variants.{variant}]" if variant else "the sweep file"
+    place = f"the sweep file's [{table}]" if table else "the sweep file"
     bindings = [json.dumps(f"{name} = {value!r}") for name, value in found.values.items()]
     return (
         f"To resume it, put these at the end of gin_bindings in {place}:\n"

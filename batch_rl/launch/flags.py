@@ -59,12 +59,21 @@ def agent_class(
             hint = did_you_mean(name, agents) or f" The agents are: {', '.join(agents)}."
             raise BatchRLError(f"Unknown --agent_name {name!r}.{hint}")
         return agents[name]
-    owners = {statement.owner for statement in statements}
-    bound = [agent for agent in agents.values() if agent.gin_name in owners]
+    # A file for any agent, such as short.gin, may have more lines for some. They only count last.
+    general = {s.source for s in statements if s.is_for_any_agent}
+    deciding = [s for s in statements if s.source not in general]
+    bound = _agents_bound(deciding, agents) or _agents_bound(statements, agents)
     if len(bound) > 1:
         names = " and ".join(agent.gin_name for agent in bound)
         raise BatchRLError(f"The bindings are for {names}. Bind one, or pass --agent_name.")
     return next(iter(bound), None)
+
+
+def _agents_bound(
+    statements: Sequence[Statement], agents: Mapping[str, type[_Agent]]
+) -> list[type[_Agent]]:
+    owners = {statement.owner for statement in statements}
+    return [agent for agent in agents.values() if agent.gin_name in owners]
 
 
 def bind(statements: Sequence[Statement]) -> None:

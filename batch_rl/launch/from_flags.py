@@ -48,7 +48,10 @@ def replay_job(
             "The gin files do not say which agent to train. Add "
             "--gin_files=configs/quantile_pong.gin, or pass --agent_name."
         )
-    from_demo = [] if replay_dir else _pong_demo_statements(chosen)
+    from_demo = [] if replay_dir else gin_files.read_files([str(gin_files.SHIPPED / "demo.gin")])
+    from_files, from_demo, from_bindings = (
+        gin_files.for_agent(each, chosen) for each in (from_files, from_demo, from_bindings)
+    )
     bind([*from_files, *from_demo, *from_bindings])
 
     try:
@@ -66,7 +69,7 @@ def replay_job(
         has_original_config=_is_original_config(flags, from_files),
         **fields,
     )
-    return _finish_replay_job(job, statements)
+    return _finish_replay_job(job, [*from_files, *from_bindings])
 
 
 def online_job(flags: Flags, agent_name: str | None = None) -> OnlineJob:
@@ -160,20 +163,8 @@ def _finish_replay_job(job: ReplayJob, statements: list[Statement]) -> ReplayJob
         folder = pong_demo.folder(job.cache_dir, recording)
         job = dataclasses.replace(job, is_demo=True, demo_recording=recording, dataset=str(folder))
     replay.check(job)
-    if job.game:
-        job = job.for_observations(job.game.spec)
-    check_all_were_used(job, statements)
+    check_all_were_used(job.for_observations(job.game.spec) if job.game else job, statements)
     return job
-
-
-def _pong_demo_statements(agent: type[offline_agents.FixedReplayAgent]) -> list[Statement]:
-    """What demo.gin binds for CQL's agent holds for any agent, if all have that setting."""
-    statements = gin_files.read_files([str(gin_files.SHIPPED / "demo.gin")])
-    for i, statement in enumerate(statements):
-        is_cqls = statement.owner == offline_agents.FixedReplayQuantileAgent.gin_name
-        if is_cqls and statement.parameter in offline_agents.FixedReplayAgent.__dataclass_fields__:
-            statements[i] = statement._replace(owner=agent.gin_name)
-    return statements
 
 
 def _not_overridden(preset: list[Statement], later: list[Statement]) -> tuple[str, ...]:

@@ -113,7 +113,10 @@ def completed(job: OnlineJob) -> OnlineJob:
         )
     if isinstance(agent, ReplayingAgent):
         # Less might hold no transition, and the agent would never learn.
-        least, capacity = agent.num_envs * (agent.update_horizon + 4), job.buffer.replay_capacity
+        least, capacity = (
+            agent.steps_at_once * (agent.update_horizon + 4),
+            job.buffer.replay_capacity,
+        )
         if not least <= capacity <= _MOST_REPLAYED_STEPS:
             raise BatchRLError(
                 f"WrappedLoggedReplayBuffer.replay_capacity must be from {least:,} to "

@@ -79,6 +79,7 @@ def _evaluation(job: AnyJob, setup: Setup) -> Evaluation | None:
         max_episode_steps=job.runner.max_steps_per_episode,
         epsilon=setup.epsilon,
         num_emulators=job.runner.num_emulators,
+        gamma=job.agent.gamma,
     )
 
 

@@ -106,7 +106,7 @@ def answers(
 ) -> Arrays:
     """States [B, ...] give `q_values` [B, A], `actions` [B] and an LSTM's next `memory`."""
     if isinstance(network, RecurrentQNetwork):
-        q_values, memory = network.step(weights, states, memory)
+        q_values, memory = network.step(weights, ops.cast(states, "float32") - background, memory)
         return {"q_values": q_values, "actions": backend.argmax(q_values, axis=1), "memory": memory}
     outputs = network(weights, background, states)
     actions = ops.cast(network.head.best_action(outputs), "int32")

@@ -65,26 +65,32 @@ class PQNLearner:
     max_grad_norm: float
     precision: str = "float32"
     optimizer: optimizers.RAdam = dataclasses.field(default_factory=optimizers.RAdam)
+    # For `init`: a `background` to subtract.
+    initial_state: Arrays = dataclasses.field(default_factory=dict, compare=False)
 
     metric_names = ("td_loss", "mean_q")
 
     def init(self, seed: int) -> Arrays:
         weights = self.network.init(seeding.generator(seed, seeding.Purpose.WEIGHTS))
+        blank = np.zeros(self.network.observation_shape, np.float32)
         return {
             **nest("online", weights),
             **nest("optimizer", self.optimizer.init(weights)),
-            "background": np.zeros(self.network.observation_shape, np.float32),
+            "background": self.initial_state.get("background", blank),
             "step": np.zeros((), np.int32),
         }
 
-    def loss(self, weights: Arrays, batch: Minibatch) -> tuple[Tensor, Tensor]:
+    def loss(
+        self, weights: Arrays, batch: Minibatch, background: Tensor = 0.0
+    ) -> tuple[Tensor, Tensor]:
         """The mean squared error over the steps that were played, and the metrics."""
         if isinstance(self.network, RecurrentQNetwork):
+            centered = ops.cast(batch.observation, "float32") - background
             q_values = self.network.unroll(
-                weights, batch.observation, batch.memory, batch.is_first, self.precision
+                weights, centered, batch.memory, batch.is_first, self.precision
             )
         else:
-            q_values = self.network(weights, 0.0, batch.observation, self.precision).q_values
+            q_values = self.network(weights, background, batch.observation, self.precision).q_values
         value = losses.at_action(q_values, ops.ravel(batch.action))
         mask = ops.cast(ops.ravel(batch.is_played), "float32")
         weight = mask / ops.maximum(ops.sum(mask), 1.0)
@@ -94,7 +100,9 @@ class PQNLearner:
     def update(self, state: Arrays, batch: Minibatch, rate: Tensor) -> tuple[Arrays, Tensor]:
         """Takes one step at the learning rate `rate`. Gives the next state, and the metrics."""
         weights, step = select("online", state), state["step"] + 1
-        (_, metrics), gradients = backend.value_and_grad(lambda w: self.loss(w, batch), weights)
+        (_, metrics), gradients = backend.value_and_grad(
+            lambda w: self.loss(w, batch, state["background"]), weights
+        )
         weights, moments = backend.fuse(self._apply_clipped)(
             weights, gradients, select("optimizer", state), step, rate
         )

@@ -83,7 +83,7 @@ class RecurrentQNetwork(QNetwork):
 
     def _gate_inputs(self, weights: Arrays, observation: Tensor, precision: str) -> Tensor:
         """The observation's part of the gates. It needs no memory, so one pass serves all steps."""
-        newest = observation if self.spec.stack == 1 else observation[..., -1:]
+        newest = observation if self.spec.stack == 1 else observation[..., -self.spec.channels :]
         inputs = ops.cast(ops.cast(newest, "float32") / self.pixel_scale, precision)
         return layers.dense(weights, "lstm", ops.cast(self.torso(weights, inputs), "float32"))
 

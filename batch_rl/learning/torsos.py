@@ -17,6 +17,7 @@ from batch_rl.util.settings import Settings
 
 _KERNEL_SIZES = (8, 4, 3)
 _STRIDES = (4, 2, 1)
+_LARGEST_SMALL_SIDE = 12
 
 
 class Torso(Settings, abc.ABC):
@@ -131,6 +132,38 @@ class NormalizedConvTorso(Torso):
 
 
 @dataclasses.dataclass(kw_only=True, unsafe_hash=True)
+class SmallConvTorso(Torso):
+    """For pictures of any size. On a 10x10 grid it is MinAtar's network (Young and Tian 2019).
+
+    3x3 convolutions halve the picture until no side is above 12. An unpadded one follows, and then
+    a dense layer.
+    """
+
+    kind = "small_conv"
+
+    filters: Annotated[int, kinds.SIZE] = 16
+    num_features: Annotated[int, kinds.SIZE] = 128
+
+    def kernel_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
+        height, width, channels = observation_shape
+        shapes: Shapes = {}
+        while max(height, width) > _LARGEST_SMALL_SIDE:
+            shapes[f"halve{len(shapes)}"] = (3, 3, channels, self.filters)
+            height, width, channels = math.ceil(height / 2), math.ceil(width / 2), self.filters
+        rows, columns = min(3, height), min(3, width)
+        outputs = (height - rows + 1) * (width - columns + 1) * self.filters
+        shapes["conv"] = (rows, columns, channels, self.filters)
+        return shapes | {"dense": (outputs, self.num_features)}
+
+    def __call__(self, weights: Arrays, inputs: Tensor) -> Tensor:
+        for name in self.kernel_shapes(tuple(inputs.shape[1:])):
+            if name.startswith("halve"):
+                inputs = ops.relu(layers.conv(weights, name, inputs, stride=2))
+        inputs = layers.conv(weights, "conv", inputs, stride=1, padding="valid")
+        return _features(weights, ops.relu(inputs))
+
+
+@dataclasses.dataclass(kw_only=True, unsafe_hash=True)
 class DenseTorso(Torso):
     """Dense layers with ReLUs, which take the place of any other torso on vectors."""
 
@@ -162,7 +195,13 @@ class DenseTorso(Torso):
         return inputs
 
 
-TORSOS: list[type[Torso]] = [ConvTorso, ImpalaTorso, NormalizedConvTorso, DenseTorso]
+TORSOS: list[type[Torso]] = [
+    ConvTorso,
+    ImpalaTorso,
+    NormalizedConvTorso,
+    SmallConvTorso,
+    DenseTorso,
+]
 
 
 def _features(weights: Arrays, images: Tensor) -> Tensor:

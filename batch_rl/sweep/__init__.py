@@ -1,4 +1,4 @@
 """Runs a grid of trainings.
 
-grid -> planning -> running, which starts jobs in a pool and shows their status -> report
+grid -> planning -> running, which starts jobs in a pool and shows their status -> reporting
 """

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from batch_rl.analysis.reports.comparison import MEASURES
 from batch_rl.config import environments, shipped
 from batch_rl.envs import atari
 from batch_rl.util import folders, kinds
@@ -27,7 +28,13 @@ _AXES = {
     "seeds": kinds.COUNT,
 }
 _OF_A_VARIANT = ("gin_files", "gin_bindings", "agent_name", "bindings")
-_OF_THE_FILE = (*_AXES, *_OF_A_VARIANT, "variants", "zip", "report_at_updates", "command")
+_OF_THE_RECORDING = ("gin_files", "gin_bindings", "agent_name")
+_OF_THE_FILE = (
+    *_AXES,
+    *_OF_A_VARIANT,
+    *("variants", "zip", "command", "record", "backend", "cpus_per_job"),
+    *("report_at_updates", "report_by", "report_measure"),
+)
 _COMMAND = kinds.one_of("train", "continuous")
 _LIST = Kind("a list, in [brackets], that is not empty", lambda v: isinstance(v, list) and bool(v))
 _TABLE = Kind("a table", lambda value: isinstance(value, dict))
@@ -57,12 +64,18 @@ class Cell:
     seed: int
     data: tuple[str, ...]  # Its data's folder, within --data_dir.
     variant: str  # Empty if the file has none.
+    bound: dict[str, str]  # The value of each axis of bindings.
 
 
 @dataclasses.dataclass(frozen=True)
 class Grid:
     cells: list[Cell]
+    recordings: dict[tuple[str, ...], Cell]  # By `Cell.data`: the online runs that make it.
+    backend: str | None
+    cpus_per_job: int | None
     report_at_updates: list[int]
+    report_by: str | None  # An axis of bindings.
+    report_measure: str
 
 
 def read(location: folders.Location) -> Grid:
@@ -77,11 +90,13 @@ def read(location: folders.Location) -> Grid:
     except tomllib.TOMLDecodeError as error:
         raise BatchRLError(f"{path} is not TOML: {error}.") from None
     try:
-        return Grid(
-            _cells(file, path.parent), _list(file, "report_at_updates", kinds.POSITIVE_COUNT)
-        )
+        return _grid(file, path.parent)
     except BatchRLError as error:
         raise BatchRLError(f"{path}: {error.message}") from None
+
+
+def folder_name(text: str) -> str:
+    return re.sub(r"[^\w.,=+-]+", "_", text.replace("'", "")).strip("._")[:_LONGEST_NAME]
 
 
 def _locate(path: Path) -> Path:
@@ -93,8 +108,55 @@ def _locate(path: Path) -> Path:
     raise BatchRLError(f"The sweep file {str(path)!r} does not exist.{hint}")
 
 
-def _cells(file: dict[str, Any], folder: Path) -> list[Cell]:
+def _grid(file: dict[str, Any], folder: Path) -> Grid:
+    def optional(key: str, kind: Kind) -> Any:
+        return kind.check(key, file[key]) if key in file else None
+
     _check_keys(file, _OF_THE_FILE)
+    cells, report_by = _cells(file, folder), optional("report_by", kinds.TEXT)
+    if report_by and not all(report_by in cell.bound for cell in cells):
+        hint = did_you_mean(report_by, set.intersection(*(set(cell.bound) for cell in cells)))
+        raise BatchRLError(f"report_by names {report_by}, which is no axis of every job.{hint}")
+    return Grid(
+        cells=cells,
+        recordings=_recordings(file, folder) if "record" in file else {},
+        backend=optional("backend", kinds.one_of("tensorflow", "jax")),
+        cpus_per_job=optional("cpus_per_job", kinds.POSITIVE_COUNT),
+        report_at_updates=_list(file, "report_at_updates", kinds.POSITIVE_COUNT),
+        report_by=report_by,
+        report_measure=optional("report_measure", kinds.one_of(*MEASURES)) or "last5",
+    )
+
+
+def _recordings(file: dict[str, Any], folder: Path) -> dict[tuple[str, ...], Cell]:
+    """One for each game and data run. The data run's number is its seed."""
+    table = _TABLE.check("record", file["record"])
+    _check_keys(table, _OF_THE_RECORDING)
+    is_replay = file.get("command", "train") == "train" and "datasets" not in file
+    if not (is_replay and "games" in file and "data_runs" in file):
+        raise BatchRLError("[record] needs games and data_runs, with no datasets or command.")
+    files = _beside(folder, _list(table, "gin_files", kinds.TEXT))
+    bindings = _list(table, "gin_bindings", kinds.TEXT)
+    agent_name = kinds.optional(kinds.TEXT).check("agent_name", table.get("agent_name"))
+    recordings: dict[tuple[str, ...], Cell] = {}
+    for game in _list(file, "games", _AXES["games"]):
+        config = Config(files, (*bindings, _binding_of(game)), agent_name, "record")
+        for run in _list(file, "data_runs", _AXES["data_runs"]):
+            data = (game, str(run))
+            recordings[data] = Cell("/".join(data), config, run, data, variant="", bound={})
+    return recordings
+
+
+def _beside(folder: Path, gin_files: Sequence[str]) -> tuple[str, ...]:
+    """A gin file is first sought beside the sweep file."""
+    return tuple(str((folder / f).absolute()) if (folder / f).is_file() else f for f in gin_files)
+
+
+def _binding_of(game: str) -> str:
+    return f"{_GAME if atari.find_game(game) else _ENVIRONMENT} = {game!r}"
+
+
+def _cells(file: dict[str, Any], folder: Path) -> list[Cell]:
     variants = _TABLE.check("variants", file.get("variants", {})) or {"": {}}
     zipped = _list(file, "zip", _LIST)
     cells: list[Cell] = []
@@ -110,7 +172,7 @@ def _cells(file: dict[str, Any], folder: Path) -> list[Cell]:
         # A variant's file chooses the agent, and the shared ones are laid over it.
         files = [*_list(variant, "gin_files", kinds.TEXT), *_list(file, "gin_files", kinds.TEXT)]
         config = Config(
-            tuple(str((folder / f).absolute()) if (folder / f).is_file() else f for f in files),
+            _beside(folder, files),
             (*_list(file, "gin_bindings", kinds.TEXT), *_list(variant, "gin_bindings", kinds.TEXT)),
             kinds.optional(kinds.TEXT).check("agent_name", (file | variant).get("agent_name")),
             _COMMAND.check("command", file.get("command", "train")),
@@ -155,7 +217,7 @@ def _cell(variant: str, config: Config, point: dict[str, Any]) -> Cell:
     game, dataset, data_run, seed = (point.get(axis) for axis in _AXES)
     bound = {name: value for name, value in point.items() if name not in _AXES}
     bindings = [f"{name} = {value}" for name, value in bound.items()]
-    bindings += [f"{_GAME if atari.find_game(game) else _ENVIRONMENT} = {game!r}"] if game else []
+    bindings += [_binding_of(game)] if game else []
     parts = [
         variant,
         ",".join(f"{name.rpartition('.')[2]}={value}" for name, value in sorted(bound.items())),
@@ -163,15 +225,15 @@ def _cell(variant: str, config: Config, point: dict[str, Any]) -> Cell:
         dataset or "",
         ("" if data_run is None else f"data_{data_run}_") + f"seed_{seed or 0}",
     ]
-    safe = [re.sub(r"[^\w.,=+-]+", "_", part.replace("'", "")).strip("._") for part in parts]
     # A continuous game names no folder: a D4RL name has its own file.
     place = dataset or (game if config.command == "train" else None)
     return Cell(
-        name="/".join(part[:_LONGEST_NAME] for part in safe if part),
+        name="/".join(filter(None, map(folder_name, parts))),
         config=config._replace(gin_bindings=(*config.gin_bindings, *bindings)),
         seed=seed or 0,
         data=tuple(str(part) for part in (place, data_run) if part is not None),
         variant=variant,
+        bound=bound,
     )
 
 

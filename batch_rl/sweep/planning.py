@@ -24,7 +24,7 @@ from batch_rl.launch.jobs import AnyJob, ContinuousJob, ReplayJob
 from batch_rl.launch.replay import data as replay_data
 from batch_rl.launch.replay.recipe import with_subset
 from batch_rl.sweep.grid import Cell, Config
-from batch_rl.util import console
+from batch_rl.util import console, folders
 from batch_rl.util.errors import BatchRLError
 
 
@@ -33,7 +33,7 @@ class Task:
     """A cell of the grid, with its folder, its data and its job."""
 
     folder: Path
-    replay_dir: str | None  # None for the demo.
+    replay_dir: str | None  # None for the demo, and for a recording.
     cell: Cell
     job: AnyJob
 
@@ -79,6 +79,16 @@ def plan(cells: Sequence[Cell], base_dir: Path, data_dir: str | None) -> list[Ta
     return tasks
 
 
+def plan_recordings(cells: Sequence[Cell], data_dir: str) -> list[Task]:
+    """Leaves out those whose folders hold data that was not recorded there, such as a download."""
+
+    def is_ours_or_missing(cell: Cell) -> bool:
+        folder = RunFolder(folders.local_path(data_dir, "With [record], --data_dir") / cell.name)
+        return folder.has_record or not any(folder.path.glob("**/*.gz"))
+
+    return plan(list(filter(is_ours_or_missing, cells)), Path(data_dir), data_dir=None)
+
+
 def configure(config: Config, location: str | None, name: str, names_data: bool = True) -> AnyJob:
     """Without `names_data`, a continuous job's `location` is the folder of D4RL's files."""
     gin.clear_config()
@@ -86,6 +96,8 @@ def configure(config: Config, location: str | None, name: str, names_data: bool 
     try:
         if config.command == "train":
             return from_flags.replay_job(flags, location, config.agent_name)
+        if config.command == "record":
+            return from_flags.online_job(flags, config.agent_name)
         if names_data or location is None:
             return from_flags.continuous_job(flags, location)
         job = from_flags.continuous_job(flags, d4rl_folder=Path(location))
@@ -127,7 +139,10 @@ def _check_against_earlier_run(task: Task, accepted: set[tuple[Config, str, str]
     if job.runner.command == "train" and "shards" in (data or ()):
         job = _completed(cast(ReplayJob, job), task.replay_dir, data)
     found = differences.between(job, task.cell.seed, previous)
-    advice = differences.advice_for_sweep(found, folder, task.cell.variant)
+    table = f"variants.{task.cell.variant}" if task.cell.variant else None
+    if job.runner.command == "record":
+        table = "record"
+    advice = differences.advice_for_sweep(found, folder, table)
     folder.refuse_if_any("settings", found.descriptions, advice)
     if task.replay_dir and (key := (task.cell.config, task.replay_dir, str(data))) not in accepted:
         if _is_other_data(job, task.replay_dir, data):

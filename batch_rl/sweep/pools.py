@@ -14,7 +14,7 @@ from batch_rl.util import allocation
 from batch_rl.util.errors import BatchRLError
 
 _CPUS_ON_RAY = 4
-_PASSED_TO_RAY = ("KERAS_BACKEND", "XDG_CACHE_HOME")
+_PASSED_TO_RAY = ("XDG_CACHE_HOME",)
 
 
 class Resources(NamedTuple):
@@ -22,6 +22,12 @@ class Resources(NamedTuple):
 
     cpus: int | None
     gpus: float | None
+    backend: str | None = None  # The sweep file's, which KERAS_BACKEND outranks.
+
+    @property
+    def environment(self) -> dict[str, str]:
+        chosen = os.environ.get("KERAS_BACKEND") or self.backend
+        return {"KERAS_BACKEND": chosen} if chosen else {}
 
 
 class Pool(Protocol):
@@ -53,7 +59,8 @@ class LocalPool:
             cards = [""] * max(1, cores // (resources.cpus or cores))
         cards = cards[: max(1, cores // (resources.cpus or 1))]
         threads = str(resources.cpus or max(1, cores // len(cards)))
-        self._free = [{"CUDA_VISIBLE_DEVICES": card, "OMP_NUM_THREADS": threads} for card in cards]
+        shared = resources.environment | {"OMP_NUM_THREADS": threads}
+        self._free = [shared | {"CUDA_VISIBLE_DEVICES": card} for card in cards]
         self._running: dict[Task, tuple[subprocess.Popen[bytes], dict[str, str]]] = {}
         self.width, self.environment = len(cards), self._free[0]
 
@@ -109,7 +116,7 @@ class RayPool:
             else resources.gpus
         )
         self.width = sum(_fitting(node, cpus, gpus) for node in nodes)
-        self.environment = {"OMP_NUM_THREADS": str(cpus)}
+        self.environment = resources.environment | {"OMP_NUM_THREADS": str(cpus)}
         self.environment |= {} if gpus else {"CUDA_VISIBLE_DEVICES": ""}
         self.environment |= {
             name: os.environ[name] for name in _PASSED_TO_RAY if name in os.environ

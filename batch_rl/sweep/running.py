@@ -9,8 +9,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from batch_rl.analysis.reports import writing
-from batch_rl.sweep import grid, planning, pools, status, timing
+from batch_rl.sweep import grid, planning, pools, reporting, status, timing
 from batch_rl.sweep.planning import Task
 from batch_rl.sweep.status import Status
 from batch_rl.util import console, folders, kinds
@@ -28,7 +27,7 @@ class Sweep:
 
 def sweep(
     file: folders.Location,
-    base_dir: folders.Location,
+    base_dir: folders.Location | None = None,
     *,
     data_dir: folders.Location | None = None,
     ray_address: str | None = None,
@@ -38,7 +37,7 @@ def sweep(
     dry_run: bool = False,
     estimate: bool = True,
 ) -> Sweep:
-    """Trains what is unfinished of a sweep file's grid, and reports on all of it.
+    """Records and trains what is unfinished of a sweep file's grid, and reports on all of it.
 
     The arguments are `batch-rl sweep`'s flags, which docs/sweep.md explains.
 
@@ -47,19 +46,23 @@ def sweep(
             finished, and their report is written.
     """
     retries = kinds.COUNT.check("--retries", retries)
-    resources = pools.Resources(
-        kinds.optional(kinds.POSITIVE_COUNT).check("--cpus_per_job", cpus_per_job),
-        kinds.optional(kinds.PROBABILITY).check("--gpus_per_job", gpus_per_job),
-    )
-    plan = grid.read(file)
-    tasks = _tasks(plan.cells, base_dir, data_dir)
+    cpus = kinds.optional(kinds.POSITIVE_COUNT).check("--cpus_per_job", cpus_per_job)
+    gpus = kinds.optional(kinds.PROBABILITY).check("--gpus_per_job", gpus_per_job)
+    plan, root = grid.read(file), _root(file, base_dir)
+    resources = pools.Resources(cpus or plan.cpus_per_job, gpus, plan.backend)
+    data = _data_dir(plan, plan.cells, root, data_dir)
+    tasks = planning.plan(plan.cells, root.absolute(), data)
     first = min(task.job.end_of_iteration(0) for task in tasks)
     if min(plan.report_at_updates, default=first) < first:
         raise BatchRLError(f"report_at_updates counts updates, and an iteration has {first:,}.")
     statuses = list(map(Status.of, tasks))
     unfinished = [each for each in statuses if each.state != "finished"]
-    _check_data([each.task for each in unfinished], only_warn=dry_run)
+    recordings = _unfinished_recordings(plan, [each.task for each in unfinished], data)
+    awaited = {each.task.cell.data for each in recordings}
+    _check_data([s.task for s in unfinished if s.task.cell.data not in awaited], only_warn=dry_run)
     console.report(status.counts(statuses))
+    if recordings:
+        console.report(f"First, {len(recordings)} online run(s) record the data, in {data}.")
 
     if unfinished:
         pool = (
@@ -73,44 +76,64 @@ def sweep(
             if estimate:
                 console.report(timing.forecast(unfinished, pool.width, pool.environment))
             if not dry_run:
+                _run(recordings, pool, retries)
+                _raise_if_any_failed(recordings)
                 _run(statuses, pool, retries)
     if dry_run:
-        for i, each in enumerate(statuses):
-            command = shlex.join(["batch-rl", *each.task.arguments])
-            console.report(f"\n# {i}: {each.task.name}, {each.state}\n{command}")
+        _print_commands(recordings, statuses, resources)
         return Sweep([task.folder for task in tasks], [])
 
     console.report("\n".join(status.table(statuses)))
-    root = folders.local_path(base_dir, "--base_dir")
-    points: list[int | None] = [*plan.report_at_updates] or [None]
-    reports = [_report(tasks, root, Path(file).stem, updates) for updates in points]
-    if failed := [each for each in statuses if each.state == "failed"]:
-        shown = (f"\n  {each.task.log}: {each.failure}" for each in failed[:_MOST_SHOWN])
-        raise BatchRLError(f"{len(failed)} job(s) failed. Run again to retry them.{''.join(shown)}")
-    return Sweep([task.folder for task in tasks], list(filter(None, reports)))
+    reports = reporting.write(plan, root, title=Path(file).stem)
+    _raise_if_any_failed(statuses)
+    return Sweep([task.folder for task in tasks], reports)
 
 
-def arguments_at(
-    index: int, file: str, base_dir: folders.Location, data_dir: folders.Location | None
-) -> list[str]:
-    """Internal. Gives `batch-rl`'s arguments for one job, which a scheduler's array runs."""
-    cells = grid.read(file).cells
-    if not 0 <= index < len(cells):
-        raise BatchRLError(f"--index must be from 0 to {len(cells) - 1}, not {index}.")
-    return _tasks([cells[index]], base_dir, data_dir)[0].arguments
+def job_at(
+    index: int, file: str, base_dir: folders.Location | None, data_dir: folders.Location | None
+) -> tuple[list[str], dict[str, str]]:
+    """Internal. Gives `batch-rl`'s arguments and environment for one job of a scheduler's array."""
+    plan, root = grid.read(file), _root(file, base_dir)
+    if not 0 <= index < len(plan.cells):
+        raise BatchRLError(f"--index must be from 0 to {len(plan.cells) - 1}, not {index}.")
+    cells = [plan.cells[index]]
+    data = _data_dir(plan, cells, root, data_dir)
+    [task] = planning.plan(cells, root.absolute(), data)
+    environment = pools.Resources(None, None, plan.backend).environment
+    for each in _unfinished_recordings(plan, [task], data):
+        command = _command(each.task, environment)
+        raise BatchRLError(f"This job's data is not recorded yet. First run: {command}")
+    return task.arguments, environment
 
 
-def _tasks(
-    cells: Sequence[grid.Cell], base_dir: folders.Location, data_dir: folders.Location | None
-) -> list[Task]:
-    data = None if data_dir is None else os.fspath(data_dir)
-    if data is None and any(cell.data not in ((), ("Pong",)) for cell in cells):
+def _root(file: folders.Location, base_dir: folders.Location | None) -> Path:
+    if base_dir is None:
+        return Path("runs", Path(file).stem)
+    return folders.local_path(base_dir, "--base_dir")
+
+
+def _data_dir(
+    plan: grid.Grid, cells: Sequence[grid.Cell], root: Path, given: folders.Location | None
+) -> str | None:
+    if given is not None:
+        is_url = "://" in os.fspath(given)
+        return os.fspath(given if is_url else folders.local_path(given, "--data_dir").absolute())
+    if plan.recordings:
+        return str(root.absolute() / "data")
+    if any(cell.data not in ((), ("Pong",)) for cell in cells):
         raise BatchRLError(
             "Pass --data_dir, the folder that holds <Game>/<run>/replay_logs, or the datasets."
         )
-    if data is not None and "://" not in data:
-        data = str(folders.local_path(data, "--data_dir").absolute())
-    return planning.plan(cells, folders.local_path(base_dir, "--base_dir").absolute(), data)
+    return None
+
+
+def _unfinished_recordings(
+    plan: grid.Grid, needed_by: Sequence[Task], data_dir: str | None
+) -> list[Status]:
+    needed = {task.cell.data for task in needed_by}
+    cells = [cell for data, cell in plan.recordings.items() if data in needed]
+    statuses = map(Status.of, planning.plan_recordings(cells, data_dir) if data_dir else [])
+    return [each for each in statuses if each.state != "finished"]
 
 
 def _check_data(tasks: Sequence[Task], only_warn: bool) -> None:
@@ -119,6 +142,27 @@ def _check_data(tasks: Sequence[Task], only_warn: bool) -> None:
         if not only_warn:
             raise BatchRLError(problem)
         console.warn(problem)
+
+
+def _print_commands(
+    recordings: Sequence[Status], statuses: Sequence[Status], resources: pools.Resources
+) -> None:
+    headings = [f"first, to record {each.task.name}" for each in recordings]
+    headings += [f"{i}: {each.task.name}, {each.state}" for i, each in enumerate(statuses)]
+    environment = resources.environment if resources.backend else {}
+    for heading, each in zip(headings, [*recordings, *statuses], strict=True):
+        console.report(f"\n# {heading}\n{_command(each.task, environment)}")
+
+
+def _command(task: Task, environment: dict[str, str]) -> str:
+    variables = [f"{name}={value}" for name, value in environment.items()]
+    return shlex.join([*variables, "batch-rl", *task.arguments])
+
+
+def _raise_if_any_failed(statuses: Sequence[Status]) -> None:
+    if failed := [each for each in statuses if each.state == "failed"]:
+        shown = (f"\n  {each.task.log}: {each.failure}" for each in failed[:_MOST_SHOWN])
+        raise BatchRLError(f"{len(failed)} job(s) failed. Run again to retry them.{''.join(shown)}")
 
 
 def _run(statuses: Sequence[Status], pool: pools.Pool, retries: int) -> None:
@@ -159,15 +203,3 @@ def _last_error(log: Path) -> str:
     attempt = log.read_text(errors="replace").rpartition("\n--- ")[2]
     _, found, message = attempt.rpartition("\nerror: ")
     return " ".join(message.split()) if found else attempt.splitlines()[-1]
-
-
-def _report(tasks: Sequence[Task], root: Path, title: str, updates: int | None) -> Path | None:
-    output = root / ("report" if updates is None else f"report_at_{updates}")
-    present = [root / task.name for task in tasks if task.folder.is_dir()]
-    try:
-        made = writing.report(present, output, updates=updates, title=title)
-    except BatchRLError as error:
-        console.warn(f"{output} is not written. {error.message.splitlines()[-1]}")
-        return None
-    console.report(f"\n{made}")
-    return made.page

@@ -63,6 +63,7 @@ EMULATORS = _whole_number(1, 1024)
 SIZE = _whole_number(1, 16384)  # Of a tensor's axis. Beyond it lie only slips of the finger.
 ATOMS = _whole_number(2, 1024)  # A projection takes their square.
 FEW = _whole_number(1, 64)  # Of layers or networks, each of which is compiled.
+STACK = _whole_number(1, 16)  # Of frames.
 EPISODE_STEPS = _whole_number(1, _LARGEST_COUNT // 4)  # The emulator counts frames, in int32.
 SHARD_NUMBER = Kind("a shard's number", lambda value: str(value).isdecimal(), int)
 NUMBER = _number("a number", lambda _: True)

@@ -93,6 +93,23 @@ def test_a_whole_grid(command):
     assert records("aggregates")[0]["low"] == ""
 
 
+def test_a_game_without_published_scores_is_normalised_to_its_recorders(succeed):
+    game = "MinAtar/Breakout-v1"
+    for weight, score in ((0.0, 3), (0.5, 12), (2.0, 9)):
+        for seed, recorder in enumerate((5, 7)):
+            data = json.loads(RECORD)["data"] | {"folder": f"d{seed}", "recorder_return": recorder}
+            returns = [0, score + 3 * seed]
+            ours(f"runs/{weight}/{seed}", returns, game, seed, {WEIGHT: weight}, data=data)
+    result = succeed("report", "runs", "--output_dir=out", "--measure=last")
+    assert "Recorder" in result.out and "fewer than" not in result.out
+    assert means("normalized_last")[game, "CQL, minq_weight=0.5"] == 13.5 / 6
+    overall = {
+        r["group"]: float(r["value"]) for r in records("aggregates") if r["statistic"] == "Mean"
+    }
+    assert overall["QR-DQN"] == 4.5 / 6
+    assert Path("out/figures/weights.png").exists() and not Path("out/figures/values.png").exists()
+
+
 def test_unequal_runs_are_compared_at_equal_updates():
     ours("runs/long", [1, 2, 3, 4, 50, 60])
     ours(

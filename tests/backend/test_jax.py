@@ -6,8 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
+import numpy as np
 import pytest
 from helpers import TRAIN, assert_same_run, metrics_of, tiny_flags
+
+from batch_rl.backend import _jax_cpu
 
 RUN, UNBROKEN = Path("run"), Path("unbroken")
 BLOCKS = {
@@ -60,3 +64,23 @@ def test_jax_resumes_exactly_and_needs_neither_tensorflow_nor_dopamine():
     result = on_jax(*WITH_ONLY_JAX, *tiny_flags(RUN, until(2)))
     assert "logs is not written" in result.stderr
     assert_same_run(RUN, UNBROKEN)
+
+
+@pytest.mark.parametrize(("shape", "window"), [((10, 10, 4), (3, 3)), ((2, 7, 5), (2, 3))])
+def test_a_small_convolution_and_its_gradient_are_jaxs_own(shape, window):
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(3, *shape)).astype(np.float32)
+    kernel = rng.normal(size=(*window, shape[-1], 6)).astype(np.float32)
+
+    def theirs(inputs, kernel, stride, padding):
+        layout = ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(
+            inputs, kernel, (stride, stride), padding, dimension_numbers=layout
+        )
+
+    def results(conv):
+        outputs, backward = jax.vjp(lambda *both: conv(*both, 1, "VALID"), inputs, kernel)
+        return outputs, *backward(np.sin(outputs))
+
+    for actual, expected in zip(results(_jax_cpu.conv), results(theirs), strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-3)

@@ -65,6 +65,25 @@ def test_the_short_config_keeps_the_game_and_fits_an_hour_at_20_updates_a_second
     assert short.end_of_iteration(short.runner.num_iterations - 1) < 20 * 3600
 
 
+@pytest.mark.parametrize(
+    "name", ["dqn", "c51", "rem", "multi_network_rem", "bc", "bcq", "hl_gauss"]
+)
+def test_the_short_config_keeps_any_other_agent_and_its_weight(name):
+    usual = job(f"configs/{name}.gin").agent
+    short = job(f"configs/{name}.gin", "configs/short.gin").agent
+    assert type(short) is type(usual) and short.minq_weight == usual.minq_weight
+    assert (short.subtract_background, short.pixel_scale) == (True, 32)
+
+
+def test_a_binding_for_any_agent_takes_its_turn_like_any_other(failure):
+    general, own = "FixedReplayAgent.gamma = 0.5", f"{AGENT}.gamma = 0.7"
+    assert job(CONFIG, bindings=[general, own]).agent.gamma == 0.7
+    assert job(CONFIG, bindings=[own, general]).agent.gamma == 0.5
+    with pytest.raises(BatchRLError, match="FixedReplayAgent has no setting 'num_atoms'"):
+        job(CONFIG, bindings=["FixedReplayAgent.num_atoms = 5"])
+    assert "is for `batch-rl train`" in failure("record", f"--gin_bindings={general}")
+
+
 def test_the_demo_comes_after_the_files_and_before_the_bindings():
     mine = written("mine.gin", f"{AGENT}.num_atoms = 77\n{AGENT}.gamma = 0.5")
     demo = job(CONFIG, mine, bindings=[f"{AGENT}.pixel_scale = 9"], replay_dir=None).agent

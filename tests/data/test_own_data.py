@@ -133,7 +133,6 @@ def test_a_folder_of_files_comes_in_counting_order(command):
         ({"observations": A["observations"][2:]}, "23 observations for 25 steps"),
         ({"observations": A["observations"] / 255}, "whole numbers from 0 to 255"),
         ({"observations": A["observations"].astype(int) * 2}, "must lie in 0 to 255"),
-        ({"observations": np.stack([A["observations"]] * 3, -1)}, "Pass --reduce"),
         ({"observations": np.stack([A["observations"]] * 4, -1)}, "only the newest frame"),
         ({"observations": np.zeros(25)}, "not one frame or vector for each step"),
         ({"actions": A["actions"] + 0.5}, "is not a whole number"),

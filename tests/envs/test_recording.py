@@ -61,7 +61,9 @@ def played(game, act, steps, count=1, cap=27000):
 
 
 def test_epsilon_is_drawn_for_each_environment_and_gives_the_probability():
-    actions, chances = players.explore(np.zeros(20000, int), 0.3, 6, np.random.default_rng(0))
+    drawn = players.Exploration.draw(0.3, 6, 20000, np.random.default_rng(0))
+    greedy = np.zeros(20000, int)
+    actions, chances = drawn.actions(greedy), drawn.probabilities(greedy)
     assert np.bincount(actions) / 20000 == pytest.approx([0.75] + [0.05] * 5, abs=0.01)
     np.testing.assert_allclose(chances, np.where(actions == 0, 0.75, 0.05))
 

@@ -127,7 +127,7 @@ def test_the_replay_memory_forgets_the_oldest_and_draws_evenly():
     memory = ReplayMemory(10, ObservationSpec.of_frames((1, 1)), 1, GAMMA)
     frames = np.arange(1, 26, dtype=np.uint8).reshape(25, 1, 1)
     memory.add_episode(oracle.Episode(frames, np.zeros(25, int), np.zeros(25), False))
-    stacks = memory.sample(6000, np.random.default_rng(0)).observation[:, 0, 0]
+    stacks = memory.gather(memory.draw(6000, np.random.default_rng(0))).observation[:, 0, 0]
     assert (np.diff(stacks.astype(int)) == 1).all()
     newest, counts = np.unique(stacks[:, -1], return_counts=True)
     assert newest.tolist() == [19, 20, 21, 22, 23, 24] and counts == pytest.approx(1000, abs=100)

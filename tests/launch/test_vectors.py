@@ -135,3 +135,19 @@ def test_a_report_keeps_the_data_of_different_policies_apart(cartpole, record, t
         train(CQL, f"--replay_dir={data}", f"--base_dir=runs/{name}", *BRIEFLY)
     text = command("report", "runs", "--output_dir=report").out.replace("\\", "")
     assert "CQL, data_policy=PQNAgent" in text and "CQL, data_policy=random" in text
+
+
+def test_the_predicted_and_the_true_value_of_an_episode_are_logged(as_json, train):
+    """The game has two steps, with a reward of 1 in each."""
+    game = "small_games:TwoSteps-v0"
+    as_json("collect", f"--game={game}", "--policy=random", "--steps=200", "--output_dir=data")
+    bindings = [f"create_gym_environment.environment_name={game!r}", "FixedReplayAgent.gamma=0.5"]
+    flags = ["--replay_dir=data", *BRIEFLY, *(f"--gin_bindings={each}" for each in bindings)]
+    train(CQL, *flags, "--base_dir=run")
+    (line,) = metrics_of(Path("run"))
+    first_values = batch_rl.load_policy("run").q_values(np.array([[1.0, 0.0]]))
+    assert line["eval_start_value"] == pytest.approx(first_values.max(), abs=1e-6)
+    assert line["eval_discounted_return"] == 1.5
+
+    train("--agent_name=bc", *flags, "--base_dir=cloning")  # Its outputs are no values.
+    assert "eval_start_value" not in metrics_of(Path("cloning"))[0]

@@ -19,7 +19,7 @@ from batch_rl.data.writing import output
 from batch_rl.data.writing.recorder import Recorder
 from batch_rl.envs import gyms, recording
 from batch_rl.experiment.online.rollouts import RolloutActor
-from batch_rl.experiment.online.trainer import Exploration
+from batch_rl.experiment.online.trainer import EpsilonSchedule
 from batch_rl.learning import heads, optimizers, torsos
 from batch_rl.learning.arrays import nest
 from batch_rl.learning.networks import QNetwork
@@ -178,7 +178,7 @@ def test_the_lstm_forgets_at_each_first_frame_in_training_and_in_play(device):
 def test_a_rollout_trains_on_what_was_played_and_not_on_resets(device, network):
     game, learner = gyms.Game("Counter-v0"), PQNLearner(network, 10.0)
     agent = RolloutActor(
-        learner, device, 4, 12, 1, 1, 0.5, 0.0, 0.1, 100, Exploration(1, 1, 0, 0), False
+        learner, device, 4, 12, 1, 1, 0.5, 0.0, 0.1, 100, EpsilonSchedule(1, 1, 0, 0), False
     )
     agent.start(0, None)
     plan = recording.manifest(game, "a test", 0)
@@ -226,7 +226,7 @@ def test_the_learning_rate_falls_to_zero(device):
             return state, backend.ops.stack([rate, rate])
 
     agent = RolloutActor(
-        Spy(PLAIN, 1.0), device, 2, 2, 1, 1, 0.5, 0, 0.1, 16, Exploration(1, 1, 0, 0), False
+        Spy(PLAIN, 1.0), device, 2, 2, 1, 1, 0.5, 0, 0.1, 16, EpsilonSchedule(1, 1, 0, 0), False
     )
     agent.start(0, None)
     plan = recording.manifest(game := gyms.Game("Counter-v0"), "a test", 0)

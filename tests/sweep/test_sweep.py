@@ -83,6 +83,10 @@ zip = [["seeds", "data_runs"]]
         ("[bindings]\nFixedReplayQuantileAgent.gama = [1]", "Did you mean gamma"),
         (f"seeds = {list(range(200))}\ndata_runs = {list(range(200))}", "more than 10,000"),
         ("data_runs = [3]", "data/Pong/3"),
+        ("report_by = 'gamma'", "no axis of every job"),
+        ("report_measure = 'first'", "report_measure must be"),
+        ("[record]\ngin_files = ['configs/baselines/random.gin']", "needs games and data_runs"),
+        ("data_runs = [1]\n[record]\ngin_bindings = ['PQNAgent.gama = 1']", "Did you mean gamma"),
         ("report_at_updates = [2]", "an iteration has 5"),
         (f"bindings.{WEIGHT} = [1]\n[variants.a]\ngin_bindings = ['{WEIGHT}=0']", "would override"),
     ],
@@ -117,6 +121,46 @@ def test_a_local_sweep_retries_reports_and_continues(command, failure, data):
     assert "minq_weight was 1.0" in failure(*SWEEP)
 
 
+@pytest.mark.slow
+def test_a_sweep_records_what_it_lacks_and_reports_each_share_apart(succeed, failure):
+    Path("small.toml").write_text("""
+        games = ["MinAtar/Breakout-v1"]
+        data_runs = [4]
+        gin_files = ["configs/minatar/cql.gin"]
+        gin_bindings = [
+            "FixedReplayRunner.num_iterations = 1",
+            "FixedReplayRunner.training_steps = 40",
+            "FixedReplayRunner.evaluation_steps = 100",
+        ]
+        bindings.WrappedFixedReplayBuffer.data_fraction = [0.5, 1.0]
+        backend = "jax"
+        cpus_per_job = 1
+        report_by = "WrappedFixedReplayBuffer.data_fraction"
+        report_measure = "last"
+
+        [record]
+        agent_name = "random"
+        gin_bindings = [
+            "LoggedRunner.num_iterations = 1",
+            "LoggedRunner.training_steps = 1000",
+            "LoggedRunner.evaluation_steps = 500",
+        ]
+    """)
+    assert "First run: " in failure("sweep", "small.toml", "--index=0")
+    assert "First, 1 online run(s)" in succeed("sweep", "small.toml", "--noestimate").out
+    recording = Path("runs/small/data/MinAtar/Breakout-v1/4")
+    assert json.loads((recording / "run.json").read_text())["seed"] == 4
+    recorder = metrics_of(recording)[-1]["eval_average_return"]
+    for share in ("data_fraction=0.5", "data_fraction=1.0"):
+        (run,) = Path("runs/small", share).glob("*/*")
+        score = metrics_of(run)[-1]["eval_average_return"]
+        report = Path("runs/small/report", share)
+        assert f"{score / recorder:.3f}" in (report / "tables/normalized_last.md").read_text()
+        assert (report / "figures/values.png").exists()
+    again = succeed("sweep", "small.toml").out
+    assert "2 finished" in again and "online run" not in again
+
+
 @pytest.mark.parametrize(
     ("cpus", "gpus", "expected"),
     [
@@ -131,7 +175,8 @@ def test_jobs_share_the_cards_and_the_cores(monkeypatch, cpus, gpus, expected):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     monkeypatch.setattr("batch_rl.util.allocation.cores", lambda: 8)
     slots = pools.LocalPool(pools.Resources(cpus, gpus))._free
-    assert [" with ".join(slot.values()) for slot in slots] == expected
+    shares = [f"{slot['CUDA_VISIBLE_DEVICES']} with {slot['OMP_NUM_THREADS']}" for slot in slots]
+    assert shares == expected
 
 
 def test_a_shipped_sweep_file_is_found_unless_the_user_has_one_of_its_name(succeed, failure):

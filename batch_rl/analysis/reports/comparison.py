@@ -24,6 +24,7 @@ class Comparison:
     groups: list[Group]
     limits: dict[str, int]  # By game: the updates at which its runs are compared.
     counted: dict[str, set[int]]  # By game: the updates whose evaluations count.
+    measure: str  # Of the first tables, and of the aggregates.
 
     @property
     def games(self) -> list[str]:
@@ -36,7 +37,30 @@ class Comparison:
     @property
     def standard(self) -> str:
         """Whose score is 1, once normalised."""
-        return "expert" if any(map(d4rl.references, self.games)) else "human"
+        if any(map(d4rl.references, self.games)):
+            return "expert"
+        is_published = any(map(reference_scores.references, self.games))
+        return "recorder" if not is_published and any(map(self.recorder, self.games)) else "human"
+
+    def recorder(self, game: str) -> float | None:
+        """The mean score of the agents that recorded a game's data, if all runs state theirs."""
+        by_data = {run.data_folder: run.recorder_return for run in self._runs_of(game)}
+        scores = [score for score in by_data.values() if score is not None]
+        return statistics.fmean(scores) if len(scores) == len(by_data) else None
+
+    def levels(self, game: str) -> dict[str, float]:
+        """Other players' scores, by name."""
+        published = reference_scores.references(game) or ()
+        levels = dict(zip(("random", self.standard), published, strict=False))
+        if (score := self.recorder(game)) is not None:
+            levels["recorder"] = score
+        return levels
+
+    def normalized(self, game: str, score: float) -> float | None:
+        if self.standard != "recorder":
+            return reference_scores.normalized(game, score)
+        recorder = self.recorder(game) or 0
+        return score / recorder if recorder > 0 else None
 
     def scores(self, group: Group, game: str, measure: str) -> list[float]:
         """One for each replicate."""
@@ -65,12 +89,14 @@ class Comparison:
         return [
             game
             for game in self.games
-            if reference_scores.references(game)
+            if self.normalized(game, 0) is not None
             and all(self.scores(group, game, "last") for group in self.groups)
         ]
 
 
-def compare(found: Sequence[Run], updates: int | None, notes: list[str]) -> Comparison:
+def compare(
+    found: Sequence[Run], updates: int | None, measure: str, notes: list[str]
+) -> Comparison:
     """At `updates`, or else where each game's shortest run ends."""
     if short := [run for run in found if max(run.returns) < (updates or 0)]:
         notes.append(
@@ -87,8 +113,9 @@ def compare(found: Sequence[Run], updates: int | None, notes: list[str]) -> Comp
             kept += own
             counted[game] = points
     limits = {game: max(points) for game, points in counted.items()}
-    comparison = Comparison(groups.of(kept), limits, counted)
-    notes += filter(None, [comparison.too_few(comparison.games).strip()])
+    comparison = Comparison(groups.of(kept), limits, counted, measure)
+    if measure == "last5":
+        notes += filter(None, [comparison.too_few(comparison.games).strip()])
     notes += _about_runs(kept) + _about_replicates(comparison)
     return comparison
 

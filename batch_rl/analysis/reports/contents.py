@@ -1,15 +1,13 @@
 """What a report's tables hold."""
 
 import statistics
-from collections.abc import Sequence
 
 from batch_rl.analysis.reports import aggregates, groups
 from batch_rl.analysis.reports.aggregates import Estimate
 from batch_rl.analysis.reports.comparison import MEASURES, Comparison
 from batch_rl.analysis.reports.summary import STATISTICS, Summary
 from batch_rl.analysis.reports.tables import Record, Table
-from batch_rl.envs import reference_scores
-from batch_rl.envs.reference_scores import PUBLISHED, PUBLISHED_NAME, references
+from batch_rl.envs.reference_scores import PUBLISHED, PUBLISHED_NAME
 
 _ABSENT = "n/a"
 _INTERVALS = (
@@ -22,9 +20,9 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
     checkpoint = "best" if measure == "best" else "last"
     others = {f"{PUBLISHED_NAME}, {checkpoint}": PUBLISHED[checkpoint]}
     if not normalized:
-        known = {game: pair for game in comparison.games if (pair := references(game))}
-        others["Random"] = {game: pair[0] for game, pair in known.items()}
-        others[comparison.standard.title()] = {game: pair[1] for game, pair in known.items()}
+        for game in comparison.games:
+            for name, score in comparison.levels(game).items():
+                others.setdefault(name.title(), {})[game] = score
     others = {
         name: by_game for name, by_game in others.items() if by_game.keys() & comparison.games
     }
@@ -40,7 +38,9 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
         if normalized:
             digits = 3 if top == 1 else 1
         for name, values, is_ours in ours + theirs:
-            values = [top * value for value in _normalized(game, values)] if normalized else values
+            if normalized:
+                shares = (comparison.normalized(game, value) for value in values)
+                values = [top * share for share in shares if share is not None]
             if not values:
                 row.append(_ABSENT)
                 continue
@@ -56,8 +56,11 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
         rows.append(row)
 
     caption = "Mean ± standard deviation (runs)."
-    if normalized:
+    if normalized and comparison.standard != "recorder":
         caption += f" 0 is random play, and {top} {comparison.standard}."
+    elif normalized or "Recorder" in others:
+        caption += " The recorder is the agent that made the data, played greedily at its end."
+        caption += " Scores are divided by its mean in that game." if normalized else ""
     kind = f"{comparison.standard.title()}-normalised" if normalized else "Raw"
     if measure == "last5":
         caption += comparison.too_few(comparison.games)
@@ -83,16 +86,11 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
     )
 
 
-def _normalized(game: str, raw: Sequence[float]) -> list[float]:
-    values = (reference_scores.normalized(game, score) for score in raw)
-    return [value for value in values if value is not None]
-
-
 def aggregate_scores(summary: Summary) -> Table:
     estimates = summary.estimates.items()
     return Table(
         name="aggregates",
-        title=f"Aggregates of the {summary.standard}-normalised score: {MEASURES['last5']}",
+        title=f"Aggregates of the {summary.standard}-normalised score: {MEASURES[summary.measure]}",
         caption=f"{summary.scope} A lower gap is better. {_INTERVALS}",
         header=["Group", *STATISTICS],
         rows=[[group.label, *map(_with_interval, own.values())] for group, own in estimates],
@@ -108,7 +106,7 @@ def improvements(summary: Summary) -> Table:
     pairs = summary.improvements.items()
     return Table(
         name="improvement",
-        title=f"Probability of improvement: {MEASURES['last5']}",
+        title=f"Probability of improvement: {MEASURES[summary.measure]}",
         caption=f"The chance that a run of X beats a run of Y in a random game. {summary.scope} "
         + _INTERVALS,
         header=["X", "Y", "P(X > Y)"],
@@ -152,7 +150,7 @@ def runs(comparison: Comparison) -> Table:
                 "group": group.label,
                 "game": run.game,
                 "folder": str(run.path),
-                "data": ((run.record or {}).get("data") or {}).get("folder"),
+                "data": run.data_folder,
                 "seed": run.record["seed"] if run.record else None,
             }
             own = {measure: comparison.score(run, measure) for measure in MEASURES}

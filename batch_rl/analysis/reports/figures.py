@@ -1,73 +1,22 @@
-"""A report's figures. Each is a set of panels: one grid for a paper, or apart for the page."""
+"""What a report's figures show."""
 
-import dataclasses
 import functools
-import io
-import math
 import textwrap
-import warnings
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from batch_rl.analysis.reports import groups
 from batch_rl.analysis.reports.aggregates import Estimate
+from batch_rl.analysis.reports.charts import Chart, Style, styles
 from batch_rl.analysis.reports.comparison import MEASURES, Comparison
-from batch_rl.analysis.reports.groups import Group
 from batch_rl.analysis.reports.summary import STATISTICS, Summary
-from batch_rl.envs.reference_scores import references
 
-# Okabe and Ito's, which stay apart for the colour-blind.
-_COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333")
-_DASHES = ("solid", "dashed", "dotted", "dashdot")
-_PANEL_WIDTH, _PANEL_HEIGHT = 3.9, 2.7  # Inches.
-_MOST_COLUMNS = 3
 _MOST_MARKED_POINTS = 12
-_STYLE: Any = {
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.color": "#e8e8e8",
-    "font.size": 9,
-    "text.parse_math": False,  # A label's dollar signs are text.
-    "text.usetex": False,
-    "pdf.fonttype": 42,  # Conferences refuse Type 3 fonts.
-    "svg.hashsalt": "batch_rl",
-}
-
-
-class Style(NamedTuple):
-    color: str
-    linestyle: str
-
-
-@dataclasses.dataclass(frozen=True)
-class Chart:
-    name: str  # Of its files.
-    title: str
-    caption: str
-    panels: dict[str, Callable[[Axes], None]]  # By title.
-    legend: dict[str, Style] = dataclasses.field(default_factory=dict)
-    panel_height: float = _PANEL_HEIGHT
-
-    def whole(self, file_format: str) -> bytes:
-        return _render(self, list(self.panels), file_format, self.legend)
-
-    def panel(self, title: str) -> bytes:
-        return _render(self, [title], "svg", {})
-
-
-def styles(groups: Sequence[Group]) -> dict[str, Style]:
-    return {
-        group.label: Style(_COLORS[i % len(_COLORS)], _DASHES[i // len(_COLORS) % len(_DASHES)])
-        for i, group in enumerate(groups)
-    }
+_LARGEST_LINEAR_VALUE = 1000
 
 
 def learning_curves(comparison: Comparison) -> Chart:
@@ -84,27 +33,99 @@ def learning_curves(comparison: Comparison) -> Chart:
 def _curves(comparison: Comparison, game: str, axes: Axes) -> None:
     furthest = 0
     for group, style in zip(comparison.groups, styles(comparison.groups).values(), strict=True):
-        if not (curves := [run.returns for run in group.runs if run.game == game]):
-            continue
-        updates = sorted(set.intersection(*map(set, curves)))
-        returns = np.array([[curve[n] for n in updates] for curve in curves])
-        mean, furthest = returns.mean(axis=0), max(furthest, *updates, 0)
-        marker = "o" if len(updates) <= _MOST_MARKED_POINTS else None
-        axes.plot(updates, mean, marker=marker, markersize=3, linewidth=1.4, **style._asdict())
-        if len(curves) > 1:
-            spread = returns.std(axis=0, ddof=1)
-            if len(updates) == 1:
-                axes.errorbar(updates, mean, spread, color=style.color, capsize=3)
-            axes.fill_between(updates, mean - spread, mean + spread, **_band(style))
+        if curves := [run.returns for run in group.runs if run.game == game]:
+            furthest = max(furthest, _mean_curve(curves, style, axes))
     if comparison.limits[game] < furthest:
         axes.axvline(comparison.limits[game], color="gray", linewidth=0.8)
+    _levels(comparison, game, axes)
+    _along_training(comparison, "return", axes)
+
+
+def predicted_values(comparison: Comparison) -> Chart | None:
+    with_values = [group for group in comparison.groups if any(run.values for run in group.runs)]
+    if not with_values:
+        return None
+    all_styles = styles(comparison.groups)
+    legend = {group.label: all_styles[group.label] for group in with_values}
+
+    def draw(game: str, axes: Axes) -> None:
+        for group in with_values:
+            own = [run.values for run in group.runs if run.game == game and run.values]
+            if not own:
+                continue
+            predicted, got = ([{n: pair[i] for n, pair in v.items()} for v in own] for i in (0, 1))
+            _mean_curve(predicted, legend[group.label], axes)
+            _mean_curve(got, legend[group.label]._replace(linestyle="dotted"), axes)
+        if axes.get_ylim()[1] > _LARGEST_LINEAR_VALUE:  # Divergence would flatten all the rest.
+            axes.set_yscale("symlog", linthresh=10)
+            axes.set_ylim(bottom=min(0, *(np.min(line.get_ydata()) for line in axes.lines)))
+        _along_training(comparison, "value: predicted (line), true (dots)", axes)
+
+    return Chart(
+        "values",
+        "Predicted values and true returns",
+        "The line is the Q-value that a policy gave its first action in each evaluation episode. "
+        "The dots are the discounted return that followed. A line above its dots overestimates.",
+        {game: functools.partial(draw, game) for game in comparison.games},
+        legend,
+    )
+
+
+def scores_by_weight(comparison: Comparison) -> Chart | None:
+    """For methods that were run with several values of `minq_weight`, and nothing else changed."""
+    if not (series := groups.by_weight(comparison.groups)):
+        return None
+    legend = styles([members[-1] for members in series.values()])
+    legend = dict(zip(series, legend.values(), strict=True))
+    weights = sorted({group.weight for members in series.values() for group in members})
+
+    def draw(game: str, axes: Axes) -> None:
+        for members, style in zip(series.values(), legend.values(), strict=True):
+            scores = {
+                weights.index(group.weight): comparison.scores(group, game, comparison.measure)
+                for group in members
+            }
+            means = {place: np.mean(own) for place, own in scores.items() if own}
+            axes.plot(list(means), list(means.values()), "o", markersize=4, **style._asdict())
+            for place, own in scores.items():
+                axes.plot([place] * len(own), own, ".", color=style.color, alpha=0.35)
+        axes.set_xticks(range(len(weights)), [f"{weight:g}" for weight in weights])
+        axes.set(xlabel="minq_weight", ylabel="return")
+        _levels(comparison, game, axes)
+
+    caption = f"The {MEASURES[comparison.measure]}. The line is the mean, and each dot is a run."
+    panels = {game: functools.partial(draw, game) for game in comparison.games}
+    return Chart("weights", "Score by minq_weight", caption, dict(panels), legend)
+
+
+def _mean_curve(curves: Sequence[dict[int, float]], style: Style, axes: Axes) -> int:
+    """Draws the mean and a band of one standard deviation. Gives how far all the curves go."""
+    updates = sorted(set.intersection(*map(set, curves)))
+    points = np.array([[curve[n] for n in updates] for curve in curves])
+    mean = points.mean(axis=0)
+    is_marked = len(updates) <= _MOST_MARKED_POINTS and style.linestyle != "dotted"
+    marker = "o" if is_marked or len(updates) == 1 else None
+    axes.plot(updates, mean, marker=marker, markersize=3, linewidth=1.4, **style._asdict())
+    if len(curves) > 1:
+        spread = points.std(axis=0, ddof=1)
+        if len(updates) == 1:
+            axes.errorbar(updates, mean, spread, color=style.color, capsize=3)
+        axes.fill_between(updates, mean - spread, mean + spread, **_band(style))
+    return max(updates, default=0)
+
+
+def _levels(comparison: Comparison, game: str, axes: Axes) -> None:
+    """Marks other players' scores. One that is far off would flatten the curves."""
     bottom, top = axes.get_ylim()
-    for name, score in zip(("random", comparison.standard), references(game) or (), strict=False):
-        if bottom < score < top:
+    for name, score in comparison.levels(game).items():
+        if bottom < score < top or name == "recorder":
             axes.axhline(score, color="gray", linewidth=0.7, linestyle="dotted")
             place = axes.get_yaxis_transform()
             axes.text(1.01, score, name, transform=place, va="center", color="gray", fontsize=7)
-    axes.set(xlabel=comparison.unit, ylabel="return", xlim=(0, None))
+
+
+def _along_training(comparison: Comparison, quantity: str, axes: Axes) -> None:
+    axes.set(xlabel=comparison.unit, ylabel=quantity, xlim=(0, None))
     axes.xaxis.set(major_formatter=EngFormatter(sep=""), major_locator=MaxNLocator(5, integer=True))
 
 
@@ -117,7 +138,9 @@ def aggregate_scores(summary: Summary) -> Chart:
         )
         for name in STATISTICS
     }
-    caption = f"{summary.standard.title()}-normalised {MEASURES['last5']}, with 95% intervals."
+    caption = (
+        f"{summary.standard.title()}-normalised {MEASURES[summary.measure]}, with 95% intervals."
+    )
     return Chart("aggregates", "Aggregates", caption, dict(panels), panel_height=_height(labels))
 
 
@@ -160,7 +183,7 @@ def profiles(summary: Summary) -> Chart:
                 axes.fill_between(summary.thresholds, low, high, **_band(style))
         axes.set(xlabel=f"{summary.standard}-normalised score", ylabel="share of runs above it")
 
-    caption = f"By the {MEASURES['last5']}, with pointwise 95% bands."
+    caption = f"By the {MEASURES[summary.measure]}, with pointwise 95% bands."
     return Chart(
         "profiles", "Performance profiles", caption, {"Performance profiles": draw}, legend
     )
@@ -176,28 +199,3 @@ def _wrapped(label: str) -> str:
 
 def _height(labels: Sequence[str]) -> float:
     return 0.7 + len(labels) * (0.14 + 0.15 * max(label.count("\n") + 1 for label in labels))
-
-
-def _render(chart: Chart, titles: list[str], file_format: str, legend: dict[str, Style]) -> bytes:
-    columns = 2 if len(titles) == 4 else min(len(titles), _MOST_COLUMNS)
-    rows = math.ceil(len(titles) / columns)
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        size = (columns * _PANEL_WIDTH, rows * chart.panel_height)
-        figure = Figure(size, dpi=200, layout="constrained")
-        for i, title in enumerate(titles, start=1):
-            chart.panels[title](figure.add_subplot(rows, columns, i, title=title))
-        if legend:
-            figure.legend(
-                [Line2D([], [], **style._asdict()) for style in legend.values()],
-                [textwrap.fill(label, 50) for label in legend],
-                loc="upper center",
-                bbox_to_anchor=(0.5, 0),
-                ncols=max(1, columns * 50 // (min(50, max(map(len, legend))) + 8)),
-                frameon=False,
-            )
-        file = io.BytesIO()
-        undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(file_format)
-        tight = "tight" if legend else None
-        figure.savefig(file, format=file_format, bbox_inches=tight, metadata=undated)
-    return file.getvalue()

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ _OF_ANY_METHOD = (
     "TransitionDataset.",
     "data_policy",
 )
+_FEWEST_WEIGHTS = 3  # That make a curve.
 _METHODS = {
     "Quantile": "QR-DQN",
     "Rainbow": "C51",
@@ -40,6 +42,10 @@ class Group:
     label: str
     settings: dict[str, str]  # As gin would spell their values. The agent's own have no prefix.
     runs: list[Run]
+
+    @property
+    def weight(self) -> float:
+        return float(self.settings.get("minq_weight", 0))
 
 
 def of(runs: Sequence[Run]) -> list[Group]:
@@ -62,6 +68,20 @@ def of(runs: Sequence[Run]) -> list[Group]:
             label += f" #{len(groups) + 1}"
         groups.append(Group(label, settings, own_runs))
     return sorted(groups, key=lambda group: (not group.settings, group.label))
+
+
+def by_weight(all_groups: Sequence[Group]) -> dict[str, list[Group]]:
+    """The sets of groups that differ only in `minq_weight`, by label, the least weight first."""
+    alike = collections.defaultdict(list)
+    for group in sorted(all_groups, key=lambda group: group.weight):
+        if record := group.runs[0].record:
+            others = sorted(item for item in group.settings.items() if item[0] != "minq_weight")
+            alike[record["agent"], str(others)].append(group)
+    return {
+        re.sub(r", minq_weight=[^,]*", "", members[-1].label): members
+        for members in alike.values()
+        if len(members) >= _FEWEST_WEIGHTS
+    }
 
 
 def varying(all_settings: Sequence[dict[str, str]], *, or_absent: bool = False) -> list[str]:

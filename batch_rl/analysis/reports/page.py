@@ -4,7 +4,7 @@ import base64
 from collections.abc import Mapping, Sequence
 from html import escape
 
-from batch_rl.analysis.reports.figures import Chart
+from batch_rl.analysis.reports.charts import Chart
 from batch_rl.analysis.reports.tables import Table
 
 _CSS = """

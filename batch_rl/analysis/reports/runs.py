@@ -12,6 +12,7 @@ from batch_rl.compat import dopamine_pickles
 from batch_rl.envs import atari
 from batch_rl.experiment import metrics
 from batch_rl.experiment.run_folder import RunFolder
+from batch_rl.util import kinds
 from batch_rl.util.errors import BatchRLError
 
 ORIGINAL_UPDATES_PER_ITERATION = 62_500
@@ -28,11 +29,18 @@ class Run:
     record: dict[str, Any] | None = None  # None for the original's, which keep no settings.
     iterations: int = 0  # Those that it has finished.
     name: str = ""  # For the original's: its path, less what tells replicates apart.
+    # By `unit`: the return that it predicted as episodes began, and the discounted one that came.
+    values: dict[int, tuple[float, float]] = dataclasses.field(default_factory=dict)
+    recorder_return: float | None = None  # Of the agent that recorded its data, played greedily.
 
     @property
     def planned_iterations(self) -> int | None:
         bindings = self.record["bindings"] if self.record else {}
         return next((count for name, count in bindings.items() if name.endswith(_PLANNED)), None)
+
+    @property
+    def data_folder(self) -> str | None:
+        return ((self.record or {}).get("data") or {}).get("folder")
 
     @property
     def unit(self) -> str:
@@ -79,13 +87,30 @@ def _run_folders(root: Path, seen: set[Path]) -> Iterator[Path]:
 def _ours(path: Path) -> Run:
     record, lines = RunFolder(path).record(), metrics.read(RunFolder(path).metrics)
     try:
-        evaluated = (line for line in lines if "eval_average_return" in line)
+        evaluated = [line for line in lines if "eval_average_return" in line]
         returns = {
             metrics.global_step(line): float(line["eval_average_return"]) for line in evaluated
         }
+        values = {
+            metrics.global_step(line): (
+                float(line["eval_start_value"]),
+                float(line["eval_discounted_return"]),
+            )
+            for line in evaluated
+            if "eval_start_value" in line
+        }
     except (KeyError, TypeError, ValueError) as error:
         raise BatchRLError(f"{RunFolder(path).metrics} is damaged ({error}).") from error
-    return Run(path, record["game"], _checked(returns, path), record, len(lines))
+    recorder = (record["data"] or {}).get("recorder_return")
+    return Run(
+        path,
+        record["game"],
+        _checked(returns, path),
+        record,
+        iterations=len(lines),
+        values=values,
+        recorder_return=recorder if kinds.NUMBER.accepts(recorder) else None,
+    )
 
 
 def _original(path: Path, above: Path, game: str | None, notes: list[str]) -> Run:

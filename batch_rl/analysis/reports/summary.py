@@ -10,7 +10,6 @@ from batch_rl.analysis.reports import aggregates
 from batch_rl.analysis.reports.aggregates import Estimate
 from batch_rl.analysis.reports.comparison import Comparison
 from batch_rl.analysis.reports.groups import Group
-from batch_rl.envs import reference_scores
 
 STATISTICS = {
     "IQM": aggregates.interquartile_mean,
@@ -24,8 +23,9 @@ _THRESHOLDS = 101
 
 @dataclasses.dataclass(frozen=True)
 class Summary:
-    """Of normalised means of the last five evaluations."""
+    """Of normalised scores."""
 
+    measure: str
     standard: str  # Whose score is 1.
     scope: str  # The games and updates, as a sentence.
     estimates: dict[Group, dict[str, Estimate]]
@@ -52,6 +52,7 @@ def summarize(comparison: Comparison) -> Summary | None:
     if len(ranked) > _MOST_GROUPS_FOR_ALL_PAIRS:
         pairs = pairs[: len(ranked) - 1]  # The leader against each.
     return Summary(
+        comparison.measure,
         comparison.standard,
         _scope(comparison, games),
         estimates,
@@ -69,9 +70,10 @@ def _scope(comparison: Comparison, games: list[str]) -> str:
         sorted(games, key=comparison.limits.__getitem__), comparison.limits.get
     )
     parts = (f"{', '.join(own)} at {limit:,} {comparison.unit}" for limit, own in by_limit)
-    return f"Over {'; '.join(parts)}.{comparison.too_few(games)}"
+    too_few = comparison.too_few(games) if comparison.measure == "last5" else ""
+    return f"Over {'; '.join(parts)}.{too_few}"
 
 
 def _scores(comparison: Comparison, group: Group, game: str) -> np.ndarray:
-    raw = comparison.scores(group, game, "last5")
-    return np.array([reference_scores.normalized(game, score) for score in raw])
+    raw = comparison.scores(group, game, comparison.measure)
+    return np.array([comparison.normalized(game, score) for score in raw])

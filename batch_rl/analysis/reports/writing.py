@@ -6,14 +6,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from batch_rl.analysis.reports import comparison, contents, figures, page, runs, summary, tables
-from batch_rl.analysis.reports.figures import Chart
+from batch_rl.analysis.reports.charts import Chart
 from batch_rl.analysis.reports.tables import Table
 from batch_rl.envs import atari
 from batch_rl.util import folders, kinds, safe_files
 from batch_rl.util.errors import BatchRLError
 from batch_rl.util.version import VERSION
 
-_OPTIONAL = ("aggregates", "improvement", "profiles")  # A rerun must not leave stale ones.
+# A rerun must not leave stale ones.
+_OPTIONAL = ("aggregates", "improvement", "profiles", "values", "weights")
 _TABLE_FORMATS = {"md": tables.as_markdown, "csv": tables.as_csv, "tex": tables.as_latex}
 _FIGURE_FORMATS = ("png", "pdf")
 _MOST_REASONS_SHOWN = 5
@@ -37,6 +38,7 @@ def report(
     updates: int | None = None,
     game: str | None = None,
     title: str | None = None,
+    measure: str = "last5",
 ) -> Report:
     """Writes `report.html`, `tables/` and `figures/` for all the runs under some folders.
 
@@ -47,14 +49,17 @@ def report(
             compared where the shortest ends.
         game: of the original's runs, if their paths do not name it.
         title: of the page.
+        measure: a run's score in the first tables and the aggregates: 'last5', the mean of its
+            last five evaluations, 'last' or 'best'.
     """
     locations = [run_folders] if isinstance(run_folders, str | os.PathLike) else list(run_folders)
     roots = [folders.local_path(location, "A folder of runs") for location in locations]
     output = folders.local_path(output_dir, "--output_dir")
     updates = kinds.optional(kinds.POSITIVE_COUNT).check("--updates", updates)
+    measure = kinds.one_of(*comparison.MEASURES).check("--measure", measure)
     notes: list[str] = []
     found = runs.find(roots, game and atari.Game.named(game).name, notes)
-    compared = comparison.compare(found, updates, notes)
+    compared = comparison.compare(found, updates, measure, notes)
     if not compared.groups:
         reasons = notes[:_MOST_REASONS_SHOWN] or ["No folder has a run.json or a logs/log_N."]
         raise BatchRLError(
@@ -94,11 +99,13 @@ def _sections(compared: comparison.Comparison) -> dict[str, list[Table | Chart]]
         over_games.append(figures.profiles(overall))
         if overall.improvements:
             over_games += [contents.improvements(overall), figures.improvements(overall)]
+    curves = (figures.learning_curves, figures.predicted_values)
+    others = [measure for measure in comparison.MEASURES if measure != compared.measure]
     sections: dict[str, list[Table | Chart]] = {
-        "Scores": scores("last5"),
-        "Learning curves": [figures.learning_curves(compared)],
+        "Scores": [*scores(compared.measure), *filter(None, [figures.scores_by_weight(compared)])],
+        "Learning curves": [chart for draw in curves if (chart := draw(compared))],
         "Over all games": over_games,
-        "Last and best": scores("last", "best"),
+        "Other measures": scores(*others),
         "Settings": [contents.settings(compared)],
         "Runs": [contents.runs(compared)],
     }

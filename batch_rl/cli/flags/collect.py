@@ -42,6 +42,7 @@ def define(values: flags.FlagValues) -> None:
         ("seed", 0, "Decides the games and the random actions. Default: 0."),
         ("num_envs", None, "Games played at once. Default: one for 10,000 steps, up to 16."),
         ("max_steps_per_episode", 27000, "Where an episode is cut. Default: 27000."),
+        ("frame_stack", None, "Of a Gymnasium game's pictures. Default: a run's, or else 4."),
         ("rows_per_shard", 250000, "A kill loses at most about so many. Default: 250000."),
     ):
         flags.DEFINE_integer(name, default, meaning, flag_values=values)

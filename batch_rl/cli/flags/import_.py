@@ -28,6 +28,12 @@ def define(values: flags.FlagValues) -> None:
         "Default: what a Minari dataset states, or else the largest action plus one.",
         flag_values=values,
     )
+    flags.DEFINE_integer(
+        "frame_stack",
+        None,
+        "How many pictures make a state. Default: 4, or 1 for boolean grids.",
+        flag_values=values,
+    )
     flags.DEFINE_boolean("reduce", False, "Make frames 84x84 and grey, as Dopamine does.", values)
     flags.DEFINE_boolean(
         "clip_rewards",

@@ -23,3 +23,9 @@ def define(values: flags.FlagValues) -> None:
     )
     flags.DEFINE_string("game", None, "Of the original's runs whose paths name none.", values)
     flags.DEFINE_string("title", None, "Of the page.", values)
+    flags.DEFINE_string(
+        "measure",
+        None,
+        "A run's score: last5, the mean of its last five evaluations (the default), last or best.",
+        values,
+    )

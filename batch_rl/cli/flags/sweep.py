@@ -1,5 +1,6 @@
 """Train a grid of games, data runs, seeds and bindings, and report on it.
 
+  batch-rl sweep reproductions/minatar.toml
   batch-rl sweep reproductions/cql_1pct.toml --data_dir=data --base_dir=runs/1pct
 
 The same command continues what is unfinished. The files in reproductions/ come
@@ -13,9 +14,18 @@ REQUIRED = ()
 
 
 def define(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("base_dir", None, "Gets a folder for each run, and the report.", values)
     flags.DEFINE_string(
-        "data_dir", None, "Holds <Game>/<run>. Without it, Pong runs on the demo's data.", values
+        "base_dir",
+        None,
+        "Gets a folder for each run, and the report. Default: runs/<FILE's name>.",
+        values,
+    )
+    flags.DEFINE_string(
+        "data_dir",
+        None,
+        "Holds <Game>/<run>. Default: <base_dir>/data if FILE records its data, and else "
+        "the Pong demo's data.",
+        values,
     )
     flags.DEFINE_string(
         "ray_address", None, "A Ray cluster's host:port, or auto. Default: this machine.", values

@@ -26,12 +26,13 @@ def write(
     reduce: bool,
     clip_rewards: bool,
     time_limit: int | None = None,
+    frame_stack: int | None = None,
 ) -> Output:
     sources = [source for path in paths for source in _sources_at(path, time_limit)]
     stated = max((source.num_actions or 0 for source in sources), default=0) or None
     num_actions = stated if num_actions is None else num_actions
     named = ", ".join(str(path.absolute() if path.exists() else path) for path in paths)
-    plan = writer.own_data(named, num_actions, clip_rewards)
+    plan = writer.own_data(named, num_actions, clip_rewards, frame_stack)
     if unused := sorted({name for source in sources for name in source.unused_arrays}):
         console.warn(
             f"not using the array(s) {', '.join(unused)[:200]}. If one of them says where episodes "
@@ -49,7 +50,7 @@ def write(
                     for number, episode in enumerate(source.episodes()):
                         with array_files.naming(f"Episode {number}"):
                             sink.add(
-                                (preprocessing.as_frames(c, reduce=reduce) for c in episode.chunks),
+                                (sink.checked_frames(c, reduce) for c in episode.chunks),
                                 preprocessing.as_actions(episode.actions, num_actions),
                                 preprocessing.as_column(episode.rewards, "rewards"),
                                 episode.game_over and len(episode.actions) != time_limit,

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from batch_rl.data.batch import Batch
-from batch_rl.data.observations import stack_frames
 from batch_rl.data.sampling.n_step import n_step_return
 from batch_rl.data.shards.parts import Part
 from batch_rl.data.store.frames import FrameStore
-from batch_rl.data.store.vectors import VectorStore
+from batch_rl.data.store.rows import RowStore
 from batch_rl.util import seeding
 
 _FRAMES_FOR_MEDIAN = 1000
@@ -19,7 +18,7 @@ _FRAMES_FOR_MEDIAN = 1000
 class Dataset(abc.ABC):
     """Numbers its transitions from 0 to `len(dataset) - 1`."""
 
-    store: FrameStore | VectorStore
+    store: FrameStore | RowStore
     _start_rows: np.ndarray  # The store's row of each transition's observation.
 
     def __len__(self) -> int:
@@ -46,9 +45,7 @@ class Dataset(abc.ABC):
 class ReplayDataset(Dataset):
     """The transitions of shards, one part after another."""
 
-    def __init__(
-        self, parts: Sequence[Part], store: FrameStore | VectorStore, gamma: float
-    ) -> None:
+    def __init__(self, parts: Sequence[Part], store: FrameStore | RowStore, gamma: float) -> None:
         self.store, self._horizon = store, parts[0].horizon
         self._action = np.concatenate([part.columns.action for part in parts])
         self._reward = np.concatenate([part.columns.reward for part in parts])
@@ -70,6 +67,5 @@ class ReplayDataset(Dataset):
 
     def median_state(self) -> np.ndarray:
         """The game's background: each pixel's median over evenly spaced frames."""
-        rows, spec = self._start_rows[:: max(1, len(self) // _FRAMES_FOR_MEDIAN)], self.store.spec
-        median = np.median(self.store.frames(rows), axis=0).astype(np.float32)
-        return stack_frames([median] * spec.stack).reshape(spec.state_shape)
+        rows = self._start_rows[:: max(1, len(self) // _FRAMES_FOR_MEDIAN)]
+        return self.store.spec.median_state(self.store.frames(rows))

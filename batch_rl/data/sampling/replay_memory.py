@@ -14,65 +14,60 @@ _MOST_DRAWS = 100
 
 
 class ReplayMemory:
-    """A ring of compressed frames. Parallel games share it, so each step names its neighbours.
+    """A ring of steps. Parallel games share it, so each step names its neighbours.
 
     Steps are numbered from the first ever added, and lie at that number modulo the capacity.
     """
 
     def __init__(self, capacity: int, spec: ObservationSpec, horizon: int, gamma: float) -> None:
-        self._capacity, self._horizon, self._gamma = capacity, horizon, gamma
-        self._spec = spec
-        self._frames: dict[int, bytes] = {}
+        self._capacity, self._spec, self._horizon, self._gamma = capacity, spec, horizon, gamma
+        self._frames = _Compressed(spec) if spec.is_pixels else _Packed(spec, capacity)
         self._action, self._reward = np.zeros(capacity, np.int32), np.zeros(capacity, np.float32)
         self._game_over = np.zeros(capacity, bool)
         self._before, self._after = np.zeros((2, capacity), np.int64)
-        self._latest: dict[int, int] = {}  # By environment, while its episode goes on.
+        self._latest = np.zeros(0, np.int64)  # By environment, while its episode goes on.
         self._count = 0
 
     def add_row(self, row: Row) -> None:
-        for env_id in np.flatnonzero(row.is_played).tolist():
-            self._add(
-                env_id,
-                row.frame[env_id],
-                row.action[env_id],
-                row.reward[env_id],
-                row.game_over[env_id],
-            )
-            if row.episode_over[env_id]:
-                del self._latest[env_id]
+        played = row.is_played
+        if not len(self._latest):
+            self._latest = np.full(len(played), _NONE)
+        columns = row.frame[played], row.action[played], row.reward[played], row.game_over[played]
+        steps = self._add(self._latest[played], *columns)
+        self._latest[played] = np.where(row.episode_over[played], _NONE, steps)
 
     def add_episode(self, episode: Episode) -> None:
-        last = len(episode.actions) - 1
-        for t, step in enumerate(
-            zip(episode.frames, episode.actions, episode.rewards, strict=True)
-        ):
-            self._add(_NONE, *step, episode.game_over and t == last)
-        del self._latest[_NONE]
+        count = len(episode.actions)
+        before = np.append(_NONE, self._count + np.arange(count - 1))
+        game_over = np.append(np.zeros(count - 1, bool), episode.game_over)
+        self._add(before, episode.frames, episode.actions, episode.rewards, game_over)
 
-    def sample(self, batch_size: int, rng: np.random.Generator) -> Batch | None:
-        """Uniformly. None if it holds no transition, or hardly any."""
+    def draw(self, batch_size: int, rng: np.random.Generator) -> np.ndarray | None:
+        """Uniform steps for `gather`, or None if it holds no transition, or hardly any."""
         steps = np.zeros(0, np.int64)
         for _ in range(_MOST_DRAWS):
             drawn = rng.integers(self._oldest, self._count, batch_size)
             steps = np.append(steps, drawn[self.can_start(drawn)])
             if len(steps) >= batch_size:
-                return self.gather(steps[:batch_size])
+                return steps[:batch_size]
         return None
 
     def can_start(self, steps: np.ndarray) -> np.ndarray:
         """Whether the frames before each step are still here, and what followed it is known."""
         earlier = self._steps_of_states(steps)
         has_past = ((earlier == _NONE) | (earlier >= self._oldest)).all(axis=1)
-        reached, _ = self._look_ahead(steps)
-        return np.asarray(has_past & (reached != _NONE))
+        chain, game_over = self._steps_ahead(steps)
+        return np.asarray(has_past & (game_over.any(axis=1) | (chain[:, -1] != _NONE)))
 
     def gather(self, steps: np.ndarray) -> Batch:
         reached, ahead = self._look_ahead(steps)
         wanted = self._steps_of_states(np.concatenate([steps, reached]))
         distinct, places = np.unique(wanted, return_inverse=True)  # Each is unpacked once.
-        frames = np.stack([self._frame(step) for step in distinct.tolist()])
+        frames = np.zeros((len(distinct), *self._spec.shape), self._spec.dtype)
+        exists = distinct != _NONE  # The others stay blank: they lie before their episodes.
+        frames[exists] = self._frames.get(distinct[exists] % self._capacity)
         stacks = stack_frames([frames[column] for column in places.reshape(wanted.shape).T])
-        states, next_states = np.split(stacks.reshape(-1, *self._spec.state_shape), 2)
+        states, next_states = np.split(self._spec.states_from(stacks), 2)
         actions = self._action[steps % self._capacity]
         return Batch(states, actions, ahead.reward, ahead.discount, next_states)
 
@@ -80,38 +75,76 @@ class ReplayMemory:
     def _oldest(self) -> int:
         return max(0, self._count - self._capacity)
 
-    def _add(self, env_id: int, frame: np.ndarray, action: int, reward: float, over: bool) -> None:
-        step, before = self._count, self._latest.get(env_id, _NONE)
-        if before >= self._oldest:
-            self._after[before % self._capacity] = step
-        slot = step % self._capacity
-        self._frames[slot] = isal_zlib.compress(frame.tobytes())
-        self._action[slot], self._reward[slot], self._game_over[slot] = action, reward, over
-        self._before[slot], self._after[slot] = before, _NONE
-        self._latest[env_id], self._count = step, step + 1
-
-    def _frame(self, step: int) -> np.ndarray:
-        if step == _NONE:  # Before its episode.
-            return np.zeros(self._spec.shape, self._spec.dtype)
-        unpacked = isal_zlib.decompress(self._frames[step % self._capacity])
-        return np.frombuffer(unpacked, self._spec.dtype).reshape(self._spec.shape)
+    def _add(
+        self,
+        before: np.ndarray,
+        frames: np.ndarray,
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        game_over: np.ndarray,
+    ) -> np.ndarray:
+        """Gives the new steps' numbers. `before` has the step that each one follows."""
+        steps = self._count + np.arange(len(before))
+        slots = steps % self._capacity
+        self._count += len(steps)
+        self._frames.put(slots, frames)
+        self._action[slots], self._reward[slots] = actions, rewards
+        self._game_over[slots], self._before[slots], self._after[slots] = game_over, before, _NONE
+        is_held = before >= self._oldest
+        self._after[before[is_held] % self._capacity] = steps[is_held]
+        return steps
 
     def _steps_of_states(self, steps: np.ndarray) -> np.ndarray:
         """[B, stack]: the steps whose frames make each step's state, oldest first."""
         return self._follow(self._before, steps, self._spec.padding)[:, ::-1]
 
-    def _look_ahead(self, steps: np.ndarray) -> tuple[np.ndarray, NStepReturn]:
-        """Gives the step that each transition reaches, or its game's last, and its return."""
+    def _steps_ahead(self, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Gives the steps of each transition, [B, n + 1], and where the game ended, [B, n]."""
         chain = self._follow(self._after, steps, self._horizon)
         window = chain[:, :-1]
-        game_over = self._game_over[window % self._capacity] & (window != _NONE)
-        ahead = n_step_return(self._reward[window % self._capacity], game_over, self._gamma)
+        return chain, self._game_over[window % self._capacity] & (window != _NONE)
+
+    def _look_ahead(self, steps: np.ndarray) -> tuple[np.ndarray, NStepReturn]:
+        """Gives the step that each transition reaches, or its game's last, and its return."""
+        chain, game_over = self._steps_ahead(steps)
+        ahead = n_step_return(self._reward[chain[:, :-1] % self._capacity], game_over, self._gamma)
         place = np.where(game_over.any(axis=1), ahead.num_steps - 1, self._horizon)
         return chain[np.arange(len(steps)), place], ahead
 
     def _follow(self, links: np.ndarray, steps: np.ndarray, count: int) -> np.ndarray:
         """[B, 1 + count]: each step, and the steps to which its links lead."""
-        chain = [steps]
-        for _ in range(count):
-            chain.append(np.where(chain[-1] == _NONE, _NONE, links[chain[-1] % self._capacity]))
-        return np.stack(chain, axis=1)
+        chain = np.empty((len(steps), 1 + count), np.int64)
+        chain[:, 0] = steps
+        for i in range(count):
+            last = chain[:, i]
+            chain[:, i + 1] = np.where(last == _NONE, _NONE, links[last % self._capacity])
+        return chain
+
+
+class _Compressed:
+    """Pictures by slot, each compressed by itself."""
+
+    def __init__(self, spec: ObservationSpec) -> None:
+        self._spec = spec
+        self._by_slot: dict[int, bytes] = {}
+
+    def put(self, slots: np.ndarray, frames: np.ndarray) -> None:
+        for slot, frame in zip(slots.tolist(), frames, strict=True):
+            self._by_slot[slot] = isal_zlib.compress(frame.tobytes())
+
+    def get(self, slots: np.ndarray) -> np.ndarray:
+        pixels = b"".join(isal_zlib.decompress(self._by_slot[slot]) for slot in slots.tolist())
+        return np.frombuffer(pixels, np.uint8).reshape(-1, *self._spec.shape)
+
+
+class _Packed:
+    """Vectors or grids by slot."""
+
+    def __init__(self, spec: ObservationSpec, capacity: int) -> None:
+        self._spec, self._rows = spec, spec.empty_rows(capacity)
+
+    def put(self, slots: np.ndarray, frames: np.ndarray) -> None:
+        self._rows[slots] = self._spec.packed(frames)
+
+    def get(self, slots: np.ndarray) -> np.ndarray:
+        return self._spec.unpacked(self._rows[slots])

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from batch_rl.data.shards.subset_spec import RULES, SubsetSpec
-from batch_rl.util import safe_files
+from batch_rl.util import kinds, safe_files
 from batch_rl.util.errors import BatchRLError
 from batch_rl.util.folders import Folder, LocalFolder
 
@@ -62,6 +62,7 @@ class Manifest:
     shards: dict[int, Entry] = dataclasses.field(default_factory=dict)
     is_own_data: bool = False  # From a user's episodes, and so perhaps of no Atari game.
     num_actions: int | None = None  # If it was stated.
+    frame_stack: int | None = None  # Of pictures, if it was stated.
     rewards_are_clipped: bool = True
     complete: bool = True
     recording: dict[str, Any] | None = None  # The game, the policy and the seed, if we played.
@@ -152,6 +153,10 @@ def _from_record(record: dict[str, Any]) -> Manifest:
         reward_offset=int(record.get("reward_offset", 0)),
         in_playing_order=record.get("in_playing_order"),
     )
+    if (stack := record.get("frame_stack")) is not None:
+        if not kinds.STACK.accepts(stack):
+            raise ValueError(f"frame_stack {stack!r}")
+        manifest.frame_stack = int(stack)
     if moved := record.get("alignment"):
         manifest.alignment = Alignment(int(moved["source_offset"]), str(moved["decided_by"]))
     manifest.returns_of_whole_episodes()  # Raises if they are not numbers.

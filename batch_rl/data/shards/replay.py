@@ -61,7 +61,9 @@ class Replay:
 
     def shard(self, number: int) -> Shard:
         entry = self.manifest.shards[number] if self.manifest else None
-        shard = Shard(self.folder, number, self._columns[number], bool(entry and entry.continues))
+        continues = bool(entry and entry.continues)
+        stack = self.manifest.frame_stack if self.manifest else None
+        shard = Shard(self.folder, number, self._columns[number], continues, stack)
         if entry and entry.rows != shard.num_rows:
             raise BatchRLError(
                 f"Shard {number} in {self.folder} has {shard.num_rows:,} rows, but its "

@@ -26,6 +26,7 @@ INVALID_RANGE = "invalid_range"
 EPISODE_ENDS = "episode_end_indices"
 REQUIRED = (OBSERVATION, ACTION, REWARD, TERMINAL, ADD_COUNT)
 MOST_PIXELS = 1024 * 1024
+MOST_FRAME_BYTES = 4 * MOST_PIXELS
 
 Spans: TypeAlias = Sequence[tuple[int, int]]  # Each a first row and the row after its last.
 SEAM: Spans = ((-1, 0),)  # The row between a shard and the one that it `follows`.
@@ -42,9 +43,14 @@ class Shard:
     """A dump of Dopamine's ring buffer, seen as `num_rows` rows in the order of their writing."""
 
     def __init__(
-        self, folder: Folder, number: int, present: Sequence[str], continues: bool = False
+        self,
+        folder: Folder,
+        number: int,
+        present: Sequence[str],
+        continues: bool = False,
+        frame_stack: int | None = None,
     ) -> None:
-        """`present` lists the columns that have a file. `continues` is from a manifest."""
+        """`present` lists the columns that have a file. The last two are from a manifest."""
         self.folder, self.number, self._present = folder, number, present
         self._continues = continues
         if missing := [file_name(c, number) for c in REQUIRED if c not in present]:
@@ -54,15 +60,16 @@ class Shard:
             shape = frames.shape
         # Dopamine stores vectors as [rows, size, 1].
         are_vectors = frames.dtype.kind == "f" and len(shape) > 1 and shape[2:] in ((), (1,))
-        are_pictures = frames.dtype == np.uint8 and len(shape) == 3
+        are_pictures = frames.dtype in (np.uint8, bool) and len(shape) in (3, 4)
         if not (are_vectors or are_pictures) or 0 in shape:
             raise self._error(
                 OBSERVATION, f"holds {frames.dtype} {shape}, not uint8 frames or float vectors"
             )
-        if math.prod(shape[1:]) > MOST_PIXELS:
+        if math.prod(shape[1:3]) > MOST_PIXELS or math.prod(shape[1:]) > MOST_FRAME_BYTES:
             raise self._error(OBSERVATION, f"has frames of {shape[1:]}, over a megapixel")
         self._stored_shape, self.capacity = shape, shape[0]
-        self.spec = ObservationSpec.of_frames(shape[1:2] if are_vectors else shape[1:])
+        frame_shape = shape[1:2] if are_vectors else shape[1:]
+        self.spec = ObservationSpec.of_frames(frame_shape, frames.dtype, frame_stack)
         self.padding = self.spec.padding
 
         with self._stream(ADD_COUNT, (), "iu") as stream:
@@ -117,7 +124,7 @@ class Shard:
 
     def frames(self, spans: Spans, to_end: bool = False) -> Iterator[np.ndarray]:
         """Streams the frames, a few hundred at a time."""
-        chunks = self._chunks(OBSERVATION, self._stored_shape, "uf", spans, to_end)
+        chunks = self._chunks(OBSERVATION, self._stored_shape, "ufb", spans, to_end)
         return map(self._as_vectors, chunks) if self.spec.is_vector else chunks
 
     def probabilities(self, spans: Spans) -> np.ndarray | None:

@@ -21,8 +21,8 @@ from batch_rl.data.shards import shard_files
 from batch_rl.data.shards.parts import Part
 from batch_rl.data.store import memory
 from batch_rl.data.store.frames import FrameStore
+from batch_rl.data.store.rows import RowStore
 from batch_rl.data.store.tiles import Grid
-from batch_rl.data.store.vectors import VectorStore
 from batch_rl.util import console, folders, safe_files
 from batch_rl.util.errors import BatchRLError
 
@@ -39,11 +39,11 @@ def default_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "batch_rl"
 
 
-def load(parts: Sequence[Part], cache_dir: Path) -> FrameStore | VectorStore:
+def load(parts: Sequence[Part], cache_dir: Path) -> FrameStore | RowStore:
     """From the cache if it can; otherwise from the shards, filling the cache."""
     spec = parts[0].shard.spec
-    if spec.is_vector:  # They load at once.
-        return VectorStore.build(parts)
+    if not spec.is_pixels:  # They load at once.
+        return RowStore.build(parts)
     rows = [(part.shard.folder.address, part.shard.number, part.spans) for part in parts]
     path = (
         cache_dir / "frames" / f"{hashlib.sha256(json.dumps(rows).encode()).hexdigest()[:32]}.tiles"

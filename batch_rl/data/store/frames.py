@@ -55,7 +55,7 @@ class FrameStore:
         return [self.tiles, self.indices.view(np.uint32)]
 
     def frames(self, rows: np.ndarray) -> np.ndarray:
-        return self.grid.assemble(self._tiles_of(rows))
+        return self.grid.assemble(self._tiles_of(rows)).reshape(-1, *self.spec.shape)
 
     def stacks(self, rows: np.ndarray, next_rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Gives the states whose newest frames are at `rows`, and those at `next_rows`.
@@ -87,4 +87,5 @@ class FrameStore:
         frames = self.grid.assemble(pixels)
         if np.may_share_memory(frames, tiles):  # With one tile across, `assemble` gives a view.
             frames = frames.copy()
-        return np.ascontiguousarray(frames).view(np.uint8).reshape(-1, *self.spec.state_shape)
+        stacks = np.ascontiguousarray(frames).view(np.uint8)
+        return self.spec.states_from(stacks.reshape(-1, *self.spec.shape, self.spec.stack))

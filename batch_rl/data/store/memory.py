@@ -16,15 +16,15 @@ _SAMPLED_PARTS = 4
 _HASH_TABLE_BYTES = 1 << 28  # At most, while loading.
 
 
-def for_vectors(parts: Sequence[Part]) -> int:
-    """They are held twice: by the host, and by the device that gathers the batches."""
-    per_row = 2 * parts[0].shard.spec.frame_bytes + _COLUMN_BYTES + _SAMPLER_BYTES
+def for_rows(parts: Sequence[Part]) -> int:
+    """A `RowStore` is held twice: by the host, and by the device that gathers the batches."""
+    per_row = 2 * parts[0].shard.spec.empty_rows(1).nbytes + _COLUMN_BYTES + _SAMPLER_BYTES
     return BYTES_BESIDES_DATA + per_row * sum(part.num_rows for part in parts)
 
 
 def for_training(parts: Sequence[Part]) -> int:
-    if parts[0].shard.spec.is_vector:
-        return for_vectors(parts)
+    if not parts[0].shard.spec.is_pixels:
+        return for_rows(parts)
     forecast = Forecast(parts)
     return forecast.total_bytes(forecast.estimate_tile_bytes())
 

@@ -28,7 +28,9 @@ class Grid:
 
     @classmethod
     def for_frames(cls, frame_shape: tuple[int, ...]) -> Self:
-        return cls(frame_shape, *(_tile_side(size) for size in frame_shape))
+        """A row of a colour picture is cut as it lies in memory, channels and all."""
+        height, width = frame_shape[0], math.prod(frame_shape[1:])
+        return cls((height, width), _tile_side(height), _tile_side(width))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -45,6 +47,7 @@ class Grid:
 
     def cut(self, frames: np.ndarray) -> np.ndarray:
         """[n, height, width] gives [n, down, tile height, across, tile width]."""
+        frames = frames.reshape(-1, *self.frame_shape)
         down, across = self.shape
         extra = (
             down * self.tile_height - frames.shape[1],

@@ -178,7 +178,7 @@ def select(
 def _open(replay: Replay, numbers: Sequence[int]) -> dict[int, Shard]:
     opened = {number: replay.shard(number) for number in numbers}
     for before, shard in itertools.pairwise(opened.values()):
-        if shard.spec.shape != before.spec.shape:
+        if shard.spec != before.spec:
             raise BatchRLError(
                 f"Shard {shard.number} in {replay.folder} has frames of shape "
                 f"{shard.spec.shape}, but shard {before.number} has {before.spec.shape}."

@@ -26,7 +26,7 @@ def write(replay: Replay, subset: SubsetSpec, output_dir: Path) -> Output:
         plan.is_own_data, plan.num_actions = source.is_own_data, source.num_actions
         plan.rewards_are_clipped, plan.recording = source.rewards_are_clipped, source.recording
         plan.reward_offset, plan.alignment = source.reward_offset, source.alignment
-        plan.in_playing_order = source.in_playing_order
+        plan.in_playing_order, plan.frame_stack = source.in_playing_order, source.frame_stack
     # Fewer rows hold no transition, and Dopamine cannot make a buffer that small.
     parts = [part for part in rows.parts if part.num_rows > part.shard.padding + 1]
     seams = episodes.seams(parts)

@@ -5,18 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from batch_rl.data.shards.shard_files import MOST_PIXELS
+from batch_rl.data.shards.shard_files import MOST_FRAME_BYTES, MOST_PIXELS
 from batch_rl.util.errors import BatchRLError
 
 MOST_ACTIONS = 16384
-_DOPAMINE_SIZE = (84, 84)
+DOPAMINE_SIZE = (84, 84)
 _LUMINANCE = np.array([0.2989, 0.5870, 0.1140])  # As the emulator weighs red, green and blue.
 
 
-def as_frames(observations: Any, *, reduce: bool) -> np.ndarray:
-    """[n, height, width], with or without an axis for colour, gives uint8 [n, height, width].
+def as_frames(observations: Any, *, reduce: bool, is_stack_stated: bool = False) -> np.ndarray:
+    """Gives pictures as uint8 or bool [n, height, width(, channels)], and vectors as float32.
 
-    Vectors, [n, size], give float32.
+    Args:
+        observations: n vectors or pictures. With one or three channels, those may come first.
+        reduce: make grey or RGB pictures Dopamine's 84x84 grey.
+        is_stack_stated: unless it is, other counts of channels may be a stack, and are refused.
     """
     frames = np.asarray(observations)
     shape = frames.shape[1:]
@@ -24,30 +27,35 @@ def as_frames(observations: Any, *, reduce: bool) -> np.ndarray:
         if (is_bad := ~(np.abs(frames) <= np.finfo(np.float32).max)).any():
             raise BatchRLError(f"An observation holds {frames[is_bad][0]}.")
         return frames.astype(np.float32)
-    if frames.dtype.kind not in "iu":
-        raise BatchRLError(f"Frames must be whole numbers from 0 to 255, not {frames.dtype}.")
+    if frames.dtype.kind not in "iub":
+        raise BatchRLError(
+            f"Frames must be whole numbers from 0 to 255 or booleans, not {frames.dtype}."
+        )
     if frames.dtype != np.uint8 and frames.size and not 0 <= frames.min() <= frames.max() <= 255:
         raise BatchRLError(f"Pixels must lie in 0 to 255, not {frames.min()} to {frames.max()}.")
-    if len(shape) == 3 and shape[-1] not in (1, 3) and shape[0] in (1, 3):
-        frames = np.moveaxis(frames, 1, -1)
-    if frames.shape[3:] == (1,):
-        frames = frames[..., 0]
-    if frames.ndim < 3 or frames.shape[3:] not in ((), (3,)) or 0 in shape:
-        raise BatchRLError(
-            f"An observation has shape {shape}, but must be one grey or RGB frame. Of a stack, "
-            "give only the newest frame: stacks are rebuilt in training."
-        )
-    frames = frames.astype(np.uint8, copy=False)
-    if reduce:
+    if len(shape) not in (2, 3) or 0 in shape:
+        raise BatchRLError(f"An observation has shape {shape}, but must be a vector or a picture.")
+    frames = channels_last(frames if frames.dtype == bool else frames.astype(np.uint8, copy=False))
+    is_grey_or_rgb = frames.dtype == np.uint8 and frames.shape[3:] in ((), (3,))
+    if reduce and is_grey_or_rgb:
         return reduced(frames)
-    if frames.ndim == 4:
+    if reduce or not (is_grey_or_rgb or frames.dtype == bool or is_stack_stated):
         raise BatchRLError(
-            f"The frames are in colour, {shape}, and shards hold grey. Pass --reduce (in Python, "
-            "reduce=True) for Dopamine's 84x84 grey."
+            f"An observation has shape {shape}, which is not one grey or RGB frame. Of a stack, "
+            "give only the newest frame: stacks are rebuilt in training. If it is one picture "
+            "with other channels, pass --frame_stack (in Python, frame_stack=) and no --reduce."
         )
-    if math.prod(shape) > MOST_PIXELS:
+    if math.prod(frames.shape[1:3]) > MOST_PIXELS or math.prod(shape) > MOST_FRAME_BYTES:
         raise BatchRLError(f"Frames of {shape} are over a megapixel. Reduce them.")
     return frames
+
+
+def channels_last(pictures: np.ndarray) -> np.ndarray:
+    """Moves PyTorch's one or three channels to the end, and drops the axis of a single one."""
+    shape = pictures.shape[1:]
+    if len(shape) == 3 and shape[-1] not in (1, 3) and shape[0] in (1, 3):
+        pictures = np.moveaxis(pictures, 1, -1)
+    return pictures[..., 0] if pictures.shape[3:] == (1,) else pictures
 
 
 def as_actions(values: Any, num_actions: int | None) -> np.ndarray:
@@ -91,8 +99,8 @@ def reduced(frames: np.ndarray) -> np.ndarray:
             f"Reducing frames needs OpenCV, which fails to load ({error}). On a server, install "
             "libgl1, or replace opencv-python with opencv-python-headless."
         ) from error
-    small = np.empty((len(frames), *_DOPAMINE_SIZE), np.uint8)
+    small = np.empty((len(frames), *DOPAMINE_SIZE), np.uint8)
     for i, frame in enumerate(frames):
         grey = np.rint(frame @ _LUMINANCE).astype(np.uint8) if frame.ndim == 3 else frame
-        small[i] = cv2.resize(grey, _DOPAMINE_SIZE, interpolation=cv2.INTER_AREA)
+        small[i] = cv2.resize(grey, DOPAMINE_SIZE, interpolation=cv2.INTER_AREA)
     return small

@@ -14,7 +14,7 @@ from batch_rl.data.shards.manifests import Manifest
 from batch_rl.data.writing import output, preprocessing
 from batch_rl.data.writing.output import Output
 from batch_rl.data.writing.shard_writer import ShardWriter
-from batch_rl.util import console, folders, threads
+from batch_rl.util import console, folders, kinds, threads
 from batch_rl.util.errors import BatchRLError
 
 ROWS_PER_SHARD = 1_000_000
@@ -26,15 +26,24 @@ class EpisodeSink:
     def __init__(self, target: Output, rows_per_shard: int) -> None:
         self._output, self._rows_per_shard = target, rows_per_shard
         self._shard: ShardWriter | None = None
-        self.frame_shape: tuple[int, ...] | None = None
+        self._spec: ObservationSpec | None = None
         self._has_clipped = False
 
-    def check_shape(self, frames: np.ndarray) -> None:
-        self.frame_shape = self.frame_shape or frames.shape[1:]
-        if frames.shape[1:] != self.frame_shape:
+    def checked_frames(self, observations: Any, reduce: bool) -> np.ndarray:
+        """Gives them as shards hold them. All must be like the first."""
+        stack = self._output.manifest.frame_stack
+        frames = preprocessing.as_frames(observations, reduce=reduce, is_stack_stated=bool(stack))
+        spec = ObservationSpec.of_frames(frames.shape[1:], frames.dtype, stack)
+        if spec.is_vector and stack not in (None, 1):
+            raise BatchRLError(f"frame_stack is {stack}, but vectors are never stacked.")
+        self._spec = self._spec or spec
+        if spec != self._spec:
             raise BatchRLError(
-                f"A frame has shape {frames.shape[1:]}, but those before it {self.frame_shape}."
+                f"A frame has shape {spec.shape}, but those before it {self._spec.shape}."
+                if spec.shape != self._spec.shape
+                else f"A frame holds {spec.dtype}, but those before it {self._spec.dtype}."
             )
+        return frames
 
     def add(
         self,
@@ -44,9 +53,10 @@ class EpisodeSink:
         game_over: bool,
         probabilities: np.ndarray | None = None,
     ) -> None:
-        """Takes what `preprocessing` gives, the frames in chunks."""
+        """Takes what `preprocessing` gives, and chunks from `checked_frames`."""
         chunks = iter(chunks)
-        self.check_shape(first := next(chunks))
+        first = next(chunks)  # Checking it may be what decides the spec.
+        assert self._spec
         manifest = self._output.manifest
         if manifest.rewards_are_clipped:
             raw, rewards = rewards, np.clip(rewards.astype(np.float32), -1, 1)
@@ -58,8 +68,7 @@ class EpisodeSink:
                 )
 
         shard, self._shard = self._shard, None  # A shard whose write fails is not finished later.
-        spec = ObservationSpec.of_frames(first.shape[1:])
-        shard = shard or ShardWriter(self._output.folder, len(manifest.shards), spec)
+        shard = shard or ShardWriter(self._output.folder, len(manifest.shards), self._spec)
         frames = itertools.chain([first], chunks)
         shard.add_episode(
             frames, actions, rewards, game_over=game_over, probabilities=probabilities
@@ -96,6 +105,7 @@ class ReplayWriter:
         reduce: make frames 84x84 and grey, as Dopamine does.
         clip_rewards: to [-1, 1], as in the DQN Replay Dataset.
         rows_per_shard: a shard ends with the episode that reaches this many rows.
+        frame_stack: how many pictures make a state. By default 4, or 1 for boolean grids.
     """
 
     def __init__(
@@ -106,11 +116,12 @@ class ReplayWriter:
         reduce: bool = False,
         clip_rewards: bool = True,
         rows_per_shard: int = ROWS_PER_SHARD,
+        frame_stack: int | None = None,
     ) -> None:
         self._num_actions, self._reduce = num_actions and int(num_actions), reduce
         self._steps: list[tuple[np.ndarray, int, float]] = []
         self._is_closed, self._writing = False, threading.Lock()
-        plan = own_data("ReplayWriter", self._num_actions, clip_rewards)
+        plan = own_data("ReplayWriter", self._num_actions, clip_rewards, frame_stack)
         path = folders.local_path(output_dir, "output_dir")
         self._claim = contextlib.ExitStack()
         self._output = self._claim.enter_context(output.claim(path, plan, resume=False))
@@ -162,8 +173,7 @@ class ReplayWriter:
             )
         actions = preprocessing.as_actions(actions, self._num_actions)
         rewards = preprocessing.as_column(rewards, "rewards")
-        self._sink.check_shape(frames := preprocessing.as_frames(frames, reduce=self._reduce))
-        return frames, actions, rewards
+        return self._sink.checked_frames(frames, self._reduce), actions, rewards
 
     def _end_episode(self, game_over: bool) -> None:
         frames, actions, rewards = zip(*self._steps, strict=True)
@@ -180,12 +190,18 @@ class ReplayWriter:
         threads.without_interruption(write_and_publish)  # Half an episode spoils its shard.
 
 
-def own_data(source: str, num_actions: int | None, clip_rewards: bool) -> Manifest:
+def own_data(
+    source: str, num_actions: int | None, clip_rewards: bool, frame_stack: int | None
+) -> Manifest:
     """Internal."""
     if num_actions is not None and not 1 <= num_actions <= preprocessing.MOST_ACTIONS:
         raise BatchRLError(
             f"num_actions must be from 1 to {preprocessing.MOST_ACTIONS:,}, not {num_actions}."
         )
     return Manifest(
-        source, is_own_data=True, num_actions=num_actions, rewards_are_clipped=clip_rewards
+        source,
+        is_own_data=True,
+        num_actions=num_actions,
+        frame_stack=kinds.optional(kinds.STACK).check("frame_stack", frame_stack),
+        rewards_are_clipped=clip_rewards,
     )

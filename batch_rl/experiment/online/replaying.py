@@ -1,4 +1,4 @@
-"""DQN: takes a step in every environment, and makes the updates that are due on them."""
+"""DQN: takes a few steps in every environment, and makes the updates that are due on them."""
 
 import dataclasses
 
@@ -8,14 +8,14 @@ from batch_rl.backend import Device, ops
 from batch_rl.data.batch import Batch
 from batch_rl.data.sampling.replay_memory import ReplayMemory
 from batch_rl.envs.recording import RecordedGames
-from batch_rl.experiment.online.trainer import Exploration, compiled_update
+from batch_rl.experiment.online import acting
+from batch_rl.experiment.online.trainer import EpsilonSchedule, compiled_update
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.networks import QNetwork
-from batch_rl.learning.policies import GreedyPolicy
 from batch_rl.learning.q_learner import QLearner
 from batch_rl.util import seeding
 
-_NO_NOISE = np.zeros((1, 0), np.float32)
+_BLOCK_LENGTH = 16
 
 
 @dataclasses.dataclass
@@ -23,9 +23,10 @@ class ReplayingActor:
     learner: QLearner  # The offline agents' own, without a penalty.
     device: Device
     memory: ReplayMemory
+    num_steps: int  # Of each environment, between rounds of updates.
     batch_size: int
     min_replay_history: int
-    epsilon: Exploration
+    epsilon: EpsilonSchedule
     clips_rewards: bool
 
     @property
@@ -34,33 +35,41 @@ class ReplayingActor:
 
     def start(self, seed: int, saved: Arrays | None) -> None:
         self._seed, state = seed, saved or self.learner.init(seed)
-        self._take({name: ops.convert_to_tensor(array) for name, array in state.items()})
+        self.state = {name: ops.convert_to_tensor(array) for name, array in state.items()}
 
     def advance(self, games: RecordedGames, step: int) -> dict[str, float]:
-        observation, epsilon = games.view[0], self.epsilon(step)
-        count = len(observation)
-        greedy = self._policy.act(observation) if epsilon < 1 else np.zeros(count, np.int32)
-        row, _ = games.step(greedy, epsilon)
-        self.memory.add_row(
-            row._replace(reward=row.reward.clip(-1, 1)) if self.clips_rewards else row
-        )
+        num_envs = len(games.view[0])
+        stop = step + self.num_steps * num_envs
+        epsilons = [self.epsilon(each) for each in range(step, stop, num_envs)]
+        for row in acting.play(games, self.network, self.state, epsilons):
+            reward = row.reward.clip(-1, 1) if self.clips_rewards else row.reward
+            self.memory.add_row(row._replace(reward=reward))
 
-        metrics = []
-        for due in range(max(step, self.min_replay_history), step + count):
-            if due % self.learner.update_period == 0:
-                rng = seeding.generator(self._seed, seeding.Purpose.BATCH, due)
-                if batch := self.memory.sample(self.batch_size, rng):
-                    metrics.append(self._learn(batch))
-        if not metrics:
+        drawn = self._draw_batches(max(step, self.min_replay_history), stop)
+        if not drawn:
             return {}
-        td_loss, mean_q = np.sum(metrics, axis=0, dtype=float).tolist()
-        return {"updates": len(metrics), "td_loss": td_loss, "mean_q": mean_q}
+        td_loss, mean_q = self._learn(drawn).tolist()
+        return {"updates": len(drawn), "td_loss": td_loss, "mean_q": mean_q}
 
-    def _learn(self, batch: Batch) -> np.ndarray:
-        block = Batch(*(field[None] for field in batch))
-        state, sums = compiled_update(self.learner, self.device)(self.state, block, _NO_NOISE)
-        self._take(state)
-        return np.asarray(sums)
+    def _draw_batches(self, start: int, stop: int) -> list[np.ndarray]:
+        """An update is due on every step that `update_period` divides."""
+        period, drawn = self.learner.update_period, []
+        for due in range(start + -start % period, stop, period):
+            rng = seeding.generator(self._seed, seeding.Purpose.BATCH, due)
+            if (steps := self.memory.draw(self.batch_size, rng)) is not None:
+                drawn.append(steps)
+        return drawn
 
-    def _take(self, state: Arrays) -> None:
-        self.state, self._policy = state, GreedyPolicy(self.learner.network, state)
+    def _learn(self, drawn: list[np.ndarray]) -> np.ndarray:
+        """Gives the metrics' sums. Each length of block is compiled, so there are only two."""
+        update = compiled_update(self.learner, self.device)
+        done, sums = int(self.state["step"]), []
+        while drawn:
+            fits = min(len(drawn), self.learner.longest_block(done)) >= _BLOCK_LENGTH
+            length = _BLOCK_LENGTH if fits else 1
+            flat = self.memory.gather(np.concatenate(drawn[:length]))
+            block = Batch(*(x.reshape(length, self.batch_size, *x.shape[1:]) for x in flat))
+            self.state, own = update(self.state, block, np.zeros((length, 0), np.float32))
+            sums.append(own)
+            drawn, done = drawn[length:], done + length
+        return np.asarray(np.sum([np.asarray(own) for own in sums], axis=0, dtype=float))

@@ -7,7 +7,7 @@ import numpy as np
 
 from batch_rl.backend import Device, ops
 from batch_rl.envs.recording import RecordedGames
-from batch_rl.experiment.online.trainer import Exploration, compiled_update
+from batch_rl.experiment.online.trainer import EpsilonSchedule, compiled_update
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.policies import GreedyPolicy, Player
@@ -27,7 +27,7 @@ class RolloutActor:
     q_lambda: float
     learning_rate: float  # At first. It falls to zero at `total_steps`.
     total_steps: int
-    epsilon: Exploration
+    epsilon: EpsilonSchedule
     clips_rewards: bool
 
     @property
@@ -59,7 +59,7 @@ class RolloutActor:
             observation, env_ids, is_first = games.view
             observation = np.ascontiguousarray(observation)
             greedy = self._player(observation, env_ids, is_first)
-            row, _ = games.step(greedy, self.epsilon(step + t * self.num_envs))
+            row = games.step(greedy, self.epsilon(step + t * self.num_envs))
             moments.append((observation, is_first, self._player.q_values(), *row[1:]))
         observation, is_first, q_values, action, _, reward, game_over, episode_over, is_played = (
             map(np.stack, zip(*moments, strict=True))

@@ -35,7 +35,7 @@ class Actor(Protocol):
         """Plays from that step on. Gives its count of `updates`, and their metrics' sums."""
 
 
-class Exploration(NamedTuple):
+class EpsilonSchedule(NamedTuple):
     """Epsilon, by the step: constant, then falling in a straight line, then constant."""
 
     first: float

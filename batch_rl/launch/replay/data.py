@@ -8,8 +8,10 @@ from batch_rl.data.importers import imports
 from batch_rl.data.sampling import fingerprints, loaders
 from batch_rl.data.subsets import selection
 from batch_rl.data.subsets.selection import Selection
-from batch_rl.envs import atari
+from batch_rl.envs import atari, catalog
 from batch_rl.envs.games import Game
+from batch_rl.experiment import metrics
+from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.launch.claims import Claim
 from batch_rl.launch.jobs import ReplayJob
 from batch_rl.util import console, folders
@@ -44,7 +46,7 @@ def select(job: ReplayJob) -> Data:
     )
     game = _game_of(rows, job)
     num_shards = len(rows.parts_with_transitions)
-    rotates = not rows.spec.is_vector and (buffer.num_buffers or num_shards) < num_shards
+    rotates = rows.spec.is_pixels and (buffer.num_buffers or num_shards) < num_shards
     num_actions = game.num_actions if game else rows.own_num_actions
     return Data(rows, num_actions, game, buffer.num_buffers if rotates else None)
 
@@ -54,6 +56,8 @@ def compare_with_earlier_runs(
 ) -> dict[str, Any]:
     """Refuses other data than the runs began on. Gives what `run.json` says of the data."""
     description = fingerprint | {"num_actions": data.num_actions}
+    if (score := _recorder_return(data.rows)) is not None:
+        description["recorder_return"] = score
     for seed, folder in claim.folders.items():
         if previous := claim.records[seed]:
             folder.refuse_if_any("data", list(_differences(data.rows, description, previous)))
@@ -64,6 +68,19 @@ def compare_with_earlier_runs(
                     "aligned ones. For a result on sound data, choose another --base_dir."
                 )
     return description
+
+
+def _recorder_return(rows: Selection) -> float | None:
+    """If the data lies in the run that recorded it, the score of that run's last checkpoint."""
+    logs = rows.replay.folder
+    if not (rows.recording and isinstance(logs, folders.LocalFolder)):
+        return None
+    try:
+        lines = metrics.read(RunFolder(logs.path.absolute().parent).metrics)
+    except BatchRLError as error:  # Training does not need it.
+        console.warn(f"a report will lack the score of the agent that made the data. {error}")
+        return None
+    return lines[-1].get("eval_average_return") if lines and "steps" in lines[-1] else None
 
 
 def _differences(rows: Selection, data: dict[str, Any], previous: dict[str, Any]) -> Iterator[str]:
@@ -101,6 +118,8 @@ def _game_of(rows: Selection, job: ReplayJob) -> Game | None:
             f"{rows.replay.folder} was recorded in {recorded}, not {game.name}. Bind {binding} = "
             f"{recorded!r}."
         )
+    if rows.is_own_data and not getattr(job.environment, "frame_stack", None):
+        game = catalog.seen_as(game, rows.spec)
     if misfit := _misfit(rows, game):
         if not rows.is_own_data and rows.spec.shape == atari.SPEC.shape:
             raise BatchRLError(f"{misfit}. {_QUESTION}")
@@ -124,6 +143,11 @@ def _game_of(rows: Selection, job: ReplayJob) -> Game | None:
 
 def _misfit(rows: Selection, game: Game) -> str | None:
     folder = rows.replay.folder
+    if rows.spec.shape == game.spec.shape and rows.spec != game.spec:
+        return (
+            f"The states in {folder} are {rows.spec.stack} {rows.spec.dtype} frame(s), but "
+            f"{game.name}'s are {game.spec.stack} {game.spec.dtype}"
+        )
     if rows.spec != game.spec:
         return f"The frames in {folder} are {rows.spec}, but {game.name}'s are {game.spec}"
     if rows.largest_action >= game.num_actions:

@@ -14,6 +14,11 @@ from batch_rl.experiment.metrics import Line
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.util import console, safe_files, seeding
 
+_WHAT_NEXT = """
+This agent mostly imitates its one player. To see CQL learn more than imitation does, run the
+paper's experiment in miniature (about two hours on two cores, with the extra `minatar`):
+    batch-rl sweep reproductions/minatar.toml"""
+
 
 def show(folder: RunFolder, game: Game, seed: int, scripted_returns: Sequence[float]) -> None:
     evaluated = [line for line in metrics.read(folder.metrics) if "eval_average_return" in line]
@@ -39,6 +44,7 @@ def show(folder: RunFolder, game: Game, seed: int, scripted_returns: Sequence[fl
         f"{len(evaluated[-1]['eval_episode_returns'])} episodes ({others})\n"
         f"Learning curve: {curve_path}\nVideo: {video_path}"
     )
+    console.report(_WHAT_NEXT)
 
 
 def _draw_returns(

@@ -35,7 +35,7 @@ class InitialWeights:
         if self.state["background"].shape != network.observation_shape:
             raise BatchRLError(f"--init_checkpoint_dir: {self.path} is for frames of another size.")
         for name, value in self.inputs.items():
-            has_effect = name != "pixel_scale" or network.spec.dtype == "uint8"
+            has_effect = name != "pixel_scale" or network.spec.is_pixels
             if has_effect and getattr(agent, name) != value:
                 raise BatchRLError(
                     f"--init_checkpoint_dir: {self.path} was trained with "

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from batch_rl.backend import Device
+from batch_rl.config.offline_agents import FixedReplayAgent, FixedReplayQuantileAgent
 from batch_rl.data.shards.subset_spec import SubsetSpec
 from batch_rl.data.subsets import selection
 from batch_rl.experiment.trainer import OfflineTrainer
@@ -97,10 +98,20 @@ def with_subset(job: ReplayJob, subset: SubsetSpec) -> ReplayJob:
     return dataclasses.replace(job, buffer=buffer)
 
 
+def _penalty_in_words(agent: FixedReplayAgent) -> str:
+    weight = agent.minq_weight
+    if not weight:
+        return f"minq_weight {weight} (no CQL)"
+    if isinstance(agent, FixedReplayQuantileAgent):  # Its TD loss is a sum over the atoms.
+        ratio = f"{weight / agent.num_atoms:.3g} for each of {agent.num_atoms} atoms"
+        return f"minq_weight {weight} (CQL), {ratio}"
+    return f"minq_weight {weight} (CQL)"
+
+
 def _introduce(
     job: ReplayJob, data: replay_data.Data, claim: Claim, device: Device, weights: Path | None
 ) -> None:
-    rows, weight, capacity = data.rows, job.agent.minq_weight, job.buffer.replay_capacity
+    rows, capacity = data.rows, job.buffer.replay_capacity
     shards = f"{len(rows.parts)} shard(s)"
     if is_cut := any(capacity == part.num_rows < part.shard.num_rows for part in rows.parts):
         shards += f", each cut at {capacity:,} rows by replay_capacity"
@@ -109,7 +120,7 @@ def _introduce(
     observations = str(rows.spec) if rows.spec.is_vector else f"{rows.spec} frames"
     game = data.game.name if data.game else f"none, {observations}"
     facts = {
-        "Agent": f"{job.agent.gin_name}, minq_weight {weight} ({'CQL' if weight else 'no CQL'})",
+        "Agent": f"{job.agent.gin_name}, {_penalty_in_words(job.agent)}",
         "Game": f"{game}, {data.num_actions} actions, {claim.seeds_in_words}",
         "Device": devices.describe(job, device),
         "Data": f"{rows.num_transitions:,} transitions: {rows.subset}, in {shards}",

@@ -21,6 +21,7 @@ class Head(abc.ABC):
     """
 
     uses_target_network: ClassVar[bool] = True
+    predicts_returns: ClassVar[bool] = True  # False if its Q-values only rank the actions.
 
     def __init_subclass__(cls) -> None:
         SUBCLASSES[f"{cls.__module__}.{cls.__name__}"] = cls

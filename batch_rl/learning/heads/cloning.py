@@ -17,6 +17,7 @@ class CloningHead(Head):
     """Behaviour cloning. The actions' logits stand where other heads have Q-values."""
 
     uses_target_network: ClassVar[bool] = False
+    predicts_returns: ClassVar[bool] = False
 
     def td_loss(self, context: Context) -> Tensor:
         return losses.cloning(context.online.q_values, context.batch.action)

@@ -1,0 +1,87 @@
+"""A figure is a set of panels: one grid for a paper, or apart for the page."""
+
+import dataclasses
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from batch_rl.analysis.reports.groups import Group
+
+# Okabe and Ito's, which stay apart for the colour-blind.
+_COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333")
+_DASHES = ("solid", "dashed", "dotted", "dashdot")
+_PANEL_WIDTH, _PANEL_HEIGHT = 3.9, 2.7  # Inches.
+_MOST_COLUMNS = 3
+_STYLE: Any = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e8e8e8",
+    "font.size": 9,
+    "text.parse_math": False,  # A label's dollar signs are text.
+    "text.usetex": False,
+    "pdf.fonttype": 42,  # Conferences refuse Type 3 fonts.
+    "svg.hashsalt": "batch_rl",
+}
+
+
+class Style(NamedTuple):
+    color: str
+    linestyle: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Chart:
+    name: str  # Of its files.
+    title: str
+    caption: str
+    panels: dict[str, Callable[[Axes], None]]  # By title.
+    legend: dict[str, Style] = dataclasses.field(default_factory=dict)
+    panel_height: float = _PANEL_HEIGHT
+
+    def whole(self, file_format: str) -> bytes:
+        return _render(self, list(self.panels), file_format, self.legend)
+
+    def panel(self, title: str) -> bytes:
+        return _render(self, [title], "svg", {})
+
+
+def styles(groups: Sequence[Group]) -> dict[str, Style]:
+    return {
+        group.label: Style(_COLORS[i % len(_COLORS)], _DASHES[i // len(_COLORS) % len(_DASHES)])
+        for i, group in enumerate(groups)
+    }
+
+
+def _render(chart: Chart, titles: list[str], file_format: str, legend: dict[str, Style]) -> bytes:
+    columns = 2 if len(titles) == 4 else min(len(titles), _MOST_COLUMNS)
+    rows = math.ceil(len(titles) / columns)
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        size = (columns * _PANEL_WIDTH, rows * chart.panel_height)
+        figure = Figure(size, dpi=200, layout="constrained")
+        for i, title in enumerate(titles, start=1):
+            chart.panels[title](figure.add_subplot(rows, columns, i, title=title))
+        if legend:
+            figure.legend(
+                [Line2D([], [], **style._asdict()) for style in legend.values()],
+                [textwrap.fill(label, 50) for label in legend],
+                loc="upper center",
+                bbox_to_anchor=(0.5, 0),
+                ncols=max(1, columns * 50 // (min(50, max(map(len, legend))) + 8)),
+                frameon=False,
+            )
+        file = io.BytesIO()
+        undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(file_format)
+        tight = "tight" if legend else None
+        figure.savefig(file, format=file_format, bbox_inches=tight, metadata=undated)
+    return file.getvalue()

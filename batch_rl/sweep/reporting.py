@@ -1,0 +1,44 @@
+"""Writes the reports that a sweep file asks for."""
+
+import collections
+from pathlib import Path
+
+from batch_rl.analysis.reports import writing
+from batch_rl.sweep import grid
+from batch_rl.util import console
+from batch_rl.util.errors import BatchRLError
+
+
+def write(plan: grid.Grid, root: Path, title: str) -> list[Path]:
+    """Gives their pages. One that cannot be made gets a warning."""
+    pages = []
+    points: list[int | None] = [*plan.report_at_updates] or [None]
+    for updates in points:
+        folder = root / ("report" if updates is None else f"report_at_{updates}")
+        for part, cells in _parts(plan).items():
+            present = [root / cell.name for cell in cells if (root / cell.name).is_dir()]
+            try:
+                made = writing.report(
+                    present,
+                    folder / grid.folder_name(part),
+                    updates=updates,
+                    title=f"{title}, {part}" if part else title,
+                    measure=plan.report_measure,
+                )
+            except BatchRLError as error:
+                reason = error.message.splitlines()[-1]
+                console.warn(f"{folder / grid.folder_name(part)} is not written. {reason}")
+                continue
+            console.report(f"\n{made}")
+            pages.append(made.page)
+    return pages
+
+
+def _parts(plan: grid.Grid) -> dict[str, list[grid.Cell]]:
+    """The cells of each report, by a name such as 'data_fraction=0.1'."""
+    if plan.report_by is None:
+        return {"": plan.cells}
+    parts = collections.defaultdict(list)
+    for cell in plan.cells:
+        parts[f"{plan.report_by.rpartition('.')[2]}={cell.bound[plan.report_by]}"].append(cell)
+    return parts
