@@ -8,15 +8,25 @@ import tempfile
 import time
 
 import numpy as np
+from ale_py.vector_env import AtariVectorEnv
 
 from batch_rl.envs import atari
+from batch_rl.util import allocation
 
 _NUM_ENVS = 16
 
 
 def bare_rate(game: str, steps: int) -> float:
     """ale-py's own environment, with our settings, and with its start and all else left out."""
-    emulator = atari.Emulators(atari.Game(game), np.arange(_NUM_ENVS), 27000)._env
+    emulator = AtariVectorEnv(
+        atari.Game(game).rom_id,
+        _NUM_ENVS,
+        num_threads=min(_NUM_ENVS, allocation.cores()),
+        repeat_action_probability=atari.STICKY_PROBABILITY,
+        noop_max=0,
+        use_fire_reset=False,
+    )
+    emulator.reset(seed=0)
     shape = (steps // _NUM_ENVS, _NUM_ENVS)
     actions = np.random.default_rng(0).integers(
         atari.Game(game).num_actions, size=shape, dtype="i4"

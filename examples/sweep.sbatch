@@ -16,4 +16,5 @@
 # A minute's warning is enough for a checkpoint.
 #SBATCH --signal=B:TERM@60
 
-exec batch-rl sweep "$@" --index="$SLURM_ARRAY_TASK_ID"
+# Without --require_gpu, a node with broken CUDA would train on its CPU for days.
+exec batch-rl sweep "$@" --require_gpu --index="$SLURM_ARRAY_TASK_ID"

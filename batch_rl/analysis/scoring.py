@@ -4,13 +4,14 @@ import statistics
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from scipy import stats
 
 from batch_rl import backend
 from batch_rl.analysis import trained
 from batch_rl.envs import d4rl, players, reference_scores
 from batch_rl.envs import video as videos
-from batch_rl.envs.evaluation import Evaluation
+from batch_rl.envs.evaluation import Evaluation, Progress, Scores
 from batch_rl.envs.games import Game
 from batch_rl.experiment.stored_networks import Choice
 from batch_rl.launch.runners import ContinuousRunner, FixedReplayRunner
@@ -50,9 +51,7 @@ def evaluate(
         if video_path:  # First, so that a missing renderer costs no evaluation.
             _film(video_path, run, evaluation, seed)
         rng = seeding.generator(seed, seeding.Purpose.EVALUATION, iteration)
-        total, unit = (episodes, "episodes") if episodes else (evaluation.min_steps, "steps")
-        with console.progress("Evaluating", total, unit) as advance:
-            scores = evaluation.run(run.stored.player(), rng, advance)
+        scores = _play(evaluation, run.stored.player(), rng)
 
     mean = statistics.fmean(scores.returns)
     return run.facts | {
@@ -82,6 +81,22 @@ def _protocol(run: trained.Trained, game: Game, episodes: int | None) -> Evaluat
         num_episodes=episodes,
         gamma=run.agent_setting("gamma"),
     )
+
+
+def _play(evaluation: Evaluation, player: players.Player, rng: np.random.Generator) -> Scores:
+    if not evaluation.num_episodes:
+        with console.progress("Evaluating", evaluation.min_steps, "steps") as advance:
+            return evaluation.run(player, rng, lambda progress: advance(progress.steps))
+
+    steps = 0
+    with console.progress("Evaluating", evaluation.num_episodes, "episodes") as advance:
+
+        def show(progress: Progress) -> None:  # Minutes can pass before an episode ends.
+            nonlocal steps
+            steps += progress.steps
+            advance(progress.episodes, detail=f"{steps:,} steps played")
+
+        return evaluation.run(player, rng, show)
 
 
 def _film(path: Path, run: trained.Trained, evaluation: Evaluation, seed: int) -> None:

@@ -21,6 +21,12 @@ class Device(abc.ABC):
     description: str
     is_gpu: bool
     has_fast_bfloat16: bool
+    uses_tensorfloat32: bool = False  # In the programs from `compile`.
+
+    @property
+    def has_tensorfloat32(self) -> bool:
+        """NVIDIA's cards got it together with bfloat16."""
+        return self.is_gpu and self.has_fast_bfloat16
 
     @contextlib.contextmanager
     def as_default(self) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """The JAX back end. `__init__.py` says what each function is for."""
 
+import contextvars
 import re
 from collections.abc import Callable
 from typing import Any
@@ -14,22 +15,28 @@ from batch_rl.util.errors import BatchRLError
 with quiet.start_up():
     from keras import ops as ops
 
-    from batch_rl.backend import _jax_cpu
+    from batch_rl.backend import _jax_cpu, _jax_gpu
 
 # By default, recent GPUs multiply float32 with a 10-bit mantissa.
 jax.config.update("jax_default_matmul_precision", "float32")
 
 _OUT_OF_MEMORY = re.compile("resource_exhausted|out.of.memory|alloc_failed", re.IGNORECASE)
+_IS_VECTORIZED = contextvars.ContextVar("is_vectorized", default=False)
 
 argmax = ops.argmax
 compile = jax.jit
 matmul = ops.matmul
-vectorize = jax.vmap
 
 
 class _JaxDevice(Device):
     def compile(self, function: Callable[..., Any]) -> Any:
-        return compile(function)
+        def in_its_precision(*arguments: Any) -> Any:
+            precision = "tensorfloat32" if self.uses_tensorfloat32 else "float32"
+            with jax.default_matmul_precision(precision):
+                return function(*arguments)
+
+        options = _jax_gpu.compiler_options() if self.is_gpu else None
+        return jax.jit(in_its_precision, compiler_options=options)
 
     def _scope(self) -> Any:
         platform, index = self.name.lstrip("/").split(":")
@@ -67,12 +74,25 @@ def select_device(gpu_index: int | None) -> Device:
 def conv(inputs: Tensor, kernel: Tensor, stride: int, padding: str = "same") -> Tensor:
     if (jax.config.jax_default_device or jax.devices()[0]).platform == "cpu":
         return _jax_cpu.conv(inputs, kernel, stride, padding.upper())
+    if _IS_VECTORIZED.get():
+        return _jax_gpu.conv_as_product(inputs, kernel, stride, padding.upper())
     return ops.conv(inputs, kernel, stride, padding=padding, data_format="channels_last")
 
 
 def value_and_grad(function: Callable[[Any], Any], parameters: Any) -> tuple[Any, Any]:
     (loss, extras), gradients = jax.value_and_grad(function, has_aux=True)(parameters)
     return (loss, extras), gradients
+
+
+def vectorize(function: Callable[..., Any]) -> Callable[..., Any]:
+    def vectorized(*arguments: Any) -> Any:
+        before = _IS_VECTORIZED.set(True)
+        try:
+            return jax.vmap(function)(*arguments)
+        finally:
+            _IS_VECTORIZED.reset(before)
+
+    return vectorized
 
 
 def fuse(function: Callable[..., Any]) -> Callable[..., Any]:

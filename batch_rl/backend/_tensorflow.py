@@ -44,10 +44,14 @@ class _TensorFlowDevice(Device):
     @contextlib.contextmanager
     def _scope(self) -> Iterator[None]:
         before = _EMULATES_BFLOAT16.set(not self.has_fast_bfloat16)
+        # TensorFlow has one switch for the whole process, so an evaluation in a run uses it too.
+        was_on = tf.config.experimental.tensor_float_32_execution_enabled()
+        tf.config.experimental.enable_tensor_float_32_execution(self.uses_tensorfloat32)
         try:
             with tf.device(self.name):
                 yield
         finally:
+            tf.config.experimental.enable_tensor_float_32_execution(was_on)
             _EMULATES_BFLOAT16.reset(before)
 
     def _put(self, array: np.ndarray) -> Tensor:

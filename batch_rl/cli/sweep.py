@@ -22,6 +22,13 @@ def run(values: flags.FlagValues, file: str, *more: str) -> None:
     elif values.dry_run or values.ray_address:
         raise BatchRLError("--index runs one job here, so it takes no --dry_run or --ray_address.")
     else:
-        arguments, environment = running.job_at(index, file, values.base_dir, values.data_dir)
+        arguments, environment = running.job_at(
+            index,
+            file,
+            values.base_dir,
+            values.data_dir,
+            require_gpu=values.require_gpu,
+            gin_bindings=values.gin_bindings,
+        )
         os.environ.update(environment)
         cli.run(arguments[0], arguments[1:])

@@ -24,8 +24,13 @@ class Agent(Settings, abc.ABC):
     has_buffer: ClassVar[bool] = True
 
     gamma: Annotated[float, kinds.PROBABILITY] = 0.99
-    precision: Annotated[str, kinds.one_of("float32", "bfloat16")] = "float32"
+    precision: Annotated[str, kinds.one_of("float32", "tensorfloat32", "bfloat16")] = "float32"
     tf_device: Annotated[str | None, kinds.optional(kinds.DEVICE), Role.MAY_CHANGE] = None
+
+    @property
+    def dtype(self) -> str:
+        """Of the torso's tensors. TensorFloat-32 is a GPU's way of multiplying float32."""
+        return "bfloat16" if self.precision == "bfloat16" else "float32"
 
     @abc.abstractmethod
     def global_step_after(self, training_steps: int) -> int:
@@ -67,7 +72,7 @@ class QLearning(Agent):
             optimizer=copy.copy(self.optimizer),
             update_period=self.update_period,
             target_update_period=self.target_update_period,
-            precision=self.precision,
+            precision=self.dtype,
             double_q=self.double_dqn,
         )
 

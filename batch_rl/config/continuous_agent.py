@@ -68,7 +68,7 @@ class ContinuousCQLAgent(Agent):
             reward_scale=self.reward_scale,
             reward_shift=self.reward_shift,
             target_entropy=-len(low) if self.target_entropy is None else self.target_entropy,
-            precision=self.precision,
+            precision=self.dtype,
         )
         return ContinuousLearner(
             objective,

@@ -178,7 +178,7 @@ class RolloutAgent(OnlineAgent):
         initial_state = _background_of(game) if self.subtract_background else {}
         period = self.exploration_fraction * self.total_steps
         return RolloutActor(
-            PQNLearner(network, self.max_grad_norm, self.precision, initial_state=initial_state),
+            PQNLearner(network, self.max_grad_norm, self.dtype, initial_state=initial_state),
             device,
             num_envs=self.num_envs,
             num_steps=self.num_steps,

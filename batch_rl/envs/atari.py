@@ -1,9 +1,12 @@
 """Atari, preprocessed as it was when the DQN Replay Dataset was recorded."""
 
+import collections
+import contextlib
 import dataclasses
 import functools
 import hashlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -114,21 +117,69 @@ class Game:
 
 
 class Emulators:
+    """Each game has an emulator of its own, because ale-py's vector of games steps all or none."""
+
     def __init__(
         self, game: Game, seeds: np.ndarray, max_episode_steps: int, *, full_screen: bool = False
     ) -> None:
         """With `full_screen`, observations are the colour screen: [n, 210, 160, 3, stack]."""
-        height, width = SCREEN_SHAPE if full_screen else SPEC.shape
-        self._env = AtariVectorEnv(
-            game.rom_id,
-            len(seeds),
-            num_threads=min(len(seeds), allocation.cores()),
-            max_num_frames_per_episode=max_episode_steps * FRAME_SKIP,
-            repeat_action_probability=STICKY_PROBABILITY if game.sticky_actions else 0.0,
+        self._stock = _stock_of(game, max_episode_steps, full_screen)
+        self._playing = {env_id: self._stock.take() for env_id in range(len(seeds))}
+        self._at_once = allocation.cores()
+        with ThreadPoolExecutor(self._at_once) as threads:  # A reset loads the ROM again.
+            stacks = list(threads.map(_first_stack, self._playing.values(), seeds))
+        self.first_observation = np.moveaxis(np.stack(stacks), 1, -1)
+        self._stacks_shape = (len(seeds), *stacks[0].shape)
+        self._needs_reset = np.zeros(len(seeds), bool)
+
+    def step(self, actions: np.ndarray) -> Step:
+        stacks, reward = np.zeros(self._stacks_shape, np.uint8), np.zeros(len(actions), np.int32)
+        game_over, is_cut = np.zeros((2, len(actions)), bool)
+        for i, (stack, points, has_ended, was_cut, _) in self._play(actions.astype(np.int32)):
+            stacks[i], reward[i] = stack[0], points[0]
+            game_over[i], is_cut[i] = has_ended[0], was_cut[0]
+        was_reset, self._needs_reset = self._needs_reset, game_over | is_cut
+        return Step(np.moveaxis(stacks, 1, -1), reward, game_over, self._needs_reset, was_reset)
+
+    def retire(self, env_id: int) -> None:
+        self._stock.idle.append(self._playing.pop(env_id))
+
+    def _play(self, actions: np.ndarray) -> Iterator[tuple[int, Any]]:
+        """Each emulator runs on its own thread. No more run at once than the job has cores."""
+        running: collections.deque[int] = collections.deque()
+        for env_id, emulator in self._playing.items():
+            if len(running) == self._at_once:
+                oldest = running.popleft()
+                yield oldest, self._playing[oldest].recv()
+            emulator.send(actions[env_id : env_id + 1])
+            running.append(env_id)
+        for env_id in running:
+            yield env_id, self._playing[env_id].recv()
+
+
+@dataclasses.dataclass
+class _Stock:
+    """Emulators are used again, because building one holds the GIL, and so stalls training."""
+
+    game: Game
+    max_episode_steps: int
+    full_screen: bool
+    idle: list[AtariVectorEnv] = dataclasses.field(default_factory=list)
+
+    def take(self) -> AtariVectorEnv:
+        with contextlib.suppress(IndexError):  # Another thread may take the last one.
+            return self.idle.pop()
+        height, width = SCREEN_SHAPE if self.full_screen else SPEC.shape
+        return AtariVectorEnv(
+            self.game.rom_id,
+            num_envs=1,
+            num_threads=1,
+            max_num_frames_per_episode=self.max_episode_steps * FRAME_SKIP,
+            repeat_action_probability=STICKY_PROBABILITY if self.game.sticky_actions else 0.0,
             full_action_space=False,
             img_height=height,
             img_width=width,
-            grayscale=not full_screen,
+            grayscale=not self.full_screen,
             stack_num=SPEC.stack,
             frameskip=FRAME_SKIP,
             maxpool=True,
@@ -137,11 +188,11 @@ class Emulators:
             reward_clipping=False,
             use_fire_reset=False,
         )
-        stacks: np.ndarray = self._env.reset(seed=seeds)[0]
-        self.first_observation = np.moveaxis(stacks, 1, -1)
-        self._needs_reset = np.zeros(len(seeds), bool)
 
-    def step(self, actions: np.ndarray) -> Step:
-        stacks, reward, game_over, is_cut, _ = self._env.step(actions.astype(np.int32))
-        was_reset, self._needs_reset = self._needs_reset, game_over | is_cut
-        return Step(np.moveaxis(stacks, 1, -1), reward, game_over, self._needs_reset, was_reset)
+
+_stock_of = functools.lru_cache(maxsize=2)(_Stock)
+
+
+def _first_stack(emulator: AtariVectorEnv, seed: int) -> np.ndarray:
+    stacks: np.ndarray = emulator.reset(seed=int(seed))[0]
+    return np.asarray(stacks[0])

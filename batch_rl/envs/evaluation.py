@@ -17,6 +17,13 @@ class Scores(NamedTuple):
     discounted_returns: list[float]  # Of the rewards as they are learned from, which Q estimates.
 
 
+class Progress(NamedTuple):
+    """What one step of the parallel games added."""
+
+    steps: int
+    episodes: int
+
+
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
     game: games.Game
@@ -27,15 +34,30 @@ class Evaluation:
     num_episodes: int | None = None  # Exactly so many, whatever their steps.
     gamma: float = 1.0
 
+    @property
+    def num_games(self) -> int:
+        """Those played at once."""
+        return min(self.num_emulators, self.num_episodes or self.min_steps)
+
+    def try_out(self, player: players.Player) -> None:
+        """Shows the player one batch of observations, just as `run` would."""
+        env_ids = np.arange(self.num_games)
+        emulators = self.game.start(env_ids, self.max_episode_steps)
+        player(emulators.first_observation[env_ids], env_ids, np.ones(len(env_ids), bool))
+        for env_id in range(self.num_games):
+            emulators.retire(env_id)
+
     def run(
-        self, player: players.Player, rng: np.random.Generator, on_progress: Callable[[int], None]
+        self,
+        player: players.Player,
+        rng: np.random.Generator,
+        on_progress: Callable[[Progress], None],
     ) -> Scores:
         """Starts episodes until `min_steps` have passed, and finishes all that it started.
 
-        Dropping the unfinished ones would favour short episodes. `on_progress` gets the steps
-        just made, or with `num_episodes` the episodes just ended.
+        Dropping the unfinished ones would favour short episodes.
         """
-        count = min(self.num_emulators, self.num_episodes or self.min_steps)
+        count = self.num_games
         emulators = self.game.start(games.draw_seeds(rng, count), self.max_episode_steps)
         if self.epsilon is not None:
             player = players.epsilon_greedy(player, self.epsilon, self.game.num_actions, rng)
@@ -60,7 +82,7 @@ class Evaluation:
             lengths += counts
             total_steps += int(counts.sum())
             ended = np.flatnonzero(counts & step.episode_over)
-            on_progress(len(ended) if self.num_episodes else int(counts.sum()))
+            on_progress(Progress(int(counts.sum()), len(ended)))
             for i in ended:
                 scores.returns.append(float(returns[i]))
                 scores.lengths.append(int(lengths[i]))
@@ -71,4 +93,6 @@ class Evaluation:
                 else:
                     is_playing[i] = total_steps < self.min_steps
                 num_started += 1
+                if not is_playing[i]:
+                    emulators.retire(int(i))
         return scores

@@ -25,6 +25,9 @@ class Emulators(Protocol):
 
     def step(self, actions: np.ndarray) -> Step: ...
 
+    def retire(self, env_id: int) -> None:
+        """That game is no longer needed, and its entries in later steps mean nothing."""
+
 
 @runtime_checkable
 class PureEmulators(Emulators, Protocol):

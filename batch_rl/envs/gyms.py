@@ -196,20 +196,27 @@ class Emulators:
     def __init__(self, game: Game, seeds: np.ndarray, max_episode_steps: int) -> None:
         self._game, self._name = game, game.name
         self._stacks = np.zeros((len(seeds), *game.spec.shape, game.spec.stack), game.spec.dtype)
-        self._env = gymnasium.vector.SyncVectorEnv(
-            [functools.partial(game.make, max_episode_steps)] * len(seeds),
-            autoreset_mode=gymnasium.vector.AutoresetMode.NEXT_STEP,
-        )
-        first = self._env.reset(seed=seeds.tolist())[0]
-        self.first_observation = self._states(first, np.ones(len(seeds), bool))
+        self._playing = {i: game.make(max_episode_steps) for i in range(len(seeds))}
+        first = [self._playing[i].reset(seed=int(seed))[0] for i, seed in enumerate(seeds)]
+        self._observations = np.array(first, self._playing[0].observation_space.dtype)
+        self.first_observation = self._states(self._observations, np.ones(len(seeds), bool))
         self._needs_reset = np.zeros(len(seeds), bool)
 
     def step(self, actions: np.ndarray) -> Step:
-        observation, reward, game_over, is_cut, _ = self._env.step(actions)
+        observations, reward = np.zeros_like(self._observations), np.zeros(len(actions))
+        game_over, is_cut = np.zeros((2, len(actions)), bool)
+        for i, env in self._playing.items():
+            if self._needs_reset[i]:
+                observations[i], _ = env.reset()
+            else:
+                observations[i], reward[i], game_over[i], is_cut[i], _ = env.step(actions[i])
         was_reset, self._needs_reset = self._needs_reset, game_over | is_cut
         self._checked(reward)
-        states = self._states(observation, was_reset)
+        states = self._states(observations, was_reset)
         return Step(states, reward, game_over, self._needs_reset, was_reset)
+
+    def retire(self, env_id: int) -> None:
+        self._playing.pop(env_id).close()
 
     def _states(self, observations: np.ndarray, is_first: np.ndarray) -> np.ndarray:
         if self._game.spec.is_vector:

@@ -64,6 +64,9 @@ class Emulators:
         self.state, step = self._step(self.state, actions.astype(np.int32))
         return Step(*map(np.asarray, step))
 
+    def retire(self, env_id: int) -> None:
+        """The game goes on: all advance in one operation, so leaving one out would save nothing."""
+
 
 @functools.lru_cache(maxsize=8)
 def _compiled(rules: Rules) -> tuple[Callable[..., Any], Callable[..., Any]]:

@@ -1,6 +1,8 @@
 """The iteration loop: train, checkpoint, evaluate that checkpoint, write its line.
 
-A run that is killed between the checkpoint and the line writes the same line when it resumes.
+A checkpoint is written while the work goes on, and a line waits for it. A run that is killed
+between the two writes the same line when it resumes.
+
 Several seeds go through it in step. One that is behind first catches up, and one that diverges
 leaves the others to go on.
 """
@@ -54,10 +56,13 @@ class IterationLoop:
     _stop: StopRequests = dataclasses.field(init=False, default_factory=StopRequests)
 
     def run(self, starts: Sequence[Start]) -> None:
-        with self._stop, self.evaluator:
+        with self._stop, self.evaluator, contextlib.ExitStack() as at_the_end:
             for run, start in zip(self.runs, starts, strict=True):
                 self.trainer.start(run.seed, start.checkpoint.state if start.checkpoint else None)
                 run.resume(start)
+                at_the_end.callback(run.finish_saving)
+            self.evaluator.warm_up(self.runs[0], self.trainer.snapshot(self.runs[0].seed))
+            for run, start in zip(self.runs, starts, strict=True):
                 for checkpoint in start.without_lines:
                     self.evaluator.submit(run, checkpoint)
             while training := [run for run in self.runs if run.is_training]:
@@ -109,6 +114,9 @@ class IterationLoop:
                 for run, blocks in zip(group, blocks_by_seed, strict=True):
                     run.count(blocks, seconds=time.perf_counter() - began)
                 advance(sum(block.length for block in blocks_by_seed[0]))
+                for run in self.runs:
+                    if not run.is_saving:  # A full disk is then reported at once.
+                        run.finish_saving()
                 self.evaluator.write_finished()
                 self._stop_if_asked()
                 if time.monotonic() >= next_save:

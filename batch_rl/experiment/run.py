@@ -1,8 +1,10 @@
 """One seed's progress: where it stands, its checkpoints and its lines."""
 
+import copy
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from batch_rl.experiment.resuming import Start
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.experiment.schedule import Schedule
 from batch_rl.experiment.trainer import Block
-from batch_rl.util import console
+from batch_rl.util import console, threads
 
 
 @dataclasses.dataclass(eq=False)
@@ -30,6 +32,7 @@ class Run:
     position: Position = dataclasses.field(init=False, default_factory=Position)
     saved_step: int = dataclasses.field(init=False, default=0)
     failure: str | None = dataclasses.field(init=False, default=None)
+    _writing: Future[None] | None = dataclasses.field(init=False, default=None)
 
     @property
     def is_training(self) -> bool:
@@ -74,21 +77,35 @@ class Run:
                 position.metric_sums[name] = position.metric_sums.get(name, 0.0) + total
 
     def save(self, state: dict[str, np.ndarray]) -> Checkpoint | None:
-        """Gives None if the run has diverged."""
+        """Starts to write a checkpoint, on another thread. Gives None if the run has diverged."""
+        self.finish_saving()
         if self.failure:
             return None
         for name, array in state.items():
             if not np.isfinite(array).all():  # The loss would show it only an update later.
                 self._diverged(f"{name} is not finite")
                 return None
-        checkpoint = Checkpoint(state, self.position, self.policy, self.demo)
+        checkpoint = Checkpoint(state, copy.deepcopy(self.position), self.policy, self.demo)
         if self.position.global_step > self.saved_step:
-            checkpoints.save(self.folder.checkpoints, checkpoint)
+            self._writing = threads.start(
+                lambda: checkpoints.save(self.folder.checkpoints, checkpoint)
+            )
             self.saved_step = self.position.global_step
-            self._prune()
         return checkpoint
 
+    @property
+    def is_saving(self) -> bool:
+        return self._writing is not None and not self._writing.done()
+
+    def finish_saving(self) -> None:
+        """Waits until the checkpoint is on the disk. Only then are older ones removed."""
+        if writing := self._writing:
+            self._writing = None
+            writing.result()
+            self._prune()
+
     def write_line(self, position: Position, evaluation: Mapping[str, Any]) -> None:
+        self.finish_saving()
         line = {"iteration": position.iteration, **self._measures(position), **evaluation}
         self.log.append(line | {"demo": self.demo})
         self._prune()
@@ -125,6 +142,7 @@ class Run:
         )
 
     def _diverged(self, symptom: str) -> None:
+        self.finish_saving()
         saved, step = checkpoints.paths(self.folder.checkpoints), self.position.global_step
         self.failure = (
             f"{self.prefix}Training diverged by {self.schedule.unit} {step:,}: {symptom}. "

@@ -1,7 +1,12 @@
 """The device that a job trains on."""
 
+import dataclasses
+import importlib.util
+
 from batch_rl import backend
 from batch_rl.backend import Device
+from batch_rl.data.observations import ObservationSpec
+from batch_rl.envs import atari
 from batch_rl.launch.jobs import AnyJob
 from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError
@@ -14,6 +19,13 @@ def select(job: AnyJob) -> Device:
             f"with {backend.title()}, this device ({device.description}) has no fast bfloat16, so "
             "precision = 'float32' would train faster."
         )
+    if job.agent.precision == "tensorfloat32":
+        device = dataclasses.replace(device, uses_tensorfloat32=device.has_tensorfloat32)
+        if not device.has_tensorfloat32:
+            console.warn(
+                f"this device ({device.description}) has no TensorFloat-32, so it computes in "
+                "float32."
+            )
     if getattr(job.runner, "vectorize_seeds", None) and not backend.can_vectorize():
         console.warn("vectorize_seeds needs KERAS_BACKEND=jax, so the seeds take turns.")
     return device
@@ -21,6 +33,19 @@ def select(job: AnyJob) -> Device:
 
 def describe(job: AnyJob, device: Device) -> str:
     return f"{backend.title()} in {job.agent.precision} on {device.description}"
+
+
+def speed_hint(device: Device, spec: ObservationSpec) -> dict[str, str]:
+    """A row for a run's introduction, if the other back end would train faster on this CPU.
+
+    docs/performance.md has the figures. Pictures of other sizes than Atari's were not measured.
+    """
+    if device.is_gpu or (spec.is_pixels and spec.shape != atari.SPEC.shape):
+        return {}
+    faster = "tensorflow" if spec.is_pixels else "jax"
+    if faster == backend.name() or not importlib.util.find_spec(faster):
+        return {}
+    return {"Hint": f"on a CPU, KERAS_BACKEND={faster} trains such a network faster."}
 
 
 def _requested(job: AnyJob) -> Device:

@@ -100,7 +100,7 @@ class OnlineRecipe:
             "Folder": claim.place_in_words,
             "Data": run / replay.LOGS,
         }
-        console.report(console.aligned(facts))
+        console.report(console.aligned(facts | devices.speed_hint(device, game.spec)))
 
 
 def completed(job: OnlineJob) -> OnlineJob:

@@ -39,11 +39,11 @@ def policy_of(network: Network, state: Arrays) -> Policy:
     return GreedyPolicy(network, state)
 
 
-def player_of(network: Network, state: Arrays) -> Player | ContinuousPlayer:
+def player_of(network: Network, state: Arrays, pad_to: int = 1) -> Player | ContinuousPlayer:
     """That policy, ready to play parallel games."""
     if isinstance(network, ActorCritic):
-        return ContinuousPlayer(ContinuousPolicy(network, state))
-    return Player(GreedyPolicy(network, state))
+        return ContinuousPlayer(ContinuousPolicy(network, state, pad_to))
+    return Player(GreedyPolicy(network, state, pad_to))
 
 
 def describe(network: Network) -> dict[str, Any]:

@@ -19,12 +19,13 @@ _MOST_STATES_AT_ONCE = 256
 class GreedyPolicy:
     """Takes the best action. It computes in float32, whatever the precision of its training."""
 
-    def __init__(self, network: QNetwork, state: Arrays) -> None:
+    def __init__(self, network: QNetwork, state: Arrays, pad_to: int = 1) -> None:
+        """Fewer states than `pad_to` are padded to so many, so that they share one program."""
+        self._network, self._pad_to = network, pad_to
         self.observation_shape, self.num_actions = network.observation_shape, network.num_actions
         self.memory_size, self._dtype = network.memory_size, network.spec.dtype
-        weights = {name: ops.convert_to_tensor(w) for name, w in select("online", state).items()}
-        background = ops.convert_to_tensor(state["background"])
-        self._program = functools.partial(_compiled(network), weights, background)
+        self._weights = {k: ops.convert_to_tensor(w) for k, w in select("online", state).items()}
+        self._background = ops.convert_to_tensor(state["background"])
 
     def q_values(self, states: np.ndarray) -> np.ndarray:
         """Gives the Q-values, float32 [n, actions].
@@ -62,12 +63,18 @@ class GreedyPolicy:
         self, states: np.ndarray, memory: np.ndarray | None = None
     ) -> dict[str, np.ndarray]:
         """Gives `q_values`, `actions` and an LSTM's next `memory` from one pass. See `step`."""
-        inputs = [checked_states(states, self.observation_shape, self._dtype)]
+        states = checked_states(states, self.observation_shape, self._dtype)
+        # Atari's emulators hold a stack frame by frame. The device interleaves those faster.
+        by_frame = np.moveaxis(states, -1, 1)
+        is_by_frame = states.ndim == 4 and len(states) > 0 and by_frame[0].flags.c_contiguous
+        inputs = [by_frame if is_by_frame else states]
         if self.memory_size:
             if memory is None:
                 raise BatchRLError("This policy has an LSTM. Call step(states, memory).")
             inputs.append(memory)
-        return run_in_chunks(self._program, *inputs)
+        compiled = _compiled(self._network, is_by_frame)
+        program = functools.partial(compiled, self._weights, self._background)
+        return run_in_chunks(program, *inputs, pad_to=self._pad_to)
 
 
 class Player:
@@ -125,11 +132,11 @@ def checked_states(states: np.ndarray, shape: tuple[int, ...], dtype: str) -> np
     return states.astype(dtype, copy=False)
 
 
-def run_in_chunks(program: Callable[..., Arrays], *inputs: np.ndarray) -> Arrays:
+def run_in_chunks(program: Callable[..., Arrays], *inputs: np.ndarray, pad_to: int = 1) -> Arrays:
     """Runs a compiled program on any number of rows, and gives NumPy arrays."""
     count, size = len(inputs[0]), _MOST_STATES_AT_ONCE
     chunks = [
-        program(*(_padded(rows[start : start + size]) for rows in inputs))
+        program(*(_padded(rows[start : start + size], min(pad_to, size)) for rows in inputs))
         for start in range(0, max(1, count), size)
     ]
     # Only the last chunk is padded, so the padding is all at the end.
@@ -139,9 +146,9 @@ def run_in_chunks(program: Callable[..., Arrays], *inputs: np.ndarray) -> Arrays
     }
 
 
-def _padded(rows: np.ndarray) -> np.ndarray:
+def _padded(rows: np.ndarray, at_least: int) -> np.ndarray:
     """Pads to 1, 2, 3, 4, 6, 8, 12, 16, 24, ... rows, because each new size is compiled."""
-    count = max(1, len(rows))
+    count = max(at_least, len(rows))
     unit = 2 ** max(0, count.bit_length() - 2)
     padded = np.zeros((unit * math.ceil(count / unit), *rows.shape[1:]), rows.dtype)
     padded[: len(rows)] = rows
@@ -149,6 +156,12 @@ def _padded(rows: np.ndarray) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=8)
-def _compiled(network: QNetwork) -> Callable[..., Arrays]:
+def _compiled(network: QNetwork, is_by_frame: bool) -> Callable[..., Arrays]:
     """The weights are arguments, so all the evaluations of a run share one program."""
-    return backend.compile(functools.partial(answers, network))
+
+    def program(weights: Arrays, background: Tensor, states: Tensor, *memory: Tensor) -> Arrays:
+        if is_by_frame:
+            states = ops.transpose(states, (0, 2, 3, 1))
+        return answers(network, weights, background, states, *memory)
+
+    return backend.compile(program)

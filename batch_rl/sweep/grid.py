@@ -65,6 +65,7 @@ class Cell:
     data: tuple[str, ...]  # Its data's folder, within --data_dir.
     variant: str  # Empty if the file has none.
     bound: dict[str, str]  # The value of each axis of bindings.
+    game: str | None = None  # If the games are an axis.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,8 +79,11 @@ class Grid:
     report_measure: str
 
 
-def read(location: folders.Location) -> Grid:
-    """Reads a sweep file of the user's, or else the shipped one of that name."""
+def read(location: folders.Location, gin_bindings: Sequence[str] = ()) -> Grid:
+    """Reads a sweep file of the user's, or else the shipped one of that name.
+
+    `gin_bindings` apply to every job that trains, after the file's own.
+    """
     path = _locate(folders.local_path(location, "The sweep file"))
     if path.stat().st_size > _LARGEST_FILE_BYTES:
         raise BatchRLError(f"{path} is over 1 MB, too large for a sweep file.")
@@ -90,13 +94,26 @@ def read(location: folders.Location) -> Grid:
     except tomllib.TOMLDecodeError as error:
         raise BatchRLError(f"{path} is not TOML: {error}.") from None
     try:
-        return _grid(file, path.parent)
+        plan = _grid(file, path.parent)
     except BatchRLError as error:
         raise BatchRLError(f"{path}: {error.message}") from None
+    return dataclasses.replace(plan, cells=[_with(gin_bindings, cell) for cell in plan.cells])
 
 
 def folder_name(text: str) -> str:
     return re.sub(r"[^\w.,=+-]+", "_", text.replace("'", "")).strip("._")[:_LONGEST_NAME]
+
+
+def _with(bindings: Sequence[str], cell: Cell) -> Cell:
+    """Refuses to bind what an axis does, which would make its jobs the same under other names."""
+    axes = {name.rpartition(".")[2] for name in cell.bound}
+    axes |= {name.rpartition(".")[2] for name in (_GAME, _ENVIRONMENT) if cell.game}
+    for binding in bindings:
+        name = binding.partition("=")[0].strip()
+        if name.rpartition(".")[2] in axes:
+            raise BatchRLError(f"--gin_bindings binds {name}, which is an axis of the sweep.")
+    config = cell.config._replace(gin_bindings=(*cell.config.gin_bindings, *bindings))
+    return dataclasses.replace(cell, config=config)
 
 
 def _locate(path: Path) -> Path:
@@ -234,6 +251,7 @@ def _cell(variant: str, config: Config, point: dict[str, Any]) -> Cell:
         data=tuple(str(part) for part in (place, data_run) if part is not None),
         variant=variant,
         bound=bound,
+        game=game,
     )
 
 

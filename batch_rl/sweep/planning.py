@@ -36,6 +36,7 @@ class Task:
     replay_dir: str | None  # None for the demo, and for a recording.
     cell: Cell
     job: AnyJob
+    require_gpu: bool = False
 
     @property
     def name(self) -> str:
@@ -46,6 +47,7 @@ class Task:
         """Of `batch-rl`: the subcommand, and its flags."""
         data = [f"{self.job.data_flag}={self.replay_dir}"] if self.replay_dir else []
         own = [f"--seed={self.cell.seed}", f"--base_dir={self.folder}"]
+        own += ["--require_gpu"] if self.require_gpu else []
         return [self.cell.config.command, *self.cell.config.flags, *data, *own]
 
     @property
@@ -60,7 +62,9 @@ class Task:
         return metrics.read(RunFolder(self.folder).metrics)
 
 
-def plan(cells: Sequence[Cell], base_dir: Path, data_dir: str | None) -> list[Task]:
+def plan(
+    cells: Sequence[Cell], base_dir: Path, data_dir: str | None, require_gpu: bool = False
+) -> list[Task]:
     jobs: dict[tuple[Config, str | None], AnyJob] = {}
     accepted: set[tuple[Config, str, str]] = set()
     tasks = []
@@ -73,7 +77,7 @@ def plan(cells: Sequence[Cell], base_dir: Path, data_dir: str | None) -> list[Ta
             job = jobs[key]
             if is_continuous:
                 replay_dir = None if job.is_demo else job.dataset
-            task = Task(base_dir / cell.name, replay_dir, cell, job)
+            task = Task(base_dir / cell.name, replay_dir, cell, job, require_gpu)
             _check_against_earlier_run(task, accepted)
             tasks.append(task)
     return tasks

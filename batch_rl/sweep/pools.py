@@ -51,7 +51,8 @@ class LocalPool:
         cores, cards = allocation.cores(), [] if resources.gpus == 0 else _local_gpus()
         if resources.gpus and not cards:
             raise BatchRLError(
-                f"--gpus_per_job is {resources.gpus:g}, but this machine shows no GPU."
+                f"Each job is to get {resources.gpus:g} GPU, by --gpus_per_job or --require_gpu, "
+                "but this machine shows no GPU."
             )
         if cards:  # Card by card, so that a few jobs spread over all of them.
             cards = cards * _jobs_per_gpu(resources.gpus or 1)

@@ -36,6 +36,8 @@ def sweep(
     retries: int = 2,
     dry_run: bool = False,
     estimate: bool = True,
+    require_gpu: bool = False,
+    gin_bindings: Sequence[str] = (),
 ) -> Sweep:
     """Records and trains what is unfinished of a sweep file's grid, and reports on all of it.
 
@@ -48,10 +50,16 @@ def sweep(
     retries = kinds.COUNT.check("--retries", retries)
     cpus = kinds.optional(kinds.POSITIVE_COUNT).check("--cpus_per_job", cpus_per_job)
     gpus = kinds.optional(kinds.PROBABILITY).check("--gpus_per_job", gpus_per_job)
-    plan, root = grid.read(file), _root(file, base_dir)
+    if require_gpu and gpus == 0:
+        raise BatchRLError("--require_gpu contradicts --gpus_per_job=0.")
+    if require_gpu and gpus is None:  # So that no job is sent to a node without one.
+        gpus = 1.0
+    if isinstance(gin_bindings, str):
+        gin_bindings = [gin_bindings]
+    plan, root = grid.read(file, gin_bindings), _root(file, base_dir)
     resources = pools.Resources(cpus or plan.cpus_per_job, gpus, plan.backend)
     data = _data_dir(plan, plan.cells, root, data_dir)
-    tasks = planning.plan(plan.cells, root.absolute(), data)
+    tasks = planning.plan(plan.cells, root.absolute(), data, require_gpu)
     first = min(task.job.end_of_iteration(0) for task in tasks)
     if min(plan.report_at_updates, default=first) < first:
         raise BatchRLError(f"report_at_updates counts updates, and an iteration has {first:,}.")
@@ -90,15 +98,21 @@ def sweep(
 
 
 def job_at(
-    index: int, file: str, base_dir: folders.Location | None, data_dir: folders.Location | None
+    index: int,
+    file: str,
+    base_dir: folders.Location | None,
+    data_dir: folders.Location | None,
+    *,
+    require_gpu: bool = False,
+    gin_bindings: Sequence[str] = (),
 ) -> tuple[list[str], dict[str, str]]:
     """Internal. Gives `batch-rl`'s arguments and environment for one job of a scheduler's array."""
-    plan, root = grid.read(file), _root(file, base_dir)
+    plan, root = grid.read(file, gin_bindings), _root(file, base_dir)
     if not 0 <= index < len(plan.cells):
         raise BatchRLError(f"--index must be from 0 to {len(plan.cells) - 1}, not {index}.")
     cells = [plan.cells[index]]
     data = _data_dir(plan, cells, root, data_dir)
-    [task] = planning.plan(cells, root.absolute(), data)
+    [task] = planning.plan(cells, root.absolute(), data, require_gpu)
     environment = pools.Resources(None, None, plan.backend).environment
     for each in _unfinished_recordings(plan, [task], data):
         command = _command(each.task, environment)

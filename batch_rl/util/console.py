@@ -6,15 +6,20 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
-from typing import TextIO
+from collections.abc import Iterator, Mapping
+from typing import Protocol, TextIO
 
 from tqdm import tqdm
 
 _SECONDS_TO_FIRST_PLAIN_LINE = 3.0
 _SECONDS_BETWEEN_PLAIN_LINES = 30.0
-_COUNTS = "{n:,}/{total:,}, {rate_noinv_fmt}, {remaining} left"
+_COUNTS = "{n:,}/{total:,}, {rate_noinv_fmt}, {remaining} left{postfix}"
 _COUNTS_PAST_TOTAL = "{n:,}, {rate_noinv_fmt}, finishing"
+
+
+class Advance(Protocol):
+    def __call__(self, count: int, /, detail: str = "") -> None:
+        """Adds to a progress bar's count, and shows `detail` after it."""
 
 
 def report(text: str) -> None:
@@ -47,7 +52,7 @@ def _write(text: str, stream: TextIO) -> None:
 
 
 @contextlib.contextmanager
-def progress(label: str, total: int, unit: str, done: int = 0) -> Iterator[Callable[[int], None]]:
+def progress(label: str, total: int, unit: str, done: int = 0) -> Iterator[Advance]:
     """Yields `advance(count)`. Draws a bar on a terminal, and plain lines elsewhere.
 
     The count may pass `total`, as an evaluation's does while its last episodes end.
@@ -67,24 +72,26 @@ def progress(label: str, total: int, unit: str, done: int = 0) -> Iterator[Calla
         bar_format="{desc} |{bar}| " + _COUNTS,
         dynamic_ncols=True,
         smoothing=0.05,
+        miniters=0,  # It is drawn also when only the detail changes.
         leave=False,
     ) as bar:
 
-        def advance(count: int) -> None:
+        def advance(count: int, detail: str = "") -> None:
             if bar.n + count > total:
                 bar.bar_format = "{desc}: " + _COUNTS_PAST_TOTAL
+            bar.set_postfix_str(detail, refresh=False)
             bar.update(count)
 
         yield advance
 
 
-def _in_megabytes(advance: Callable[[int], None]) -> Callable[[int], None]:
+def _in_megabytes(advance: Advance) -> Advance:
     left_over = 0
 
-    def advance_bytes(count: int) -> None:
+    def advance_bytes(count: int, detail: str = "") -> None:
         nonlocal left_over
         megabytes, left_over = divmod(left_over + count, 1_000_000)
-        advance(megabytes)
+        advance(megabytes, detail)
 
     return advance_bytes
 
@@ -96,7 +103,7 @@ class _PlainProgress:
         self._started = time.monotonic()
         self._next_line = self._started + _SECONDS_TO_FIRST_PLAIN_LINE
 
-    def advance(self, count: int) -> None:
+    def advance(self, count: int, detail: str = "") -> None:
         self._done += count
         now = time.monotonic()
         if now < self._next_line:
@@ -109,5 +116,6 @@ class _PlainProgress:
             unit=f" {self._unit}",
             bar_format=_COUNTS if self._done <= self._total else _COUNTS_PAST_TOTAL,
             initial=self._initial,
+            postfix=detail,
         )
         note(f"{self._label}: {counts}")

@@ -19,30 +19,51 @@ from batch_rl.util import allocation
 _HERE = Path(__file__).parent
 RECORDED_PONG = _HERE.parents[1] / "tests/samples/recorded/Pong/1"
 _RIVAL = "d3rlpy"
-_TASKS = ["atari", "continuous"]
+_TASKS = ["atari", "minatar", "continuous"]
+_NO_GRAPHS = "--xla_gpu_enable_command_buffer="
 
 
 class Variant(NamedTuple):
     name: str
     library: str
     options: dict[str, Any]
+    xla_flags: str | None = None
 
 
-def variants(libraries: list[str], gpu: bool) -> list[Variant]:
-    """The most wanted first, in case time runs out."""
-    ours = [library for library in libraries if library != _RIVAL]
-    ours = ours if gpu else ours[:1]  # On a CPU, only the faster back end is worth varying.
+def variants(libraries: list[str]) -> list[Variant]:
+    """On a CPU, only the faster back end is worth varying."""
+    first = libraries[0]
+    return [
+        *(Variant(library, library, {}) for library in libraries),
+        Variant(f"{first}, bfloat16", first, {"precision": "bfloat16"}),
+        Variant(f"{first}, frames on the device", first, {"frames_on_device": True}),
+    ]
+
+
+def gpu_variants(libraries: list[str], store_gigabytes: float) -> list[Variant]:
+    """Each setting that has a default for a GPU. The most wanted come first."""
     found = [Variant(library, library, {}) for library in libraries]
-    found += [Variant(f"{name}, bfloat16", name, {"precision": "bfloat16"}) for name in ours]
-    if gpu and "jax" in ours:
-        found.append(
-            Variant("jax, 5 seeds vectorised", "jax", {"seeds": 5, "vectorize_seeds": True})
-        )
-    if gpu and _RIVAL in libraries:
+    for library in (each for each in libraries if each != _RIVAL):
+        found += [
+            Variant(f"{library}, {precision}", library, {"precision": precision})
+            for precision in ("tensorfloat32", "bfloat16")
+        ]
+        # The rest vary the fastest precision, in which the host's costs show most.
+        fastest, name = {"precision": "bfloat16"}, f"{library}, bfloat16"
+        changes: dict[str, dict[str, Any]] = {
+            "evaluation overlaps": {"overlap_evaluation": True},
+            "5 seeds in turns": {"seeds": 5},
+            "5 seeds vectorised": {"seeds": 5, "vectorize_seeds": True},
+            f"a store of {store_gigabytes:g} GB": {"store_gigabytes": store_gigabytes},
+            "frames on the host": {"frames_on_device": False},
+        }
+        if library == "jax":
+            found.append(Variant(f"{name}, no CUDA graphs", library, fastest, _NO_GRAPHS))
+        else:
+            del changes["5 seeds vectorised"]
+        found += [Variant(f"{name}, {key}", library, fastest | changes[key]) for key in changes]
+    if _RIVAL in libraries:
         found.append(Variant(f"{_RIVAL}, compile_graph", _RIVAL, {"compile_graph": True}))
-    for name in ours:
-        place = "host" if gpu else "device"
-        found.append(Variant(f"{name}, frames on the {place}", name, {"frames_on_device": not gpu}))
     return found
 
 
@@ -65,6 +86,12 @@ def make_up_vectors(path: Path) -> None:
     np.savez(path, **arrays)
 
 
+def record_minatar(folder: Path) -> None:
+    flags = ["--game=MinAtar/Breakout-v1", "--policy=random", "--steps=50000"]
+    command = [sys.executable, "-m", "batch_rl", "collect", *flags, f"--output_dir={folder}"]
+    subprocess.run(command, check=True, capture_output=True)
+
+
 def export_steps(replay_dir: str, path: Path) -> None:
     """The same data, for a process that cannot import our reader."""
     episodes = list(ReplayReader(replay_dir).episodes(fragments=True))
@@ -85,14 +112,16 @@ def measure(
     options = {"gpu": flags.gpu, "seconds": flags.seconds, "launched": time.time()}
     if variant.library == _RIVAL:
         command = [flags.d3rlpy_python, _HERE / "rival.py"]
-        options |= {"episodes": str(scratch / "steps.npz"), "threads": allocation.cores()}
+        options |= {"episodes": str(scratch / f"{task}.npz"), "threads": allocation.cores()}
     else:
         command = [sys.executable, _HERE / "ours.py"]
-        options["replay_dir"] = flags.replay_dir
+        options["replay_dir"] = str(scratch / task) if task == "minatar" else flags.replay_dir
     options |= {"vectors": str(scratch / "vectors.npz")} if task == "continuous" else {}
+    environment = {"KERAS_BACKEND": variant.library, "XDG_CACHE_HOME": str(scratch)}
+    environment |= {"XLA_FLAGS": variant.xla_flags} if variant.xla_flags else {}
     result = subprocess.run(
         [*command, json.dumps(options | variant.options)],
-        env=os.environ | {"KERAS_BACKEND": variant.library, "XDG_CACHE_HOME": str(scratch)},
+        env=os.environ | environment,
         capture_output=True,
         text=True,
     )
@@ -134,6 +163,7 @@ def main() -> None:
     parser.add_argument("--backends", nargs="+", choices=["tensorflow", "jax"])
     parser.add_argument("--tasks", nargs="+", choices=_TASKS, default=_TASKS)
     parser.add_argument("--gpu", action="store_true")
+    parser.add_argument("--rehearse_gpu", action="store_true", help="a GPU's rows, on the CPU")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=10, help="of updates, once warm")
     parser.add_argument("--replay_dir", default=str(RECORDED_PONG), help="of Pong")
@@ -141,12 +171,18 @@ def main() -> None:
 
     libraries = (flags.backends or ["tensorflow", "jax"]) + [_RIVAL] * bool(flags.d3rlpy_python)
     by_task = {
-        "atari": variants(libraries, flags.gpu),
+        "atari": variants(libraries),
+        "minatar": [Variant(library, library, {}) for library in libraries],
         "continuous": continuous_variants(libraries),
     }
+    if flags.gpu or flags.rehearse_gpu:
+        by_task["atari"] = gpu_variants(libraries, store_gigabytes=20 if flags.gpu else 0.5)
     failed = set()
     with tempfile.TemporaryDirectory() as scratch:
-        export_steps(flags.replay_dir, Path(scratch, "steps.npz"))
+        export_steps(flags.replay_dir, Path(scratch, "atari.npz"))
+        if "minatar" in flags.tasks:
+            record_minatar(Path(scratch, "minatar"))
+            export_steps(f"{scratch}/minatar", Path(scratch, "minatar.npz"))
         make_up_vectors(Path(scratch, "vectors.npz"))
         for task in flags.tasks:
             results: dict[str, list[dict[str, float]]] = {}

@@ -1,10 +1,14 @@
-"""Parity, speed, a whole iteration and a profile on a GPU, with only JAX, within ten minutes.
+"""Checks a GPU, with only JAX, in three parts of under ten minutes each.
 
-The package need not be installed. A step that fails or overruns is named, and the rest still run.
+  speed     compares every setting that has a default for a GPU, beside d3rlpy
+  parity    runs the tests against the original, the paper's iterations, and a profile
+  learning  records Pong with PQN, and trains CQL on that
+
+The package need not be installed. Every line is printed and saved as it comes. A step that fails
+or overruns is named, and the rest still run.
 """
 
 import argparse
-import itertools
 import os
 import signal
 import subprocess
@@ -12,107 +16,167 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 _HERE = Path(__file__).resolve().parent
 _ROOT = _HERE.parents[1]
-_SECONDS = 570
-_REHEARSAL = {"training_steps": 80, "evaluation_steps": 1}
-_SHARES = {"parity": 3, "whole iterations": 4, "profile": 1, "speed": 6}  # Of the time left.
+_SECONDS = 560
 
 
-def commands(gpu: bool, scratch: str, d3rlpy_python: str) -> dict[str, list[str]]:
-    on_gpu = ["--gpu"] * gpu
-    schedule = {"num_iterations": 3} | ({} if gpu else _REHEARSAL)
-    return {
-        "parity": [
-            *("-m", "pytest", "-v", "--tb=line", f"--numprocesses={6 if gpu else 2}"),
-            "tests/learning/test_parity.py",
-            "tests/learning/test_learning.py",
-            "tests/experiment/test_trainer.py",
-        ],
-        "whole iterations": [
-            *("-m", "batch_rl", "train", "--gin_files=configs/quantile_pong.gin"),
-            *("--replay_dir=tests/samples/recorded/Pong/1", f"--base_dir={scratch}/run"),
-            *(f"--gin_bindings=FixedReplayRunner.{k}={v}" for k, v in schedule.items()),
-            *["--require_gpu"] * gpu,
-        ],
-        "profile": [str(_HERE / "hot_spots.py"), *on_gpu],
-        "speed": [
-            *(
-                str(_HERE / "compare.py"),
-                "--tasks=atari",
-                "--backends=jax",
-                "--rounds=1",
-                "--seconds=4",
-            ),
-            *(*on_gpu, f"--d3rlpy_python={d3rlpy_python}"),
-        ],
+class Step(NamedTuple):
+    name: str
+    share: int  # Of the time that is left.
+    arguments: list[str]  # Of Python.
+
+
+def speed(flags: argparse.Namespace, runs: Path) -> list[Step]:
+    arguments = [str(_HERE / "compare.py"), "--tasks=atari", "--backends=jax", "--rounds=1"]
+    arguments += ["--seconds=3", f"--d3rlpy_python={flags.d3rlpy_python}"]
+    return [Step("speed", 1, [*arguments, "--rehearse_gpu" if flags.cpu else "--gpu"])]
+
+
+def parity(flags: argparse.Namespace, runs: Path) -> list[Step]:
+    tests = ["learning/test_parity.py", "learning/test_learning.py", "experiment/test_trainer.py"]
+    pytest = ["-m", "pytest", "-v", "--tb=line", f"--numprocesses={2 if flags.cpu else 6}"]
+    train = _command(
+        "train",
+        "configs/quantile_pong.gin",
+        {"FixedReplayRunner.num_iterations": 3, "FixedReplayAgent.precision": "tensorfloat32"},
+        flags.cpu,
+    )
+    folders = ["--replay_dir=tests/samples/recorded/Pong/1", f"--base_dir={runs}/iterations"]
+    return [
+        Step("parity", 3, [*pytest, *(f"tests/{name}" for name in tests)]),
+        Step("whole iterations", 4, [*train, *folders]),
+        Step("profile", 1, [str(_HERE / "hot_spots.py"), *([] if flags.cpu else ["--gpu"])]),
+    ]
+
+
+def learning(flags: argparse.Namespace, runs: Path) -> list[Step]:
+    """If the recording overruns, CQL trains on the shards that it has finished."""
+    pqn = {
+        "PQNAgent.num_envs": 32,
+        "PQNAgent.num_steps": 32,
+        "PQNAgent.precision": "bfloat16",
+        "PQNAgent.subtract_background": True,
+        "PQNAgent.pixel_scale": 16.0,
+        "LoggedRunner.num_iterations": 15,
+        "LoggedRunner.evaluation_steps": 0,
     }
+    cql = {
+        "FixedReplayAgent.precision": "bfloat16",
+        "FixedReplayQuantileAgent.minq_weight": 4.0,
+        "FixedReplayRunner.num_iterations": 6,
+        "FixedReplayRunner.evaluation_steps": 16,
+    }
+    record = _command("record", "configs/baselines/pqn_atari.gin", pqn, flags.cpu)
+    train = _command("train", "configs/quantile_pong.gin", cql, flags.cpu)
+    return [
+        Step("PQN records Pong", 3, [*record, f"--base_dir={runs}/pqn"]),
+        Step(
+            "CQL learns from it", 2, [*train, f"--replay_dir={runs}/pqn", f"--base_dir={runs}/cql"]
+        ),
+    ]
 
 
-def run(arguments: list[str], environment: dict[str, str], seconds: float | None) -> int:
+def _command(name: str, config: str, bindings: dict[str, object], is_rehearsal: bool) -> list[str]:
+    if is_rehearsal:
+        runner = "LoggedRunner" if name == "record" else "FixedReplayRunner"
+        brief = {"num_iterations": 3, "training_steps": 80, "max_steps_per_episode": 50}
+        bindings = bindings | {f"{runner}.{key}": value for key, value in brief.items()}
+        bindings[f"{runner}.evaluation_steps"] = 1
+    return [
+        *("-m", "batch_rl", name, f"--gin_files={config}"),
+        *(f"--gin_bindings={key} = {value!r}" for key, value in bindings.items()),
+        *([] if is_rehearsal else ["--require_gpu"]),
+    ]
+
+
+def run(
+    step: Step, environment: dict[str, str], seconds: float, show: Callable[[str], None]
+) -> int:
     """Passes the output on, and says how far apart iterations' lines came."""
     with subprocess.Popen(
-        [sys.executable, "-u", *arguments],
+        [sys.executable, "-u", *step.arguments],
         cwd=_ROOT,
         env=environment,
         stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
         text=True,
         start_new_session=True,  # So that the deadline ends its children too.
     ) as process:
-        deadline = threading.Timer(seconds or 1e6, os.killpg, (process.pid, signal.SIGKILL))
+        deadline = threading.Timer(seconds, os.killpg, (process.pid, signal.SIGKILL))
         deadline.start()
-        iteration_ends = []
+        previous_end = None
         try:
             for line in process.stdout or ():
-                print(line, end="", flush=True)
-                iteration_ends += [time.monotonic()] * line.startswith("Iteration")
+                show(line.rstrip("\n"))
+                if line.startswith("Iteration") and "episodes)" in line:
+                    if previous_end:
+                        show(f"  That came {time.monotonic() - previous_end:.1f} s after the last.")
+                    previous_end = time.monotonic()
         except KeyboardInterrupt:
             os.killpg(process.pid, signal.SIGKILL)
             raise
         finally:
             deadline.cancel()
-    # The last evaluation has no training beside it, so it would flatter.
-    for before, after in itertools.pairwise(iteration_ends[:-1]):
-        print(f"An iteration with its evaluation took {after - before:.1f} s.")
     return process.returncode
 
 
+def _environment(flags: argparse.Namespace) -> dict[str, str]:
+    site = flags.work_dir / "site"
+    if flags.wheels and not site.exists():
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--no-deps"]
+        subprocess.run([*pip, f"--target={site}", *flags.wheels.glob("*.whl")], check=True)
+    paths = [str(_ROOT), str(site), os.getenv("PYTHONPATH")]
+    return os.environ | {
+        "KERAS_BACKEND": "jax",
+        "BATCH_RL_TEST_ON_GPU": "" if flags.cpu else "1",
+        "PYTHONPATH": os.pathsep.join(filter(None, paths)),
+        "XDG_CACHE_HOME": str(flags.work_dir / "cache"),
+        "JAX_COMPILATION_CACHE_DIR": str(flags.work_dir / "compiled"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.2",
+    }
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--cpu", action="store_true", help="rehearse: short iterations, no deadline"
+    parts = {part.__name__: part for part in (speed, parity, learning)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--steps", nargs="+", choices=_SHARES, default=list(_SHARES))
+    parser.add_argument("part", nargs="?", choices=parts, default="speed")
+    parser.add_argument("--cpu", action="store_true", help="rehearse: brief runs, no deadline")
     parser.add_argument("--wheels", type=Path, help="a folder from `make wheels`, to install first")
+    parser.add_argument("--output_dir", type=Path, default=Path("runs"), help="gets <part>.log")
+    parser.add_argument(
+        "--work_dir",
+        type=lambda text: Path(text).absolute(),
+        default="runs/gpu_check",
+        help="keeps the packages and the compiled programs for the next part",
+    )
     parser.add_argument("--d3rlpy_python", default=sys.executable)
     flags = parser.parse_args()
 
-    end, failed = time.monotonic() + _SECONDS, []
-    with tempfile.TemporaryDirectory() as scratch:
-        if flags.wheels:
-            pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--no-deps"]
-            subprocess.run(
-                [*pip, f"--target={scratch}/site", *flags.wheels.glob("*.whl")], check=True
-            )
-        paths = [str(_ROOT), f"{scratch}/site", os.getenv("PYTHONPATH")]
-        steps = commands(not flags.cpu, scratch, flags.d3rlpy_python)
-        environment = os.environ | {
-            "KERAS_BACKEND": "jax",
-            "BATCH_RL_TEST_ON_GPU": "" if flags.cpu else "1",
-            "PYTHONPATH": os.pathsep.join(filter(None, paths)),
-            "XDG_CACHE_HOME": scratch,
-        }
-        for i, step in enumerate(flags.steps):
-            print(f"\n== {step}", flush=True)
-            share = _SHARES[step] / sum(_SHARES[later] for later in flags.steps[i:])
-            seconds = None if flags.cpu else max(1.0, share * (end - time.monotonic()))
-            if code := run(steps[step], environment, seconds):
-                failed.append(step + " (out of time)" * (code == -signal.SIGKILL))
-    if failed:
-        sys.exit(f"\nFailed: {', '.join(failed)}.")
-    print("\nEvery step ran.")
+    end, failed = time.monotonic() + (1e6 if flags.cpu else _SECONDS), []
+    environment = _environment(flags)
+    flags.output_dir.mkdir(parents=True, exist_ok=True)
+    log_path = flags.output_dir / f"{flags.part}.log"
+    with log_path.open("a", buffering=1) as log, tempfile.TemporaryDirectory() as runs:
+
+        def show(line: str) -> None:
+            print(line, flush=True)
+            print(line, file=log)
+
+        steps = parts[flags.part](flags, Path(runs))
+        for i, step in enumerate(steps):
+            show(f"\n== {step.name}")
+            share = step.share / sum(later.share for later in steps[i:])
+            if code := run(step, environment, max(1.0, share * (end - time.monotonic())), show):
+                failed.append(step.name + " (out of time)" * (code == -signal.SIGKILL))
+        show(f"\nFailed: {', '.join(failed)}." if failed else "\nEvery step ran.")
+    sys.exit(bool(failed))
 
 
 if __name__ == "__main__":

@@ -33,11 +33,13 @@ def _tracing(folder: str) -> contextlib.AbstractContextManager[Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gpu", action="store_true")
-    parser.add_argument("--precision", default="float32", choices=["float32", "bfloat16"])
+    parser.add_argument(
+        "--precision", default="float32", choices=["float32", "tensorfloat32", "bfloat16"]
+    )
     parser.add_argument("--continuous", action="store_true", help="continuous CQL, not Atari's")
     flags = parser.parse_args()
 
-    device, count = ours.select_device(flags.gpu), 500 if flags.gpu else 40
+    device, count = ours.select_device(flags.gpu, flags.precision), 500 if flags.gpu else 40
     with device.as_default(), tempfile.TemporaryDirectory() as scratch:
         if flags.continuous:
             compare.make_up_vectors(vectors := Path(scratch, "vectors.npz"))

@@ -1,11 +1,16 @@
 """One measurement of batch_rl with the paper's config, on the back end that KERAS_BACKEND names."""
 
 import contextlib
+import dataclasses
+import functools
 import json
 import resource
 import sys
 import time
+from collections.abc import Callable
+from typing import Any
 
+import large_store
 import numpy as np
 
 from batch_rl import backend
@@ -20,29 +25,47 @@ from batch_rl.envs import atari
 from batch_rl.envs.evaluation import Evaluation
 from batch_rl.experiment.trainer import OfflineTrainer
 from batch_rl.fixed_replay import FixedReplayQuantileAgent, FixedReplayRunner
-from batch_rl.learning.policies import GreedyPolicy, Player
+from batch_rl.learning import descriptions
 from batch_rl.learning.q_learner import QLearner
+from batch_rl.learning.torsos import SmallConvTorso
+from batch_rl.util import threads
 
 _WARM_UPDATES = 20
 _EVALUATION_STEPS = 500  # For each emulator.
 
 
-def select_device(gpu: bool) -> backend.Device:
+def select_device(gpu: bool, precision: str) -> backend.Device:
     device = backend.select_device(0 if gpu else None)
     if gpu and not device.is_gpu:
         sys.exit(f"{backend.name()} finds no GPU.")
-    return device
+    return dataclasses.replace(device, uses_tensorfloat32=gpu and precision == "tensorfloat32")
+
+
+def learner_and_data(replay_dir: str, precision: str) -> tuple[QLearner, Any]:
+    """The paper's agent for Pong's data, and the one with MinAtar's network for grids."""
+    replay = Replay(replay_dir)
+    rows = selection.select(replay, selection.resolve(replay))
+    small: dict[str, Any] = (
+        {} if rows.spec.is_pixels else {"torso": SmallConvTorso(), "num_atoms": 16}
+    )
+    agent = FixedReplayQuantileAgent(minq_weight=4.0, precision=precision, **small)
+    loader = loaders.AllShards(rows, agent.gamma, frame_cache.folder(None, "the cache"))
+    learner = agent.build(rows.spec, rows.largest_action + 1)
+    return learner, loader.dataset(0, poll=lambda: None)
 
 
 def prepare(
-    replay_dir: str, device: backend.Device, precision: str, seeds: int = 1, **path: bool
+    replay_dir: str,
+    device: backend.Device,
+    precision: str,
+    seeds: int = 1,
+    store_gigabytes: float = 0,
+    **path: bool,
 ) -> tuple[QLearner, OfflineTrainer]:
-    agent = FixedReplayQuantileAgent(minq_weight=4.0, precision=precision)
-    learner = agent.build(atari.SPEC, atari.Game("Pong").num_actions)
-    replay = Replay(replay_dir)
-    rows = selection.select(replay, selection.resolve(replay))
-    data = loaders.AllShards(rows, agent.gamma, frame_cache.folder(None, "the cache"))
-    trainer = OfflineTrainer(learner, data, device, batch_size=32, **path)
+    learner, data = learner_and_data(replay_dir, precision)
+    if store_gigabytes:
+        data = large_store.InLargeStore(data, int(store_gigabytes * 1e9))
+    trainer = OfflineTrainer(learner, loaders.SingleDataset(data), device, batch_size=32, **path)
     for seed in range(seeds):
         trainer.start(seed)
     trainer.begin_iteration(0, poll=lambda: None)
@@ -62,13 +85,29 @@ def prepare_continuous(vectors: str, device: backend.Device, precision: str) -> 
     return trainer
 
 
-def _evaluation_rate(policy: GreedyPolicy) -> float:
+def _evaluation_rate(learner: QLearner, state: Any, device: backend.Device) -> float:
+    """Of a second evaluation, which like all but a run's first finds everything ready."""
     count = FixedReplayRunner().num_emulators
-    policy.act(np.zeros((count, *atari.SPEC.state_shape), np.uint8))  # Compiles it.
     evaluation = Evaluation(atari.Game("Pong"), count, _EVALUATION_STEPS, 0.001, count)
-    began = time.perf_counter()
-    scores = evaluation.run(Player(policy), np.random.default_rng(0), lambda _: None)
+    with device.as_default():
+        player = descriptions.player_of(learner.network, state, count if device.is_gpu else 1)
+        evaluation.try_out(player)
+        began = time.perf_counter()
+        scores = evaluation.run(player, np.random.default_rng(0), lambda _: None)
     return sum(scores.lengths) / (time.perf_counter() - began)
+
+
+def _train_while(
+    trainer: OfflineTrainer, seeds: int, start: int, goes_on: Callable[[float], bool]
+) -> tuple[int, float]:
+    """Gives one seed's updates and their seconds. `goes_on` gets the seconds so far."""
+    began, updates = time.perf_counter(), 0
+    with contextlib.closing(trainer.advance(range(seeds), start, 10**9)) as calls:
+        for blocks_by_seed in calls:
+            updates += sum(block.length for block in blocks_by_seed[0])
+            if not goes_on(seconds := time.perf_counter() - began):
+                return updates, seconds
+    raise AssertionError("A billion updates take longer than any measurement.")
 
 
 def measure(
@@ -79,31 +118,29 @@ def measure(
     precision: str = "float32",
     seeds: int = 1,
     vectors: str | None = None,
-    **path: bool,
+    overlap_evaluation: bool = False,
+    **options: Any,
 ) -> dict[str, float]:
-    device, ends, done = select_device(gpu), [], [0]
+    device = select_device(gpu, precision)
     with device.as_default():
         if vectors:
             trainer = prepare_continuous(vectors, device, precision)
         else:
-            learner, trainer = prepare(replay_dir, device, precision, seeds, **path)
-        warm = None
-        with contextlib.closing(trainer.advance(range(seeds), 0, 62_500)) as calls:
-            for blocks_by_seed in calls:
-                ends.append(time.time())
-                done.append(done[-1] + sum(block.length for block in blocks_by_seed[0]))
-                if warm is None and done[-1] >= _WARM_UPDATES:
-                    warm = ends[-1], done[-1]
-                if warm and ends[-1] - warm[0] >= seconds:
-                    break
-        assert warm
-        figures = {
-            "first_update_seconds": ends[0] - launched,
-            "updates_per_second": seeds * (done[-1] - warm[1]) / (ends[-1] - warm[0]),
-        }
-        if not vectors:
-            policy = GreedyPolicy(learner.network, trainer.snapshot(0))
-            figures["evaluation_steps_per_second"] = _evaluation_rate(policy)
+            learner, trainer = prepare(replay_dir, device, precision, seeds, **options)
+        done, _ = _train_while(trainer, seeds, 0, lambda _: False)
+        figures = {"first_update_seconds": time.time() - launched}
+        list(trainer.advance(range(seeds), done, _WARM_UPDATES))
+
+        if not vectors and learner.network.spec.is_pixels:
+            evaluate = functools.partial(_evaluation_rate, learner, trainer.snapshot(0), device)
+            figures["evaluation_steps_per_second"] = evaluate()
+        if overlap_evaluation:  # Both rates are then those of the time that they share.
+            beside = threads.start(evaluate)
+            updates, took = _train_while(trainer, seeds, _WARM_UPDATES, lambda _: not beside.done())
+            figures["evaluation_steps_per_second"] = beside.result()
+        else:
+            updates, took = _train_while(trainer, seeds, _WARM_UPDATES, lambda t: t < seconds)
+        figures["updates_per_second"] = seeds * updates / took
         return figures | {"peak_kib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss}
 
 

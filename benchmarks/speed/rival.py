@@ -3,6 +3,7 @@
 It runs in d3rlpy's environment, so it imports nothing of ours.
 """
 
+import dataclasses
 import itertools
 import json
 import resource
@@ -30,6 +31,26 @@ def _dataset(path: str) -> Any:
             transition_picker=d3rlpy.dataset.FrameStackTransitionPicker(_STACK),
             action_size=_NUM_ACTIONS,
         )
+
+
+def _minatar_dataset(path: str) -> Any:
+    with np.load(path) as steps:
+        return d3rlpy.dataset.MDPDataset(
+            observations=np.moveaxis(steps["frames"], -1, 1).astype(np.float32, order="C"),
+            actions=steps["actions"],
+            rewards=steps["rewards"],
+            terminals=steps["game_over"],
+            timeouts=steps["is_cut"],
+        )
+
+
+def _minatar_config() -> Any:
+    return dataclasses.replace(
+        _discrete_config(compile_graph=False),
+        encoder_factory=d3rlpy.models.PixelEncoderFactory([[16, 3, 1]], feature_size=128),
+        q_func_factory=d3rlpy.models.QRQFunctionFactory(n_quantiles=16),
+        observation_scaler=None,
+    )
 
 
 def _discrete_config(compile_graph: bool) -> Any:
@@ -79,10 +100,13 @@ def measure(
     vectors: str | None = None,
 ) -> dict[str, float]:
     torch.set_num_threads(threads)
+    is_minatar = episodes.endswith("minatar.npz")
     if vectors:
         config = _continuous_config()
         with np.load(vectors) as steps:
             dataset = d3rlpy.dataset.MDPDataset(**steps)
+    elif is_minatar:
+        config, dataset = _minatar_config(), _minatar_dataset(episodes)
     else:
         config, dataset = _discrete_config(compile_graph), _dataset(episodes)
     agent = config.create(device=gpu)
@@ -104,7 +128,7 @@ def measure(
         "first_update_seconds": ends[0] - launched,
         "updates_per_second": (len(ends) - 1 - warm) / (ends[-1] - ends[warm]),
     }
-    if not vectors:
+    if not (vectors or is_minatar):
         figures["evaluation_steps_per_second"] = _evaluation_rate(agent, steps=1000)
     return figures | {"peak_kib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss}
 

@@ -1,5 +1,6 @@
 """Which checkpoints a run keeps, and `evaluate`."""
 
+import dataclasses
 import json
 import shutil
 import statistics
@@ -10,11 +11,13 @@ import numpy as np
 import pytest
 from helpers import ROOT, metrics_of, tiny_flags
 
-from batch_rl import analysis
+from batch_rl import analysis, backend
 from batch_rl.envs import atari, reference_scores
 from batch_rl.envs.evaluation import Evaluation
 from batch_rl.experiment import checkpoints
 from batch_rl.experiment.evaluator import Evaluator
+from batch_rl.launch import training
+from batch_rl.learning import policies
 
 RUN, STORED = Path("run"), ROOT / "tests/samples/formats/run_v1"
 
@@ -124,3 +127,29 @@ def test_all_57_games_have_reference_scores_under_the_emulators_names():
     assert len(games) == 57
     assert [atari.find_game(game) for game in games] == list(games)
     assert games["Seaquest"] == (68.4, 42054.7)
+
+
+def test_progress_shows_before_the_first_episode_ends(succeed, monkeypatch):
+    monkeypatch.setattr("batch_rl.util.console._SECONDS_TO_FIRST_PLAIN_LINE", 0)
+    first, *_ = succeed("evaluate", f"--base_dir={STORED}", "--episodes=2").err.splitlines()
+    assert first.startswith("Evaluating: 0/2") and first.endswith("2 steps played")
+
+
+@pytest.mark.each_backend
+def test_on_a_gpu_the_policy_is_compiled_once_and_before_training(train, monkeypatch):
+    as_gpu = dataclasses.replace(backend.select_device(None), is_gpu=True)
+    monkeypatch.setattr(training, "Evaluator", lambda e, _, n: Evaluator(e, as_gpu, n))
+    policies._compiled.cache_clear()
+    compiled, answers = [], policies.answers
+
+    def note_and_answer(network, weights, background, states):
+        compiled.append((states.shape[0], (RUN / "checkpoints").exists()))
+        return answers(network, weights, background, states)
+
+    monkeypatch.setattr(policies, "answers", note_and_answer)
+    runner = {"num_emulators": 4, "evaluation_steps": 4, "max_steps_per_episode": 1100}
+    bindings = {f"FixedReplayRunner.{name}": value for name, value in runner.items()}
+    bindings |= {"FixedReplayRunner.num_iterations": 1}
+    train(*tiny_flags(RUN, bindings | {"FixedReplayQuantileAgent.epsilon_eval": 1.0}))
+    assert len(set(metrics_of(RUN)[0]["eval_episode_lengths"])) > 1
+    assert compiled == [(4, False)]

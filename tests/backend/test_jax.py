@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from helpers import TRAIN, assert_same_run, metrics_of, tiny_flags
 
-from batch_rl.backend import _jax_cpu
+from batch_rl.backend import _jax_cpu, _jax_gpu
 
 RUN, UNBROKEN = Path("run"), Path("unbroken")
 BLOCKS = {
@@ -66,8 +66,19 @@ def test_jax_resumes_exactly_and_needs_neither_tensorflow_nor_dopamine():
     assert_same_run(RUN, UNBROKEN)
 
 
-@pytest.mark.parametrize(("shape", "window"), [((10, 10, 4), (3, 3)), ((2, 7, 5), (2, 3))])
-def test_a_small_convolution_and_its_gradient_are_jaxs_own(shape, window):
+@pytest.mark.parametrize(
+    ("ours", "shape", "window", "stride", "padding"),
+    [
+        (_jax_cpu.conv, (10, 10, 4), (3, 3), 1, "VALID"),
+        (_jax_cpu.conv, (2, 7, 5), (2, 3), 1, "VALID"),
+        (_jax_gpu.conv_as_product, (84, 84, 4), (8, 8), 4, "SAME"),
+        (_jax_gpu.conv_as_product, (21, 21, 2), (4, 4), 2, "SAME"),
+        (_jax_gpu.conv_as_product, (11, 11, 2), (3, 3), 1, "SAME"),
+        (_jax_gpu.conv_as_product, (12, 7, 3), (3, 3), 2, "SAME"),
+        (_jax_gpu.conv_as_product, (39, 22, 1), (8, 5), 4, "VALID"),
+    ],
+)
+def test_a_convolution_and_its_gradient_are_jaxs_own(ours, shape, window, stride, padding):
     rng = np.random.default_rng(0)
     inputs = rng.normal(size=(3, *shape)).astype(np.float32)
     kernel = rng.normal(size=(*window, shape[-1], 6)).astype(np.float32)
@@ -79,8 +90,16 @@ def test_a_small_convolution_and_its_gradient_are_jaxs_own(shape, window):
         )
 
     def results(conv):
-        outputs, backward = jax.vjp(lambda *both: conv(*both, 1, "VALID"), inputs, kernel)
-        return outputs, *backward(np.sin(outputs))
+        outputs, backward = jax.vjp(lambda *both: conv(*both, stride, padding), inputs, kernel)
+        return outputs, *backward(
+            np.sin(np.arange(outputs.size, dtype="f4")).reshape(outputs.shape)
+        )
 
-    for actual, expected in zip(results(_jax_cpu.conv), results(theirs), strict=True):
+    for actual, expected in zip(results(ours), results(theirs), strict=True):
         np.testing.assert_allclose(actual, expected, atol=1e-3)
+
+
+def test_xla_flags_outrank_our_options_for_a_gpu(monkeypatch):
+    assert "CONVOLUTION" in _jax_gpu.compiler_options()["xla_gpu_enable_command_buffer"]
+    monkeypatch.setenv("XLA_FLAGS", "--xla_gpu_enable_command_buffer=")
+    assert "xla_gpu_enable_command_buffer" not in _jax_gpu.compiler_options()

@@ -196,3 +196,10 @@ def test_data_that_will_not_fit_is_refused_until_num_buffers_is_bound(train, ref
     three = {"WrappedFixedReplayBuffer.num_buffers": 3}
     assert "num_buffers from 3" in refusal(*tiny_flags(RUN, three, "noise"))
     train(*tiny_flags(RUN, ONE_AT_A_TIME, "noise"))
+
+
+def test_the_forecast_counts_the_seeds(refusal, monkeypatch):
+    monkeypatch.setattr(allocation, "memory_bytes", lambda: memory.BYTES_BESIDES_DATA + 10**8)
+    memory.Forecast(rows_of(PONG).parts).refuse_early()
+    message = refusal(*tiny_flags(RUN), "--seeds=1,2,3")
+    assert "with 3 seeds" in message and "fewer --seeds" in message

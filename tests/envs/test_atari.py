@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ale_py.vector_env import AtariVectorEnv
 from helpers import RECORDED
 from recordings import FIRE, play_on_the_bare_emulator
 
@@ -112,3 +113,32 @@ def test_the_video_shows_the_game_that_the_policy_saw():
             assert 0.4 * np.median(rows_on_screen) == pytest.approx(
                 15 + np.median(np.flatnonzero(paddle)), abs=2
             )
+
+
+def test_a_used_emulator_plays_as_ale_pys_own_new_ones():
+    seeds, actions = np.array([5, 6, 7]), np.random.default_rng(0).integers(6, size=(70, 3))
+    used = atari.Emulators(PONG, np.arange(3), 30)
+    for row in actions[:17]:
+        used.step(row)
+    built = list(used._playing.values())
+    for env_id in range(3):
+        used.retire(env_id)
+    ours = atari.Emulators(PONG, seeds, 30)
+    assert {id(each) for each in ours._playing.values()} == set(map(id, built))
+
+    protocol = {"repeat_action_probability": 0.25, "noop_max": 0, "use_fire_reset": False}
+    theirs = AtariVectorEnv("pong", 3, max_num_frames_per_episode=120, **protocol)
+    theirs.reset(seed=seeds)
+    ours.retire(1)
+    for row in actions:
+        step, (stacks, _, _, is_cut, _) = ours.step(row), theirs.step(row)
+        np.testing.assert_array_equal(step.observation[::2], np.moveaxis(stacks, 1, -1)[::2])
+        np.testing.assert_array_equal(step.episode_over[::2], is_cut[::2])
+
+
+def test_a_finished_game_is_not_emulated(monkeypatch):
+    sent, send = [], AtariVectorEnv.send
+    monkeypatch.setattr(AtariVectorEnv, "send", lambda *both: (sent.append(1), send(*both)))
+    scores = evaluate(atari.Game("Breakout"), always(0), steps=3, emulators=3, epsilon=0.5)
+    assert len(set(scores.lengths)) > 1
+    assert len(sent) == sum(scores.lengths)

@@ -1,7 +1,9 @@
 """Running the same command again."""
 
+import errno
 import json
 import shutil
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,8 @@ from helpers import (
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import batch_rl
+from batch_rl.experiment import checkpoints
+from batch_rl.experiment.run import Run
 
 RUN, UNBROKEN = Path("run"), Path("unbroken")
 LONGER = {"FixedReplayRunner.num_iterations": 3}
@@ -129,3 +133,40 @@ def test_a_stored_run_of_format_1_opens_whole_and_continues(train):
     assert metrics_of(RUN)[:2] == metrics_of(sample)
     for key in ("updates", "td_loss", "minq_loss", "dataset_q"):
         assert metrics_of(RUN)[2][key] == pytest.approx(metrics_of(UNBROKEN)[2][key], rel=1e-3)
+
+
+def test_training_goes_on_while_a_checkpoint_is_written_and_its_line_waits(train, monkeypatch):
+    overlapping = {"FixedReplayRunner.overlap_evaluation": True}
+    train(*tiny_flags(UNBROKEN, overlapping))
+    has_trained_on, save, count, seen = threading.Event(), checkpoints.save, Run.count, []
+
+    def count_and_tell(run, *arguments, **keywords):
+        count(run, *arguments, **keywords)
+        if run.position.iteration == 1:
+            has_trained_on.set()
+
+    def slow_save(folder, checkpoint):
+        seen.append((has_trained_on.wait(30), len(metrics_of(RUN))))
+        save(folder, checkpoint)
+
+    monkeypatch.setattr(Run, "count", count_and_tell)
+    monkeypatch.setattr(checkpoints, "save", slow_save)
+    train(*tiny_flags(RUN, overlapping))
+    assert seen[0] == (True, 0)
+    assert_same_run(RUN, UNBROKEN)
+
+
+def test_a_checkpoint_that_cannot_be_written_stops_the_run_and_the_older_stays(
+    train, refusal, monkeypatch
+):
+    keeps_one = {"FixedReplayRunner.checkpoints_to_keep": 1}
+    train(*tiny_flags(RUN, keeps_one))
+    before = files_of(RUN / "checkpoints")
+
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(checkpoints, "save", full_disk)
+    assert "No space left" in refusal(*tiny_flags(RUN, keeps_one | LONGER))
+    assert files_of(RUN / "checkpoints") == before
+    assert len(metrics_of(RUN)) == 2

@@ -169,3 +169,19 @@ def test_running_out_of_memory_says_what_to_change(device):
         np.ones(1 << 50)
     with pytest.raises(ValueError, match="another"), device.as_default():
         raise ValueError("another error")
+
+
+@pytest.mark.skipif(backend.name() != "jax", reason="Only JAX's programs state it.")
+@pytest.mark.parametrize(("is_on", "expected"), [(False, "HIGHEST"), (True, "HIGH")])
+def test_tensorfloat32_reaches_the_products_of_a_jax_program(device, is_on, expected):
+    program = dataclasses.replace(device, uses_tensorfloat32=is_on).compile(backend.matmul)
+    ones = np.ones((2, 2), np.float32)
+    assert f"precision = [{expected}, {expected}]" in program.lower(ones, ones).as_text()
+
+
+@pytest.mark.skipif(backend.name() != "tensorflow", reason="Only TensorFlow has a switch.")
+def test_tensorflows_tensorfloat32_is_on_only_while_such_a_device_is_used(device):
+    is_on = backend.start().tf.config.experimental.tensor_float_32_execution_enabled
+    with dataclasses.replace(device, uses_tensorfloat32=True).as_default():
+        assert is_on()
+    assert not is_on()

@@ -1,9 +1,11 @@
 """What a run prints and leaves."""
 
+import dataclasses
 import json
 import math
 import pickle
 import platform
+import re
 from pathlib import Path
 
 import gin
@@ -12,8 +14,10 @@ import pytest
 from helpers import PONG, TINY, assert_same_run, metrics_of, newest_checkpoint, tiny_flags
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from batch_rl import fixed_replay
+from batch_rl import backend, fixed_replay
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.envs import atari
+from batch_rl.launch import devices
 
 RUN = Path("run")
 EVALUATED = {"FixedReplayRunner.evaluation_steps": 161}
@@ -161,3 +165,30 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(refusal):
         assert all(np.isfinite(saved[name]).all() for name in saved if name != "metadata.json")
         assert saved["step"] == metrics_of(RUN)[-1]["updates"] < 50
     assert all(math.isfinite(line["td_loss"]) for line in metrics_of(RUN))
+
+
+def test_tensorfloat32_warns_on_a_cpu_and_is_float32_there(train):
+    plain, asked = Path("plain"), Path("tensorfloat32")
+    train(*tiny_flags(plain))
+    result = train(*tiny_flags(asked, {"FixedReplayQuantileAgent.precision": "tensorfloat32"}))
+    assert "has no TensorFloat-32" in result.err
+    assert_same_run(asked, plain)
+
+
+@pytest.mark.parametrize(
+    ("running", "spec", "is_gpu", "faster"),
+    [
+        ("jax", atari.SPEC, False, "tensorflow"),
+        ("jax", atari.SPEC, True, None),
+        ("tensorflow", atari.SPEC, False, None),
+        ("tensorflow", ObservationSpec((10, 10, 4), "bool", 1), False, "jax"),
+        ("tensorflow", ObservationSpec.of_frames((4,)), False, "jax"),
+        ("jax", ObservationSpec.of_frames((4,)), False, None),
+    ],
+)
+def test_a_run_on_a_cpu_names_the_faster_back_end(
+    device, monkeypatch, running, spec, is_gpu, faster
+):
+    monkeypatch.setattr(backend, "name", lambda: running)
+    hint = devices.speed_hint(dataclasses.replace(device, is_gpu=is_gpu), spec)
+    assert re.findall(r"KERAS_BACKEND=(\w+)", str(hint)) == ([faster] if faster else [])

@@ -276,3 +276,21 @@ def test_a_job_whose_ray_worker_is_killed_resumes(cluster, data):
     assert "WorkerCrashedError" in err and "finished, try 2" in out
     assert "Resuming from update" in (run / "train.log").read_text()
     assert len(metrics_of(run)) == 40 and Path("runs/report/report.html").exists()
+
+
+def test_the_commands_bindings_outrank_the_files_but_no_axis(succeed, failure, data):
+    sweep_file(f"data_runs = [1]\nbindings.{WEIGHT} = [4.0]")
+    succeed(*SWEEP, "--index=0", "--gin_bindings=FixedReplayRunner.num_iterations=1")
+    assert len(metrics_of(Path("runs/minq_weight=4.0/Pong/data_1_seed_0"))) == 1
+    for axis in ("FixedReplayAgent.minq_weight", "create_atari_environment.game_name"):
+        assert f"{axis}, which is an axis" in failure(*SWEEP, f"--gin_bindings={axis}=1")
+
+
+def test_require_gpu_reaches_each_job_and_the_slurm_example_has_it(failure, data):
+    sweep_file("data_runs = [1]")
+    last_line = (ROOT / "examples/sweep.sbatch").read_text().splitlines()[-1]
+    assert "--require_gpu" in shlex.split(last_line)
+    assert "finds no /gpu:0" in failure(*SWEEP, "--require_gpu", "--index=0")
+    assert "shows no GPU" in failure(*SWEEP, "--require_gpu")
+    assert "contradicts" in failure(*SWEEP, "--require_gpu", "--gpus_per_job=0")
+    assert not list(Path().glob("runs/**/metrics.jsonl"))

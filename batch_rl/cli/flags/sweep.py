@@ -42,6 +42,12 @@ def define(values: flags.FlagValues) -> None:
         "From 0 to 1: 0.5 puts two jobs on a card. Default: 1, if there are GPUs.",
         flag_values=values,
     )
+    flags.DEFINE_boolean(
+        "require_gpu", False, "A job that finds no working GPU fails, and does not train.", values
+    )
+    flags.DEFINE_multi_string(
+        "gin_bindings", [], "Name.setting=value, for every job that trains, after FILE's", values
+    )
     flags.DEFINE_integer("retries", 2, "How often a failed job is resumed.", flag_values=values)
     flags.DEFINE_boolean("dry_run", False, "Check all, and print each job's command.", values)
     flags.DEFINE_boolean(

@@ -37,9 +37,11 @@ class SingleDataset(Generic[_Dataset]):
 class AllShards(SingleDataset[ReplayDataset]):
     """All the selected rows at once, by way of the frame cache."""
 
-    def __init__(self, selection: Selection, gamma: float, cache_dir: Path) -> None:
+    def __init__(
+        self, selection: Selection, gamma: float, cache_dir: Path, num_seeds: int = 1
+    ) -> None:
         parts = selection.parts_with_transitions
-        store = frame_cache.load(parts, cache_dir)
+        store = frame_cache.load(parts, cache_dir, num_seeds)
         super().__init__(ReplayDataset(parts, store, gamma))
         self.description = fingerprints.describe(selection, "frames", store.checksums)
 
@@ -54,12 +56,17 @@ class RotatingShards:
     rotates = True
 
     def __init__(
-        self, selection: Selection, gamma: float, num_buffers: int, num_iterations: int
+        self,
+        selection: Selection,
+        gamma: float,
+        num_buffers: int,
+        num_iterations: int,
+        num_seeds: int = 1,
     ) -> None:
         self._parts = selection.parts_with_transitions
         self._gamma, self._num_buffers = gamma, num_buffers
         self._num_iterations = num_iterations
-        self._forecast = memory.Forecast(self._parts, num_buffers)
+        self._forecast = memory.Forecast(self._parts, num_buffers, num_seeds)
         self._forecast.refuse_early()
         self._loads: dict[int, _Load] = {}
         # A run must know its data without reading all of it.

@@ -39,7 +39,7 @@ def default_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "batch_rl"
 
 
-def load(parts: Sequence[Part], cache_dir: Path) -> FrameStore | RowStore:
+def load(parts: Sequence[Part], cache_dir: Path, num_seeds: int = 1) -> FrameStore | RowStore:
     """From the cache if it can; otherwise from the shards, filling the cache."""
     spec = parts[0].shard.spec
     if not spec.is_pixels:  # They load at once.
@@ -53,7 +53,7 @@ def load(parts: Sequence[Part], cache_dir: Path) -> FrameStore | RowStore:
         for part in parts
         for column in (shard_files.OBSERVATION, shard_files.ADD_COUNT)
     ]
-    forecast = memory.Forecast(parts)
+    forecast = memory.Forecast(parts, num_seeds=num_seeds)
     if store := _read(path, stamps, spec, forecast):
         return store
 

@@ -9,6 +9,7 @@ from batch_rl.util import allocation
 from batch_rl.util.errors import BatchRLError
 
 BYTES_BESIDES_DATA = 1_500_000_000  # TensorFlow, the networks and the emulators.
+_BYTES_PER_FURTHER_SEED = 300_000_000  # The paper's network, its optimizer, and batches.
 _COLUMN_BYTES = 11  # For each selected row, loaded or not.
 _SAMPLER_BYTES = 17  # For each loaded row.
 _SAMPLE_BYTES = 300_000_000
@@ -32,13 +33,16 @@ def for_training(parts: Sequence[Part]) -> int:
 class Forecast:
     """For training on `parts`: all at once, or `num_buffers` at a time while as many more load."""
 
-    def __init__(self, parts: Sequence[Part], num_buffers: int | None = None) -> None:
-        self._parts, self._num_buffers = parts, num_buffers
+    def __init__(
+        self, parts: Sequence[Part], num_buffers: int | None = None, num_seeds: int = 1
+    ) -> None:
+        self._parts, self._num_buffers, self._num_seeds = parts, num_buffers, num_seeds
         self._grid = Grid.for_frames(parts[0].shard.spec.shape)
         sizes = sorted((part.num_rows for part in parts), reverse=True)
         self._rows = sum(sizes[:num_buffers])
         self._num_stores = 2 if num_buffers else 1
         self._fixed_bytes = BYTES_BESIDES_DATA + _COLUMN_BYTES * sum(sizes)
+        self._fixed_bytes += _BYTES_PER_FURTHER_SEED * (num_seeds - 1)
         self._limit = allocation.memory_bytes()
 
     def total_bytes(self, tile_bytes: float) -> int:
@@ -83,8 +87,11 @@ class Forecast:
             if self._num_buffers
             else "Bind WrappedFixedReplayBuffer.num_buffers to hold only a few shards at a time"
         )
+        seeds = ""
+        if self._num_seeds > 1:
+            seeds, remedy = f" with {self._num_seeds} seeds", f"{remedy}, or give fewer --seeds"
         raise BatchRLError(
-            f"Training on {self._rows:,} frames at a time needs {certainty} {needed / 1e9:.1f} GB "
-            f"of memory, and this job has {self._limit / 1e9:.1f} GB. {remedy}, or bind a smaller "
-            "data_fraction."
+            f"Training on {self._rows:,} frames at a time{seeds} needs {certainty} "
+            f"{needed / 1e9:.1f} GB of memory, and this job has {self._limit / 1e9:.1f} GB. "
+            f"{remedy}, or bind a smaller data_fraction."
         )

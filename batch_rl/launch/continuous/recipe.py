@@ -37,7 +37,7 @@ class ContinuousRecipe:
                 SingleDataset(TableDataset(data.table, data.actions, job.agent.gamma)),
                 device,
                 batch_size=batch_size,
-                vectorize_seeds=recipes.vectorizes_seeds(job.runner, device),
+                vectorize_seeds=recipes.vectorizes_seeds(job.runner),
             ),
             schedule=recipes.schedule_of(job, job.runner.checkpoint_seconds),
             network=learner.objective.network,

@@ -29,9 +29,10 @@ class Data:
 
     def load(self, job: ReplayJob) -> loaders.AllShards | loaders.RotatingShards:
         gamma, iterations = job.agent.gamma, job.runner.num_iterations
+        num_seeds = 1 if isinstance(job.seeds, int) else len(job.seeds)
         if self.num_buffers:
-            return loaders.RotatingShards(self.rows, gamma, self.num_buffers, iterations)
-        return loaders.AllShards(self.rows, gamma, job.cache_dir)
+            return loaders.RotatingShards(self.rows, gamma, self.num_buffers, iterations, num_seeds)
+        return loaders.AllShards(self.rows, gamma, job.cache_dir, num_seeds)
 
 
 def select(job: ReplayJob) -> Data:

@@ -61,7 +61,7 @@ class ReplayRecipe:
                 device,
                 batch_size=job.buffer.batch_size,
                 frames_on_device=job.buffer.frames_on_device,
-                vectorize_seeds=recipes.vectorizes_seeds(job.runner, device),
+                vectorize_seeds=recipes.vectorizes_seeds(job.runner),
             ),
             schedule=recipes.schedule_of(job, job.runner.checkpoint_seconds),
             network=learner.network,
@@ -131,7 +131,7 @@ def _introduce(
     }
     if weights:
         facts["Weights"] = weights
-    console.report(console.aligned(facts))
+    console.report(console.aligned(facts | devices.speed_hint(device, rows.spec)))
     is_whole = rows.subset.fraction == 1 and not is_cut and job.agent.replay_suffix is None
     if job.has_original_config and is_whole and not job.is_demo:
         console.note(

@@ -17,7 +17,9 @@ from batch_rl.util.errors import BatchRLError
 class ContinuousPolicy:
     memory_size = 0
 
-    def __init__(self, network: ActorCritic, state: Arrays) -> None:
+    def __init__(self, network: ActorCritic, state: Arrays, pad_to: int = 1) -> None:
+        """`pad_to` is as for `GreedyPolicy`."""
+        self._pad_to = pad_to
         self.observation_shape, self._network = network.observation_shape, network
         self.action_low, self.action_high = np.array([network.action_low, network.action_high])
         self._weights = {k: ops.convert_to_tensor(w) for k, w in select("online", state).items()}
@@ -26,7 +28,8 @@ class ContinuousPolicy:
     def act(self, states: np.ndarray) -> np.ndarray:
         """Vectors [n, size] give the mean actions, [n, action size]."""
         program = functools.partial(_compiled(mean_actions, self._network), self._actor)
-        return np.asarray(run_in_chunks(program, self._checked(states))["actions"])
+        outputs = run_in_chunks(program, self._checked(states), pad_to=self._pad_to)
+        return np.asarray(outputs["actions"])
 
     def q_values(self, states: np.ndarray, actions: np.ndarray | None = None) -> np.ndarray:
         """Gives the lowest of the critics' values: [n], or [n, m] for m actions at each state.
