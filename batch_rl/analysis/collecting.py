@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from batch_rl import backend
-from batch_rl.analysis import trained
+from batch_rl.analysis import trained, user_policies
 from batch_rl.config import user_code
 from batch_rl.data.writing import output
 from batch_rl.data.writing.output import Output
@@ -27,15 +27,19 @@ _BUILT_IN = ("random", "scripted")
 class _Policy:
     name: str  # Without any path, so that a report can group by it.
     epsilon: float
-    player: Callable[[], players.Player]
+    player: Callable[[Game], players.Player]
     run: trained.Trained | None = None
+    function: user_policies.UserPolicy | None = None
 
     @property
     def label(self) -> str:
         return self.name if self.name == "random" else f"{self.name} with epsilon {self.epsilon:g}"
 
     @property
-    def weights(self) -> dict[str, str]:
+    def fingerprint(self) -> dict[str, str]:
+        """By which a resumed recording knows that the policy is the same."""
+        if self.function:
+            return {"code_identity": self.function.identity}
         if not self.run:
             return {}
         state, digest = self.run.stored.state, hashlib.sha256()
@@ -84,7 +88,7 @@ def collect(
         num_envs=num_envs,
         max_steps_per_episode=max_steps_per_episode,
         players=[
-            {"policy": each.name, "epsilon": each.epsilon, "steps": quota, **each.weights}
+            {"policy": each.name, "epsilon": each.epsilon, "steps": quota, **each.fingerprint}
             for each, quota in zip(policies, quotas, strict=True)
         ],
     )
@@ -116,7 +120,7 @@ def collect(
                         games = recording.RecordedGames(
                             played, num_envs, max_steps_per_episode, recorder, rng
                         )
-                        games.play(each.player(), each.epsilon, left[i], on_steps)
+                        games.play(each.player(played), each.epsilon, left[i], on_steps)
                     left[i] = 0
         target.publish()
         return target
@@ -141,21 +145,24 @@ def _policies(
 
 def _policy(name: str, epsilon: float | None, checkpoint: str | None) -> _Policy:
     if name == "random":
-        return _Policy(name, 1.0, lambda: players.IDLE)
+        return _Policy(name, 1.0, lambda _: players.IDLE)
     if name == "scripted":
-        return _Policy(name, epsilon or 0.0, lambda: players.memoryless(scripted_pong.act))
+        return _Policy(name, epsilon or 0.0, lambda _: players.memoryless(scripted_pong.act))
     path = folders.local_path(name, "--policy")
     if not (path.exists() or Path(f"{path}.index").exists()):
+        if user_policies.NAME.fullmatch(name):
+            own = user_policies.UserPolicy.named(name)
+            return _Policy(name, epsilon or 0.0, own.player, function=own)
         raise BatchRLError(
-            f"--policy must be random, scripted, a run folder or a checkpoint, and {name} does not "
-            f"exist.{did_you_mean(name, _BUILT_IN)}"
+            "--policy must be random, scripted, module:function, a run folder or a checkpoint, and "
+            f"{name} does not exist.{did_you_mean(name, _BUILT_IN)}"
         )
     run = trained.open_run(path, None if path.is_file() else checkpoint, {}, "--policy")
     if run.is_continuous:
         raise BatchRLError(f"{name} takes continuous actions, and shards hold discrete ones.")
     words = " after ".join(filter(None, [run.record.get("agent", "a checkpoint"), run.age]))
     epsilon = run.agent_setting("epsilon_eval") if epsilon is None else epsilon
-    return _Policy(words, epsilon, lambda: run.stored.player(), run)
+    return _Policy(words, epsilon, lambda _: run.stored.player(), run)
 
 
 def _game(

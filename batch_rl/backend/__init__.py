@@ -22,11 +22,11 @@ _TITLES = {"tensorflow": "TensorFlow", "jax": "JAX"}
 @functools.cache
 def name() -> str:
     """'tensorflow' or 'jax'. Once Keras is imported, its choice stands."""
-    keras = sys.modules.get("keras")
-    if keras is None:  # KERAS_BACKEND outranks keras.json.
+    imported = sys.modules.get("keras")
+    if imported is None:  # KERAS_BACKEND outranks keras.json.
         chosen, source = os.environ.get("KERAS_BACKEND") or "tensorflow", "KERAS_BACKEND"
     else:
-        chosen, source = keras.config.backend(), "Keras is already imported, and its back end"
+        chosen, source = imported.config.backend(), "Keras is already imported, and its back end"
     if chosen not in _TITLES:
         raise BatchRLError(f"{source} is {chosen!r}, but batch_rl runs on 'tensorflow' or 'jax'.")
     os.environ["KERAS_BACKEND"] = chosen  # For Keras's import, and for the processes that we start.
@@ -51,6 +51,12 @@ class _KerasOps:
 
 
 ops = _KerasOps()
+
+
+def keras() -> Any:
+    """The module, for a user's own layers."""
+    start()
+    return sys.modules["keras"]
 
 
 def select_device(gpu_index: int | None) -> Device:

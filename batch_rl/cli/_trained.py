@@ -6,6 +6,7 @@ from typing import Any
 from absl import flags
 
 from batch_rl.config import user_code
+from batch_rl.learning import keras_torso
 from batch_rl.util import folders
 from batch_rl.util.errors import BatchRLError
 
@@ -35,6 +36,6 @@ def import_head(file: str) -> None:
         raise BatchRLError(f"--head_file must be a .py file, and {path} is none.")
     with user_code.importable([path.parent]):
         try:
-            runpy.run_path(str(path), run_name=path.stem)
+            keras_torso.offer(runpy.run_path(str(path), run_name=path.stem).values())
         except Exception as error:  # The user's file can raise anything.
             raise BatchRLError(f"--head_file: {user_code.explain(error)}") from error

@@ -42,8 +42,8 @@ class Agent(Settings, abc.ABC):
 
     @property
     def user_parts(self) -> tuple[object, ...]:
-        """The heads and penalties that the user wrote."""
-        return ()
+        """The torso, the head and the penalties, of which the user may have written some."""
+        return (self.torso,) if hasattr(self, "torso") else ()
 
 
 @dataclasses.dataclass(kw_only=True)

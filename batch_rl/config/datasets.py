@@ -21,6 +21,7 @@ class WrappedFixedReplayBuffer(Settings):
     data_fraction: Annotated[float | None, kinds.optional(kinds.FRACTION)] = None
     data_rule: Annotated[str | None, kinds.optional(kinds.one_of(*RULES))] = None
     data_seed: Annotated[int | None, kinds.optional(kinds.COUNT)] = None
+    data_weights: Annotated[tuple[float, ...] | None, kinds.optional(kinds.WEIGHTS)] = None
     num_buffers: Annotated[int | None, kinds.optional(kinds.POSITIVE_COUNT)] = None
     replay_capacity: Annotated[int | None, kinds.optional(kinds.POSITIVE_COUNT)] = None
     frames_on_device: Annotated[bool | None, kinds.SWITCH, Role.MAY_CHANGE] = None

@@ -13,6 +13,7 @@ from batch_rl.learning import cql, heads
 from batch_rl.learning.heads.cloning import Cloning
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.penalties import DR3, Penalty
+from batch_rl.learning.torsos import ConvTorso
 from batch_rl.util import kinds
 from batch_rl.util.errors import BatchRLError
 from batch_rl.util.settings import Role
@@ -72,7 +73,7 @@ class FixedReplayAgent(QLearning):
 
     @property
     def user_parts(self) -> tuple[object, ...]:
-        return self.penalties
+        return (*super().user_parts, *self.penalties)
 
 
 @configurable(f"{_MODULE}.quantile_agent.FixedReplayQuantileAgent")
@@ -232,6 +233,49 @@ class FixedReplayBCQAgent(FixedReplayAgent):
         return [*super()._own_penalties(), Cloning(self.logit_decay)]
 
 
+@configurable(f"{_MODULE}.implicit_quantile_agent.FixedReplayImplicitQuantileAgent")
+@dataclasses.dataclass(kw_only=True)
+class FixedReplayImplicitQuantileAgent(FixedReplayAgent):
+    """IQN (Dabney et al. 2018), with Dopamine's names for its settings."""
+
+    td_loss_name = "QuantileLoss"
+
+    num_tau_samples: Annotated[int, kinds.ATOMS] = 64
+    num_tau_prime_samples: Annotated[int, kinds.ATOMS] = 64
+    num_quantile_samples: Annotated[int, kinds.ATOMS] = 32
+    quantile_embedding_dim: Annotated[int, kinds.SIZE] = 64
+    kappa: Annotated[float, kinds.POSITIVE] = 1.0
+
+    def build_head(self) -> heads.Head:
+        return heads.ImplicitQuantileHead(
+            self.num_tau_samples,
+            self.num_tau_prime_samples,
+            self.num_quantile_samples,
+            embedding_size=self.quantile_embedding_dim,
+            hidden_size=getattr(self.torso, "num_features", ConvTorso.num_features),
+            kappa=self.kappa,
+        )
+
+
+@configurable(f"{_MODULE}.iql_agent.FixedReplayIQLAgent")
+@dataclasses.dataclass(kw_only=True)
+class FixedReplayIQLAgent(FixedReplayAgent):
+    """Implicit Q-learning (Kostrikov et al. 2022), for discrete actions."""
+
+    expectile: Annotated[float, kinds.DECAY] = 0.7
+    beta: Annotated[float, kinds.NOT_NEGATIVE] = 3.0
+    share_torso: Annotated[bool, kinds.BOOLEAN] = False
+
+    def build_head(self) -> heads.Head:
+        return heads.IQLHead(self.expectile, self.beta)
+
+    def build_network(self, spec: ObservationSpec, num_actions: int) -> QNetwork:
+        network = super().build_network(spec, num_actions)
+        if self.share_torso:
+            return network
+        return dataclasses.replace(network, num_towers=network.head.width)
+
+
 @configurable(f"{_MODULE}.custom_agent.FixedReplayCustomAgent")
 @dataclasses.dataclass(kw_only=True)
 class FixedReplayCustomAgent(FixedReplayAgent):
@@ -244,7 +288,7 @@ class FixedReplayCustomAgent(FixedReplayAgent):
 
     @property
     def user_parts(self) -> tuple[object, ...]:
-        return (self.head, *self.penalties)
+        return (self.head, *super().user_parts)
 
 
 BY_NAME: dict[str, type[FixedReplayAgent]] = {  # As --agent_name takes them.
@@ -256,5 +300,7 @@ BY_NAME: dict[str, type[FixedReplayAgent]] = {  # As --agent_name takes them.
     "hl_gauss": FixedReplayHLGaussAgent,
     "bc": FixedReplayBCAgent,
     "bcq": FixedReplayBCQAgent,
+    "implicit_quantile": FixedReplayImplicitQuantileAgent,
+    "iql": FixedReplayIQLAgent,
     "custom": FixedReplayCustomAgent,
 }

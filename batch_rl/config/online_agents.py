@@ -18,9 +18,10 @@ from batch_rl.envs.games import Game
 from batch_rl.experiment.online.replaying import ReplayingActor
 from batch_rl.experiment.online.rollouts import RolloutActor
 from batch_rl.experiment.online.trainer import Actor, EpsilonSchedule, RandomActor
-from batch_rl.learning import heads
+from batch_rl.learning import cql, heads
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.networks import QNetwork
+from batch_rl.learning.penalties import Penalty
 from batch_rl.learning.pqn import PQNLearner
 from batch_rl.learning.recurrent import RecurrentQNetwork
 from batch_rl.learning.torsos import NormalizedConvTorso
@@ -67,6 +68,16 @@ class ReplayingAgent(QLearning, OnlineAgent):
     min_replay_history: Annotated[int, kinds.COUNT] = 20000
     epsilon_decay_period: Annotated[int, kinds.COUNT] = 250000
     num_steps: Annotated[int, kinds.FEW] = 1
+    minq_weight: Annotated[float, kinds.NOT_NEGATIVE] = 0.0
+    minq_half_life: Annotated[int | None, kinds.optional(kinds.POSITIVE_COUNT)] = None
+    offline_share: Annotated[float, kinds.PROBABILITY] = 0.5
+
+    def build_penalties(self) -> tuple[Penalty, ...]:
+        if not self.minq_weight:
+            return ()
+        if self.minq_half_life:
+            return (cql.FadingConservative(self.minq_half_life, weight=self.minq_weight),)
+        return (cql.Conservative(weight=self.minq_weight),)
 
     @property
     def steps_at_once(self) -> int:

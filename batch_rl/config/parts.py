@@ -6,9 +6,11 @@ from typing import Annotated, Any, TypeAlias
 
 import gin
 
-from batch_rl.config.registry import configurable
+from batch_rl.config import user_code
+from batch_rl.config.registry import REGISTERED, configurable
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.learning import optimizers, torsos
+from batch_rl.learning.keras_torso import KerasTorso
 from batch_rl.util.kinds import Kind
 from batch_rl.util.settings import Settings
 
@@ -17,7 +19,8 @@ _OPTIMIZERS = (optimizers.AdamOptimizer, optimizers.RMSPropOptimizer)
 for _optimizer in _OPTIMIZERS:
     _name = f"tf.train.{_optimizer.__name__}"
     configurable(_name, gin_name=_name)(_optimizer)
-for _torso in torsos.TORSOS:
+_ALL_TORSOS: list[type[torsos.Torso]] = [*torsos.TORSOS, KerasTorso]
+for _torso in _ALL_TORSOS:
     configurable(f"batch_rl.fixed_replay.agents.torsos.{_torso.__name__}")(_torso)
 
 
@@ -28,7 +31,12 @@ def _instance_of(classes: Sequence[type[Settings]]) -> Kind:
 
 OPTIMIZER = _instance_of(_OPTIMIZERS)
 Optimizer: TypeAlias = Annotated[optimizers.Optimizer, OPTIMIZER]
-Torso: TypeAlias = Annotated[torsos.Torso, _instance_of(torsos.TORSOS)]
+_TORSO = Kind(
+    f"{_instance_of(torsos.TORSOS).description}, or your own instance of batch_rl.extensions.Torso",
+    lambda value: isinstance(value, torsos.Torso),
+    lambda torso: torso if type(torso) in REGISTERED else user_code.checked(torso),
+)
+Torso: TypeAlias = Annotated[torsos.Torso, _TORSO]
 
 
 def default_adam(learning_rate: float) -> Any:
@@ -51,7 +59,7 @@ def _default(optimizer: type, **values: Any) -> Any:
 
 
 def torso_for(spec: ObservationSpec, bound: torsos.Torso) -> torsos.Torso:
-    """Vectors get dense layers, whatever torso is bound."""
-    if spec.is_vector and not isinstance(bound, torsos.DenseTorso):
+    """On vectors, dense layers take the place of our convolutions."""
+    if spec.is_vector and type(bound) in torsos.TORSOS and type(bound) is not torsos.DenseTorso:
         return torsos.DenseTorso()
     return bound

@@ -1,6 +1,7 @@
 """Registers settings with gin, and lists the values that are in force."""
 
 import dataclasses
+import inspect
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -56,10 +57,14 @@ def bindings(*all_settings: Any) -> Iterator[Binding]:
         for field in dataclasses.fields(settings):
             value = getattr(settings, field.name)
             items = value if isinstance(value, tuple) else [value]
-            if parts := list(filter(dataclasses.is_dataclass, items)):
+            if role_of(field) is Role.CALLBACK:  # It may be any object, also a dataclass.
+                value = None
+            elif parts := list(filter(dataclasses.is_dataclass, items)):
                 nested += parts
                 text = ", ".join(f"@{name_of(type(part))}()" for part in parts)
                 value = _Reference(f"[{text}]" if isinstance(value, tuple) else text)
+            elif inspect.isfunction(value):
+                value = _Reference(f"@{value.__name__}")
             name = f"{name_of(type(settings))}.{field.name}"
             yield Binding(name, value, field.default, role_of(field))
         yield from bindings(*nested)

@@ -1,10 +1,13 @@
 """How long a run trains, and when it evaluates and saves. `launch/runners.py` has the gin names."""
 
 import dataclasses
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any, TypeAlias
 
 from batch_rl.util import kinds
 from batch_rl.util.settings import Role, Settings
+
+OnIteration: TypeAlias = Callable[[dict[str, Any]], object]
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -20,6 +23,9 @@ class Runner(Settings):
     checkpoints_to_keep: Annotated[int, kinds.POSITIVE_COUNT, Role.MAY_CHANGE] = 2
     keep_every: Annotated[int | None, kinds.optional(kinds.POSITIVE_COUNT), Role.MAY_CHANGE] = None
     overlap_evaluation: Annotated[bool | None, kinds.SWITCH, Role.MAY_CHANGE] = None
+    on_iteration: Annotated[OnIteration | None, kinds.optional(kinds.FUNCTION), Role.CALLBACK] = (
+        None
+    )
 
 
 @dataclasses.dataclass(kw_only=True)

@@ -1,4 +1,4 @@
-"""Users' own heads, penalties and environments: how their files are found, checked and recorded."""
+"""Users' own torsos, heads, penalties and games: how their files are found, checked and kept."""
 
 import contextlib
 import dataclasses
@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from batch_rl.learning.heads import Head
+from batch_rl.learning.keras_torso import KerasTorso
 from batch_rl.learning.penalties import Penalty
+from batch_rl.learning.torsos import Torso
 from batch_rl.util.errors import BatchRLError
 from batch_rl.util.kinds import NUMBER, Kind
 
@@ -51,11 +53,16 @@ def register_environment(name: str) -> str:
     return bare_name
 
 
-def modules(parts: Iterable[Any]) -> list[str]:
-    """Names the user's modules that define the parts' classes and their base classes."""
-    names = {base.__module__ for part in parts for base in type(part).__mro__}
-    own = (name for name in names if not name.startswith("batch_rl.learning."))
-    return sorted(name for name in own if name.partition(".")[0] not in sys.stdlib_module_names)
+def definitions(parts: Iterable[Any]) -> dict[str, list[Any]]:
+    """The user's classes, base classes and functions that the parts consist of, by module."""
+    found: dict[str, list[Any]] = {}
+    for part in parts:
+        for each in [*type(part).__mro__, *([part.build] if isinstance(part, KerasTorso) else [])]:
+            module = each.__module__
+            is_ours = module.startswith(("batch_rl.learning.", "batch_rl.util."))
+            if not is_ours and module.partition(".")[0] not in sys.stdlib_module_names:
+                found.setdefault(module, []).append(each)
+    return dict(sorted(found.items()))
 
 
 def source(module: str) -> str | None:
@@ -68,10 +75,10 @@ def source(module: str) -> str | None:
 
 
 def is_part_class(value: Any) -> bool:
-    return isinstance(value, type) and issubclass(value, Head | Penalty)
+    return isinstance(value, type) and issubclass(value, Head | Penalty | Torso)
 
 
-def _checked(part: Any) -> Any:
+def checked(part: Any) -> Any:
     """The fields are the part's identity: they are recorded, compared and hashed."""
     name, body = type(part).__name__, vars(type(part))
     if "__dataclass_fields__" not in body:
@@ -97,6 +104,17 @@ def _plain(value: Any, name: str) -> Any:
     return float(value) if is_finite else value
 
 
+def _checked_head(head: Head) -> Head:
+    for name in head.loss_names:
+        if not (name.endswith("_loss") and callable(getattr(head, name, None))):
+            raise BatchRLError(
+                f"{type(head).__name__}.loss_names must be a tuple of its methods' names that end "
+                f"in '_loss', and has {name!r}."
+            )
+    found: Head = checked(head)
+    return found
+
+
 def _checked_penalties(penalties: Sequence[Any]) -> tuple[Any, ...]:
     names = [type(penalty).__name__ for penalty in penalties]
     for name, penalty in zip(names, penalties, strict=True):
@@ -105,13 +123,13 @@ def _checked_penalties(penalties: Sequence[Any]) -> tuple[Any, ...]:
             raise BatchRLError(f"Two penalties are of the class {name}. Give one a subclass.")
         if not str(penalty.name).endswith("_loss"):
             raise BatchRLError(f"{name}.name must end in '_loss', not be {penalty.name!r}.")
-    return tuple(map(_checked, penalties))
+    return tuple(map(checked, penalties))
 
 
 HEAD = Kind(
     "an instance of batch_rl.extensions.Head, such as @MyHead()",
     lambda value: isinstance(value, Head),
-    _checked,
+    _checked_head,
 )
 PENALTIES = Kind(
     "a list of instances of batch_rl.extensions.Penalty, such as [@MyPenalty()]",

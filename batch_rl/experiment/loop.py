@@ -65,11 +65,12 @@ class IterationLoop:
             for run, start in zip(self.runs, starts, strict=True):
                 for checkpoint in start.without_lines:
                     self.evaluator.submit(run, checkpoint)
-            while training := [run for run in self.runs if run.is_training]:
+            while any(run.is_training for run in self.runs):
                 if not self.overlap_evaluation:
-                    self.evaluator.write_all(self._stop_if_asked)
+                    self.evaluator.write_all(self._stop_if_asked)  # A line may stop its run.
                 self._stop_if_asked()
-                self._advance_slowest_runs(training)
+                if training := [run for run in self.runs if run.is_training]:
+                    self._advance_slowest_runs(training)
             self.evaluator.write_all(self._stop_if_asked)
         if self._failures:
             raise BatchRLError("\n".join(self._failures))

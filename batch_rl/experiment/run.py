@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -28,15 +28,18 @@ class Run:
     policy: dict[str, Any]  # The description of its network.
     demo: bool
     prefix: str = ""  # Of its messages, where several runs share the screen.
+    on_line: Callable[[Line], object] | None = None  # The user's. It gives True to stop the run.
 
     position: Position = dataclasses.field(init=False, default_factory=Position)
     saved_step: int = dataclasses.field(init=False, default=0)
     failure: str | None = dataclasses.field(init=False, default=None)
+    was_told_to_stop: bool = dataclasses.field(init=False, default=False)
     _writing: Future[None] | None = dataclasses.field(init=False, default=None)
 
     @property
     def is_training(self) -> bool:
-        return not self.failure and self.position.iteration < self.schedule.num_iterations
+        has_ended = self.failure or self.was_told_to_stop
+        return not has_ended and self.position.iteration < self.schedule.num_iterations
 
     def label(self, iteration: int) -> str:
         label = f"Iteration {iteration + 1}/{self.schedule.num_iterations}"
@@ -116,6 +119,12 @@ class Run:
         if "eval_d4rl_score" in line:
             parts.append(f"D4RL score {line['eval_d4rl_score']:.1f}")
         console.report(f"{self.prefix}{self.label(position.iteration)}: {', '.join(parts)}")
+        if self.on_line:
+            answer = self.on_line(copy.deepcopy(self.log.lines[-1]) | {"seed": self.seed})
+            # Not any true value: a logger's function may give an object of its own.
+            if isinstance(answer, bool | np.bool_) and answer and self.is_training:
+                self.was_told_to_stop = True
+                console.report(f"{self.prefix}on_iteration has stopped the run.")
 
     def _measures(self, position: Position) -> Line:
         count = position.iteration_steps

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from batch_rl.experiment import checkpoints
-from batch_rl.util import safe_files
+from batch_rl.experiment import checkpoints, metrics
+from batch_rl.util import folders, safe_files
 from batch_rl.util.errors import BatchRLError
 
 FORMAT_VERSION = 1
@@ -129,6 +129,19 @@ def paths_by_seed(base_dir: Path, seeds: int | Sequence[int]) -> dict[int, Path]
             "--base_dir."
         )
     return {seed: base_dir / f"seed_{seed}" for seed in seeds}
+
+
+def load_metrics(base_dir: folders.Location) -> list[metrics.Line]:
+    """Gives a run's lines of metrics, one dict for each iteration, with the run's `seed`.
+
+    `pandas.DataFrame` takes the list as it is. A folder of several seeds gives the lines of all.
+    """
+    path = folders.local_path(base_dir, "base_dir")
+    runs = [run for each in [path, *path.glob("seed_*")] if (run := RunFolder(each)).has_record]
+    if not runs:
+        raise BatchRLError(f"{path} is no run's folder: it has no {_RECORD}.")
+    by_seed = sorted((run.record()["seed"], run.metrics) for run in runs)
+    return [line | {"seed": seed} for seed, file in by_seed for line in metrics.read(file)]
 
 
 def create_under(parent: Path, name: str) -> Path:

@@ -45,11 +45,14 @@ class Claim:
         data: dict[str, Any] | None,
         device: str,
         initial_weights: dict[str, str] | None = None,
+        offline_data: dict[str, Any] | None = None,
     ) -> None:
         job = self.job
         for seed, folder in self.folders.items():
             if len(self.starts[seed].lines) < job.runner.num_iterations:
                 record = records.make(job, seed, data, device, self.records[seed], initial_weights)
+                if offline_data:
+                    record["offline_data"] = offline_data
                 folder.write_record(record, records.operative_config(job, seed))
                 folder.keep_code(job.user_sources)
 

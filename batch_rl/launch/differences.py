@@ -94,11 +94,15 @@ def _other_inputs(job: AnyJob, previous: dict[str, Any]) -> list[str]:
     if job.init_checkpoint_dir is not None and not previous.get("initial_weights"):
         descriptions.append("it had no --init_checkpoint_dir")
     # By content alone, because a file can be imported under several names.
-    hashes = set(records.code_hashes(job).values())
+    hashes, identities = records.code_hashes(job).values(), job.code_identities.values()
     for module, digest in previous.get("code_sha256", {}).items():
-        if digest not in hashes:
-            copy = run_folder.code_path(module)
-            descriptions.append(f"the code of {module} was as in {copy} there")
+        identity = previous.get("code_identity", {}).get(module)  # Older runs have none.
+        if digest and digest not in hashes and identity not in identities:
+            descriptions.append(
+                f"the code of {module} was as in {run_folder.code_path(module)} there"
+            )
+        elif not digest and identity and identity not in identities:
+            descriptions.append(f"the code of its parts in {module}, which has no file, was other")
     return descriptions
 
 

@@ -1,7 +1,7 @@
 """Binds gin as a training command's flags say, and builds its job."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import gin
@@ -33,8 +33,14 @@ def replay_job(
     replay_dir: str | None,
     agent_name: str | None = None,
     init_checkpoint_dir: str | None = None,
+    replay_dirs: Sequence[str] | None = None,
 ) -> ReplayJob:
-    """The job of `batch-rl train`. Without `replay_dir`, it is the Pong demo."""
+    """The job of `batch-rl train`. Without data, it is the Pong demo."""
+    more_datasets: list[str] = []
+    if replay_dirs is not None:
+        if replay_dir is not None or not replay_dirs or not all(replay_dirs):
+            raise BatchRLError("Give either --replay_dir=A, or --replay_dirs=A,B.")
+        replay_dir, *more_datasets = replay_dirs
     if replay_dir is not None and not replay_dir.strip():
         raise BatchRLError(f"--replay_dir is empty. {_HOW_TO_GET_DATA}")
     fields = flags.job_fields()
@@ -64,6 +70,7 @@ def replay_job(
         buffer=datasets.WrappedFixedReplayBuffer(),
         environment=bound_environment(),
         dataset=replay_dir or "",
+        more_datasets=tuple(more_datasets),
         init_checkpoint_dir=init_checkpoint_dir,
         presets=_not_overridden(from_demo, from_bindings),
         has_original_config=_is_original_config(flags, from_files),
@@ -72,8 +79,15 @@ def replay_job(
     return _finish_replay_job(job, [*from_files, *from_bindings])
 
 
-def online_job(flags: Flags, agent_name: str | None = None) -> OnlineJob:
+def online_job(
+    flags: Flags,
+    agent_name: str | None = None,
+    replay_dir: str | None = None,
+    init_checkpoint_dir: str | None = None,
+) -> OnlineJob:
     """The job of `batch-rl record`."""
+    if replay_dir is not None and not replay_dir.strip():
+        raise BatchRLError("--replay_dir is empty.")
     fields, statements = flags.job_fields(), flags.statements()
     gin_files.check_command(statements, "record")
     chosen = agent_class(agent_name, statements, online_agents.BY_NAME)
@@ -84,6 +98,8 @@ def online_job(flags: Flags, agent_name: str | None = None) -> OnlineJob:
             runner=runners.LoggedRunner(),
             buffer=datasets.WrappedLoggedReplayBuffer(),
             environment=bound_environment(),
+            dataset=replay_dir or "",
+            init_checkpoint_dir=init_checkpoint_dir,
             **fields,
         )
     )

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
-from batch_rl.config import datasets, registry, runners, user_code
+from batch_rl.config import code_identity, datasets, registry, runners, user_code
 from batch_rl.config.agents import Agent
 from batch_rl.config.continuous_agent import ContinuousCQLAgent
 from batch_rl.config.environments import Environment
@@ -31,7 +31,8 @@ class Job(Generic[_Agent, _Runner, _Buffer]):
     runner: _Runner
     buffer: _Buffer
     environment: Environment
-    dataset: str = ""  # --replay_dir or --dataset. An online job has none.
+    dataset: str = ""  # --replay_dir or --dataset. An online job needs none.
+    more_datasets: tuple[str, ...] = ()  # The rest of --replay_dirs.
     base_dir: Path | None = None  # None for a new folder under runs/.
     seeds: int | tuple[int, ...] = 0  # One run in `base_dir`, or a folder in it for each seed.
     require_gpu: bool = False
@@ -77,7 +78,19 @@ class Job(Generic[_Agent, _Runner, _Buffer]):
     @functools.cached_property
     def user_sources(self) -> dict[str, str | None]:
         """The text of each module of the user's that the agent has a part from."""
-        return {name: user_code.source(name) for name in user_code.modules(self.agent.user_parts)}
+        return {
+            name: user_code.source(name) for name in user_code.definitions(self.agent.user_parts)
+        }
+
+    @functools.cached_property
+    def code_identities(self) -> dict[str, str]:
+        """For each of those modules, a hash that comments and layout do not change."""
+        return {
+            name: code_identity.of_source(text)
+            if (text := self.user_sources[name])
+            else code_identity.of_definitions(definitions)
+            for name, definitions in user_code.definitions(self.agent.user_parts).items()
+        }
 
     def end_of_iteration(self, iteration: int) -> int:
         """The global step at which an iteration ends: updates offline, and steps online."""

@@ -20,7 +20,7 @@ from batch_rl.experiment.online.replaying import ReplayingActor
 from batch_rl.experiment.online.run import OnlineRun
 from batch_rl.experiment.online.trainer import OnlineTrainer, Recording
 from batch_rl.experiment.schedule import Schedule
-from batch_rl.launch import devices, recipes
+from batch_rl.launch import devices, fine_tuning, recipes
 from batch_rl.launch.claims import Claim
 from batch_rl.launch.jobs import OnlineJob
 from batch_rl.util import console, folders
@@ -37,14 +37,18 @@ class OnlineRecipe:
     @contextlib.contextmanager
     def prepare(self, claim: Claim, device: Device) -> Iterator[recipes.Setup]:
         job, agent, game = self.job, self.job.agent, self._game
+        offline = fine_tuning.OfflineStart.load(job, claim)
+        actors = {seed: agent.build_actor(game, device, job.buffer) for seed in claim.folders}
+        for actor in actors.values():
+            if isinstance(actor, ReplayingActor) and isinstance(agent, ReplayingAgent):
+                offline.hand_to(actor, agent)
         outputs = {seed: self._output(claim, seed) for seed in claim.folders}
-        self._introduce(claim, device)
+        self._introduce(claim, device, offline.facts(job))
 
         with contextlib.ExitStack() as recorders:
             recordings = {}
             for seed, output in outputs.items():
-                actor = agent.build_actor(game, device, job.buffer)
-                checkpoint = claim.starts[seed].checkpoint
+                actor, checkpoint = actors[seed], claim.starts[seed].checkpoint
                 goes_on = checkpoint and checkpoint.position.global_step < self._last_step
                 if goes_on and isinstance(actor, ReplayingActor):
                     _refill(actor.memory, output, job.buffer.replay_capacity)
@@ -65,6 +69,8 @@ class OnlineRecipe:
                 network=actor.network,
                 game=game,
                 epsilon=1.0 if isinstance(agent, RandomAgent) else agent.epsilon_eval,
+                initial_weights=offline.weights.record if offline.weights else None,
+                offline_data=offline.data.description if offline.data else None,
                 run_class=OnlineRun,
             )
         for seed, output in outputs.items():
@@ -89,7 +95,7 @@ class OnlineRecipe:
             return dataclasses.replace(schedule, how_to_go_on="Its learning rate has run out.")
         return schedule
 
-    def _introduce(self, claim: Claim, device: Device) -> None:
+    def _introduce(self, claim: Claim, device: Device, more: dict[str, object]) -> None:
         agent, runner, game = self.job.agent, self.job.runner, self._game
         run = claim.base_dir if isinstance(self.job.seeds, int) else claim.base_dir / "seed_<n>"
         facts = {
@@ -100,12 +106,13 @@ class OnlineRecipe:
             "Folder": claim.place_in_words,
             "Data": run / replay.LOGS,
         }
-        console.report(console.aligned(facts | devices.speed_hint(device, game.spec)))
+        console.report(console.aligned(facts | more | devices.speed_hint(device, game.spec)))
 
 
 def completed(job: OnlineJob) -> OnlineJob:
     """Checks the settings against each other, and fills in what they leave open."""
     agent, runner, game = job.agent, job.runner, _game_of(job)
+    fine_tuning.check(job)
     if runner.training_steps < agent.steps_at_once:
         raise BatchRLError(
             f"LoggedRunner.training_steps ({runner.training_steps}) is less than the "

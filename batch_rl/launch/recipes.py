@@ -25,6 +25,7 @@ class Setup:
     epsilon: float | None  # In evaluation. None for continuous actions.
     data: dict[str, Any] | None = None  # As `run.json` describes it. None online.
     initial_weights: dict[str, str] | None = None  # Where they came from, if from another run.
+    offline_data: dict[str, Any] | None = None  # Described likewise, if an online run has some.
     run_class: type[Run] = Run
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from batch_rl.config import registry
 from batch_rl.experiment import versions
 from batch_rl.launch.jobs import AnyJob
+from batch_rl.util.settings import Role
 
 
 def make(
@@ -29,8 +30,9 @@ def make(
         "game": job.game and job.game.name,
         "seed": seed,
         "demo": job.is_demo,
-        "bindings": {binding.name: binding.value for binding in job.bindings},
+        "bindings": {binding.name: binding.value for binding in _recorded(job)},
         "code_sha256": code_hashes(job),
+        "code_identity": job.code_identities,
         "initial_weights": previous.get("initial_weights") if previous else initial_weights,
         "data": data,
         "starts": [*(previous["starts"] if previous else []), start],
@@ -42,7 +44,11 @@ def operative_config(job: AnyJob, seed: int) -> str:
     if job.is_demo:
         heading += "# DEMO: these are not the paper's data or settings.\n"
     heading += "".join(f"import {name}\n" for name in job.user_sources if name != "__main__")
-    return f"{heading}\n{registry.as_gin_file(job.bindings)}"
+    return f"{heading}\n{registry.as_gin_file(_recorded(job))}"
+
+
+def _recorded(job: AnyJob) -> list[registry.Binding]:
+    return [binding for binding in job.bindings if binding.role is not Role.CALLBACK]
 
 
 def code_hashes(job: AnyJob) -> dict[str, str | None]:

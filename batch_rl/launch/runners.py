@@ -1,8 +1,9 @@
 """The runners: gin's names for a run's schedule, and the way to start one from Python."""
 
+import copy
 import dataclasses
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -12,10 +13,13 @@ from batch_rl.config.environments import Environment, GymEnvironment, bound_envi
 from batch_rl.config.offline_agents import FixedReplayAgent
 from batch_rl.config.online_agents import OnlineAgent
 from batch_rl.config.registry import configurable
+from batch_rl.data.importers import imports
+from batch_rl.data.shards.episodes import Episode
 from batch_rl.data.store import frame_cache
 from batch_rl.launch import training
-from batch_rl.launch.jobs import Job, choose_seeds
-from batch_rl.util import folders, kinds
+from batch_rl.launch.jobs import AnyJob, Job, choose_seeds
+from batch_rl.util import console, folders, kinds
+from batch_rl.util.errors import BatchRLError
 from batch_rl.util.folders import Location
 
 
@@ -30,7 +34,8 @@ class FixedReplayRunner(runners.OfflineRunner):
         self,
         agent: FixedReplayAgent,
         *,
-        replay_dir: Location,
+        replay_dir: Location | Sequence[Episode] | None = None,
+        replay_dirs: Sequence[Location] = (),
         base_dir: Location | None = None,
         environment: Environment | None = None,
         buffer: datasets.WrappedFixedReplayBuffer | None = None,
@@ -39,12 +44,15 @@ class FixedReplayRunner(runners.OfflineRunner):
         require_gpu: bool = False,
         cache_dir: Location | None = None,
         init_checkpoint_dir: Location | None = None,
+        on_iteration: runners.OnIteration | None = None,
+        quiet: bool = False,
     ) -> Path:
         """Starts or resumes a run, as `batch-rl train` does, and gives its folder.
 
         Args:
             agent: such as `FixedReplayQuantileAgent(minq_weight=4.0)`.
-            replay_dir: a run of shards, as a folder or any fsspec URL.
+            replay_dir: a run of shards, as a folder or any fsspec URL. Or a list of `Episode`s.
+            replay_dirs: in place of `replay_dir`, several runs of one game.
             base_dir: for checkpoints and metrics. By default, a new folder under `runs/`.
             environment: where the agent is evaluated. By default, what gin binds.
             buffer: the batch size, and which rows to use. By default, what gin binds.
@@ -53,23 +61,31 @@ class FixedReplayRunner(runners.OfflineRunner):
             require_gpu: refuse to train on a CPU.
             cache_dir: where loaded frames are kept. By default, `~/.cache/batch_rl`.
             init_checkpoint_dir: another run, whose newest weights a new run starts from.
+            on_iteration: gets each line of metrics as a dict, and gives True to stop the run.
+            quiet: print nothing but warnings.
 
         Raises:
             BatchRLError: the input is wrong, training diverged, or a signal stopped it.
         """
+        cache = frame_cache.folder(cache_dir, "cache_dir")
+        if (replay_dir is None) == (not replay_dirs) or isinstance(replay_dirs, str):
+            raise BatchRLError("Give either replay_dir, or a list as replay_dirs.")
+        given = replay_dirs if replay_dir is None else [replay_dir]
+        first, *others = (_location_of(each, cache) for each in given)
         job = Job(
             agent=agent,
             runner=self,
             buffer=buffer or datasets.WrappedFixedReplayBuffer(),
             environment=environment or bound_environment(),
-            dataset=os.fspath(replay_dir),
+            dataset=first,
+            more_datasets=tuple(others),
             base_dir=folders.optional_local_path(base_dir, "base_dir"),
             seeds=choose_seeds(seed, seeds),
             require_gpu=require_gpu,
-            cache_dir=frame_cache.folder(cache_dir, "cache_dir"),
+            cache_dir=cache,
             init_checkpoint_dir=None if init_checkpoint_dir is None else str(init_checkpoint_dir),
         )
-        return training.train(job)
+        return _train(job, on_iteration, quiet)
 
 
 @configurable("batch_rl.baselines.run_experiment.LoggedRunner")
@@ -89,6 +105,10 @@ class LoggedRunner(runners.OnlineRunner):
         seed: int = 0,
         seeds: Iterable[int] | None = None,
         require_gpu: bool = False,
+        init_checkpoint_dir: Location | None = None,
+        replay_dir: Location | Sequence[Episode] | None = None,
+        on_iteration: runners.OnIteration | None = None,
+        quiet: bool = False,
     ) -> Path:
         """Starts or resumes a run, as `batch-rl record` does, and gives its folder.
 
@@ -100,6 +120,10 @@ class LoggedRunner(runners.OnlineRunner):
             seed: decides the initial weights, the games and the batches.
             seeds: in place of `seed`. The folder then holds a run `seed_<n>` for each.
             require_gpu: refuse to train on a CPU.
+            init_checkpoint_dir: another run, whose newest weights a DQN starts from.
+            replay_dir: offline data, from which a DQN draws a part of each batch.
+            on_iteration: gets each line of metrics as a dict, and gives True to stop the run.
+            quiet: print nothing but warnings.
 
         Raises:
             BatchRLError: the input is wrong, training diverged, or a signal stopped it.
@@ -111,9 +135,13 @@ class LoggedRunner(runners.OnlineRunner):
             environment=environment or bound_environment(),
             base_dir=folders.optional_local_path(base_dir, "base_dir"),
             seeds=choose_seeds(seed or None, seeds),
+            dataset=""
+            if replay_dir is None
+            else _location_of(replay_dir, frame_cache.default_folder()),
+            init_checkpoint_dir=None if init_checkpoint_dir is None else str(init_checkpoint_dir),
             require_gpu=require_gpu,
         )
-        return training.train(job)
+        return _train(job, on_iteration, quiet)
 
 
 @configurable("batch_rl.continuous.run_experiment.ContinuousRunner")
@@ -139,6 +167,8 @@ class ContinuousRunner(runners.OfflineRunner):
         seed: int | None = None,
         seeds: Iterable[int] | None = None,
         require_gpu: bool = False,
+        on_iteration: runners.OnIteration | None = None,
+        quiet: bool = False,
     ) -> Path:
         """Starts or resumes a run, as `batch-rl continuous` does, and gives its folder.
 
@@ -151,6 +181,8 @@ class ContinuousRunner(runners.OfflineRunner):
             seed: 0 by default.
             seeds: in place of `seed`. The folder then holds a run `seed_<n>` for each.
             require_gpu: refuse to train on a CPU.
+            on_iteration: gets each line of metrics as a dict, and gives True to stop the run.
+            quiet: print nothing but warnings.
 
         Raises:
             BatchRLError: the input is wrong, training diverged, or a signal stopped it.
@@ -165,4 +197,19 @@ class ContinuousRunner(runners.OfflineRunner):
             seeds=choose_seeds(seed, seeds),
             require_gpu=require_gpu,
         )
+        return _train(job, on_iteration, quiet)
+
+
+def _location_of(data: Location | Sequence[Episode], cache_dir: Path) -> str:
+    if isinstance(data, str | os.PathLike):
+        return os.fspath(data)
+    return str(imports.cached_episodes(list(data), cache_dir))
+
+
+def _train(job: AnyJob, on_iteration: runners.OnIteration | None, quiet: bool) -> Path:
+    if on_iteration is not None:
+        runner = copy.copy(job.runner)
+        runner.on_iteration = on_iteration
+        job = dataclasses.replace(job, runner=runner)
+    with console.quiet(quiet):
         return training.train(job)

@@ -37,7 +37,9 @@ def train(job: AnyJob) -> Path:
     job = recipe.job
     device = devices.select(job)
     with claims.claim(job) as claim, device.as_default(), recipe.prepare(claim, device) as setup:
-        claim.write_records(setup.data, devices.describe(job, device), setup.initial_weights)
+        claim.write_records(
+            setup.data, devices.describe(job, device), setup.initial_weights, setup.offline_data
+        )
         _loop(claim, setup, device).run(list(claim.starts.values()))
     return claim.base_dir
 
@@ -67,6 +69,7 @@ def _run(claim: claims.Claim, setup: Setup, seed: int) -> Run:
         policy=descriptions.describe(setup.network) if setup.network else {},
         demo=claim.job.is_demo,
         prefix=claim.prefix(seed),
+        on_line=claim.job.runner.on_iteration,
     )
 
 

@@ -14,12 +14,12 @@ class Outputs(NamedTuple):
 
     q_values: Tensor  # [B, A]
     distribution: Tensor  # [B, A, N], the last layer as it is: quantiles, logits or heads
-    features: Tensor  # [B, F], that layer's input
+    features: Tensor  # [B, F], the head's input
 
 
 @dataclasses.dataclass(frozen=True)
 class Context:
-    """The inputs of one update. Gradients flow through `online`, `next_online` and `variables`."""
+    """The inputs of one update. Gradients flow through all that is the online network's."""
 
     batch: Batch
     online: Outputs  # The online network at s.
@@ -29,6 +29,16 @@ class Context:
     variables: Arrays  # Those of `Penalty.initial_variables`, as trained so far.
     _next_online: Callable[[], Outputs]
     _is_double: bool
+    # For a head with layers of its own: all of each network's weights, by name.
+    weights: Arrays = dataclasses.field(default_factory=dict)
+    target_weights: Arrays = dataclasses.field(default_factory=dict)
+    _target: Callable[[], Outputs] | None = None
+
+    @property
+    def target(self) -> Outputs:
+        """The target network at s. It costs a pass only if something asks for it."""
+        assert self._target
+        return self._target()
 
     @property
     def next_online(self) -> Outputs:

@@ -146,3 +146,13 @@ class LagrangeConservative(Conservative):
     def weigh(self, loss: Tensor, context: Context) -> Tensor:
         excess = self.weight * loss - self.threshold
         return lagrangian(context.variables["log_multiplier"], excess)
+
+
+@dataclasses.dataclass(frozen=True)
+class FadingConservative(Conservative):
+    """For an agent that goes on online, where its own mistakes now correct it."""
+
+    half_life: int  # In updates.
+
+    def weigh(self, loss: Tensor, context: Context) -> Tensor:
+        return self.weight * ops.power(0.5, context.step / self.half_life) * loss

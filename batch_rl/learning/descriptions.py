@@ -1,14 +1,16 @@
 """A network as plain data, which is how a checkpoint holds it."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from batch_rl.data.observations import ObservationSpec
-from batch_rl.learning import heads, torsos
+from batch_rl.learning import heads, keras_torso, torsos
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.continuous.networks import ActorCritic
 from batch_rl.learning.continuous.policies import ContinuousPlayer, ContinuousPolicy
 from batch_rl.learning.heads import base
+from batch_rl.learning.keras_torso import KerasTorso
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.policies import GreedyPolicy, Player
 from batch_rl.learning.recurrent import RecurrentQNetwork
@@ -18,18 +20,22 @@ Network: TypeAlias = QNetwork | ActorCritic
 Policy: TypeAlias = GreedyPolicy | ContinuousPolicy
 
 _NETWORKS: dict[str, Any] = {each.kind: each for each in (QNetwork, RecurrentQNetwork, ActorCritic)}
-_TORSOS = {torso.kind: torso for torso in torsos.TORSOS}
-# The keys are stored in checkpoints. A user's head goes by its module and name.
+# The keys are stored in checkpoints. A user's torso or head goes by its module and name.
+_TORSOS: dict[str, type] = {each.kind: each for each in torsos.TORSOS} | {
+    KerasTorso.kind: KerasTorso
+}
 _HEADS: dict[str, type] = {
     "bcq": heads.BCQHead,
     "categorical": heads.CategoricalHead,
     "cloning": heads.CloningHead,
     "ensemble": heads.EnsembleHead,
     "hl_gauss": heads.HLGaussHead,
+    "implicit_quantile": heads.ImplicitQuantileHead,
+    "iql": heads.IQLHead,
     "quantile": heads.QuantileHead,
     "scalar": heads.ScalarHead,
 }
-_HEAD_KINDS = {head: kind for kind, head in _HEADS.items()}
+_ABOUT_BUILDERS = " The function's one parameter must be named `inputs`."
 
 
 def policy_of(network: Network, state: Arrays) -> Policy:
@@ -50,9 +56,10 @@ def describe(network: Network) -> dict[str, Any]:
     """Gives the network's kind and fields, and its torso's and head's, ready for JSON."""
     description = {"kind": network.kind, **dataclasses.asdict(network)}
     if isinstance(network, QNetwork):
-        head = type(network.head)
-        description["torso"]["kind"] = network.torso.kind
-        description["head"]["kind"] = _HEAD_KINDS.get(head, f"{head.__module__}.{head.__name__}")
+        description["torso"]["kind"] = _kind_of(type(network.torso))
+        description["head"]["kind"] = _kind_of(type(network.head))
+        if isinstance(network.torso, KerasTorso):
+            description["torso"]["build"] = keras_torso.name_of(network.torso.build)
     return description
 
 
@@ -61,26 +68,34 @@ def rebuild(description: dict[str, Any]) -> Network:
     fields = _with_tuples(description)
     network_class = _NETWORKS[fields.pop("kind")]
     if issubclass(network_class, QNetwork):
-        torso_kind, head_kind = fields["torso"].pop("kind"), fields["head"].pop("kind")
+        torso, head = fields["torso"], fields["head"]
+        if torso["kind"] == KerasTorso.kind:
+            known = keras_torso.builders(torso["build"])
+            torso["build"] = _find("torso", torso["build"], known, _ABOUT_BUILDERS)
         fields["spec"] = ObservationSpec(**fields["spec"])
-        fields["torso"] = _TORSOS[torso_kind](**fields["torso"])
-        fields["head"] = (_HEADS.get(head_kind) or _imported_head(head_kind))(**fields["head"])
+        fields["torso"] = _find("torso", torso.pop("kind"), torsos.SUBCLASSES | _TORSOS)(**torso)
+        fields["head"] = _find("head", head.pop("kind"), base.SUBCLASSES | _HEADS)(**head)
     network: Network = network_class(**fields)
     return network
 
 
-def _imported_head(kind: str) -> type:
-    """Finds a user's head without importing it: a checkpoint must not choose code to run."""
-    if kind in base.SUBCLASSES:
-        return base.SUBCLASSES[kind]
+def _kind_of(part: type) -> str:
+    shipped = (kind for kind, each in (_TORSOS | _HEADS).items() if each is part)
+    return next(shipped, f"{part.__module__}.{part.__name__}")
+
+
+def _find(part: str, kind: str, known: Mapping[str, Any], advice: str = "") -> Any:
+    """Finds a user's part without importing it: a checkpoint must not choose code to run."""
+    if kind in known:
+        return known[kind]
     # A file in a package can also be imported from its own folder.
-    for known, head in base.SUBCLASSES.items():
-        if known.split(".")[-2:] == kind.split(".")[-2:]:
-            return head
+    for other, found in known.items():
+        if other.split(".")[-2:] == kind.split(".")[-2:]:
+            return found
     module, _, name = kind.rpartition(".")
     raise BatchRLError(
-        f"This network's head is {name}, of the module {module!r}. Import that module first, "
-        "or give a command its file as --head_file."
+        f"This network's {part} is {name}, of the module {module!r}. Import that module first, "
+        f"or give a command its file as --head_file.{advice}"
     )
 
 

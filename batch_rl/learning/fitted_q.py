@@ -41,6 +41,7 @@ class FittedQLearner(QLearner):
         torso = {name: w for name, w in weights.items() if not name.startswith("head/")}
         half_life = max(1, num_updates // _HALVINGS)
         blocks_per_backup = max(1, num_updates // backups_needed(gamma) // _BLOCK)
+        # A head that replaced the torso's dense layer leaves that layer to be drawn anew.
         return cls(
             network=dataclasses.replace(policy, head=_ExpectedReturn(), num_towers=1),
             penalties=(),

@@ -1,18 +1,19 @@
-"""A Q-network is a scaling of the pixels, a torso, and a linear layer that a head interprets."""
+"""A Q-network is a scaling of the pixels, a torso, and a head."""
 
 import dataclasses
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
 from batch_rl.backend import Tensor, ops
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.learning import layers
-from batch_rl.learning.arrays import Arrays, require_shape, select
+from batch_rl.learning.arrays import Arrays, nest, require_shape, select
 from batch_rl.learning.context import Outputs
 from batch_rl.learning.heads import Head
 from batch_rl.learning.layers import Shapes
-from batch_rl.learning.torsos import Torso
+from batch_rl.learning.torsos import ConvolutionalTorso, Torso
+from batch_rl.util.errors import BatchRLError
 
 _SMALLEST_SQUARED_NORM = 1e-12  # Features may all be zero.
 
@@ -38,22 +39,48 @@ class QNetwork:
     def observation_shape(self) -> tuple[int, ...]:
         return self.spec.state_shape
 
+    def __post_init__(self) -> None:
+        self.weight_shapes()  # Refuses a torso that does not fit, before anything is compiled.
+
     def init(self, rng: np.random.Generator) -> Arrays:
-        return layers.initial_weights(self.weight_shapes(), self.initializer, rng)
+        weights = layers.initial_weights(self.weight_shapes(), self.initializer, rng)
+        for i in range(self.num_towers):
+            own = self.torso.initial_weights(self._input_shape, rng)
+            weights |= nest(f"tower{i}", own) if self.num_towers > 1 else own
+        return weights
 
     def weight_shapes(self) -> Shapes:
-        outputs = self.num_actions * self.head.width // self.num_towers
-        tower = self._shapes(self.observation_shape, {"head": (self.torso.num_features, outputs)})
+        num_features = self.torso.count_features(self._input_shape)
+        if self._skips_dense_layer:
+            num_features = self.torso.kernel_shapes(self._input_shape)["dense"][0]
+        above = self.head.kernel_shapes(num_features, self.num_actions)
+        if self.num_towers > 1:
+            above = {"head": (num_features, self.num_actions * self.head.width // self.num_towers)}
+        tower = self._shapes(above)
         if self.num_towers == 1:
             return tower
         return {f"tower{i}/{name}": s for i in range(self.num_towers) for name, s in tower.items()}
 
-    def _shapes(self, input_shape: tuple[int, ...], kernels_above: Shapes) -> Shapes:
+    @property
+    def _input_shape(self) -> tuple[int, ...]:
+        """Of the torso."""
+        return self.observation_shape
+
+    @property
+    def _skips_dense_layer(self) -> bool:
+        return self.head.replaces_dense_layer and isinstance(self.torso, ConvolutionalTorso)
+
+    def _shapes(self, kernels_above: Shapes) -> Shapes:
         """The shapes of the torso's weights, and of the layers above it."""
-        shapes: Shapes = {}
-        for layer, shape in (self.torso.kernel_shapes(input_shape) | kernels_above).items():
+        kernels = self.torso.kernel_shapes(self._input_shape)
+        if self._skips_dense_layer:
+            del kernels["dense"]
+        for name in kernels.keys() & kernels_above.keys():
+            raise BatchRLError(f"The torso and the head both have a layer named {name!r}.")
+        shapes: Shapes = self.torso.other_shapes(self._input_shape)
+        for layer, shape in (kernels | kernels_above).items():
             shapes |= {f"{layer}/kernel": shape, f"{layer}/bias": shape[-1:]}
-        for layer, shape in self.torso.norm_shapes(input_shape).items():
+        for layer, shape in self.torso.norm_shapes(self._input_shape).items():
             shapes |= {f"{layer}/gain": shape, f"{layer}/shift": shape}
         return shapes
 
@@ -86,9 +113,15 @@ class QNetwork:
         return outputs
 
     def _tower(self, weights: Arrays, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        features = ops.cast(self.torso(weights, inputs), "float32")
+        if self._skips_dense_layer:
+            features = cast(ConvolutionalTorso, self.torso).convolve(weights, inputs)
+        else:
+            features = self.torso(weights, inputs)
+            wanted = inputs.shape[0], self.torso.count_features(self._input_shape)
+            require_shape(f"The output of {type(self.torso).__name__}", features, wanted)
+        features = ops.cast(features, "float32")
         if self.normalize_features:
             squared_norm = ops.sum(features * features, axis=1, keepdims=True)
             features *= ops.rsqrt(ops.maximum(squared_norm, _SMALLEST_SQUARED_NORM))
         shape = (-1, self.num_actions, self.head.width // self.num_towers)
-        return ops.reshape(layers.dense(weights, "head", features), shape), features
+        return ops.reshape(self.head.apply_layers(weights, features), shape), features

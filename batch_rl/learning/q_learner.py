@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ class QLearner:
     double_q: bool = False
 
     def __post_init__(self) -> None:
-        names = ["td_loss", *(penalty.name for penalty in self.penalties)]
+        names = [*self.network.head.loss_names, *(penalty.name for penalty in self.penalties)]
         names += [name for penalty in self.penalties for name in penalty.initial_variables()]
         for name in names:
             if names.count(name) > 1:
@@ -44,7 +45,8 @@ class QLearner:
     @property
     def metric_names(self) -> list[str]:
         scalars = [name for name, value in self._variables().items() if not value.shape]
-        return ["td_loss", *(penalty.name for penalty in self.penalties), "dataset_q", *scalars]
+        penalties = [penalty.name for penalty in self.penalties]
+        return [*self.network.head.loss_names, *penalties, "dataset_q", *scalars]
 
     @property
     def noise_size(self) -> int:
@@ -81,14 +83,18 @@ class QLearner:
         """
         context, *penalty_contexts = self._contexts(online, state, batch, next_target, noise)
         dataset_q = ops.mean(losses.at_action(context.online.q_values, batch.action))
-        td_loss = self.network.head.td_loss(context)
+        head = self.network.head
+        head_losses = {name: getattr(head, name)(context) for name in head.loss_names}
+        for name, term in head_losses.items():
+            require_shape(name, term, ())
+        td_loss = functools.reduce(operator.add, head_losses.values())
         total, terms = cql.objective(td_loss, self.penalties, penalty_contexts)
 
         for name, term in terms.items():
             require_shape(name, term, ())
         require_shape("The sum of the weighed losses", total, ())
         variables = nest("penalty", select("penalty", online))
-        return total, {"dataset_q": dataset_q} | terms | variables
+        return total, {"dataset_q": dataset_q} | terms | head_losses | variables
 
     def longest_block(self, step: int) -> int:
         """The updates from `step` to the next copy of the target network."""
@@ -139,16 +145,23 @@ class QLearner:
             return self.network(online, state["background"], observation, self.precision)
 
         outputs = online_pass(batch.observation)
-        next_online = functools.cache(lambda: online_pass(batch.next_observation))
-        step, variables = ops.cast(state["step"], "float32"), select("penalty", online)
+        shared = Context(
+            batch=batch,
+            online=outputs,
+            next_target=next_target,
+            step=ops.cast(state["step"], "float32"),
+            noise=noise,
+            variables=select("penalty", online),
+            weights=online,
+            target_weights=select("target", state),
+            _next_online=functools.cache(lambda: online_pass(batch.next_observation)),
+            _target=functools.cache(lambda: self._target_pass(state, batch.observation)),
+            _is_double=self.double_q,
+        )
         contexts = []
         for size in (self.network.head.noise_size, *(p.noise_size for p in self.penalties)):
             own, noise = noise[:size], noise[size:]
-            contexts.append(
-                Context(
-                    batch, outputs, next_target, step, own, variables, next_online, self.double_q
-                )
-            )
+            contexts.append(dataclasses.replace(shared, noise=own))
         return contexts
 
     def _target_outputs(self, state: Arrays, observations: Tensor) -> Outputs:

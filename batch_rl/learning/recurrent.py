@@ -25,14 +25,17 @@ class RecurrentQNetwork(QNetwork):
     def memory_size(self) -> int:
         return 2 * self.lstm_size
 
+    @property
+    def _input_shape(self) -> tuple[int, ...]:
+        return dataclasses.replace(self.spec, stack=1).state_shape
+
     def weight_shapes(self) -> Shapes:
         size = self.lstm_size
-        input_shape = dataclasses.replace(self.spec, stack=1).state_shape
         above: Shapes = {
-            "lstm": (self.torso.num_features, _GATES * size),
+            "lstm": (self.torso.count_features(self._input_shape), _GATES * size),
             "head": (size, self.num_actions),
         }
-        return self._shapes(input_shape, above) | {"lstm/feedback": (size, _GATES * size)}
+        return self._shapes(above) | {"lstm/feedback": (size, _GATES * size)}
 
     def init(self, rng: np.random.Generator) -> Arrays:
         weights = super().init(rng)

@@ -7,6 +7,8 @@ import math
 from collections.abc import Iterator
 from typing import Annotated, ClassVar
 
+import numpy as np
+
 from batch_rl.backend import Tensor, ops
 from batch_rl.learning import layers
 from batch_rl.learning.arrays import Arrays
@@ -20,27 +22,62 @@ _STRIDES = (4, 2, 1)
 _LARGEST_SMALL_SIDE = 12
 
 
-class Torso(Settings, abc.ABC):
-    """Its fields are gin's settings, and checkpoints store them. Its methods are internal."""
+# Every torso that has been defined, by module and name, so that a checkpoint's can be found.
+SUBCLASSES: dict[str, type["Torso"]] = {}
 
-    kind: ClassVar[str]  # Its name in a checkpoint.
+
+class Torso(Settings, abc.ABC):
+    """The network below the head. Subclass it as a frozen dataclass. Checkpoints store its fields.
+
+    It has `num_features`, as a field or a property: how many numbers it gives for each state.
+    """
+
+    kind: ClassVar[str]  # Internal. A shipped torso's name in a checkpoint.
     num_features: int
+
+    def __init_subclass__(cls) -> None:
+        SUBCLASSES[f"{cls.__module__}.{cls.__name__}"] = cls
 
     @abc.abstractmethod
     def kernel_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
-        """The shape of each layer's kernel, by the layer's name."""
+        """The shape of each layer's kernel, by the layer's name. Each layer also gets a bias."""
 
     def norm_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
         """The shape of the outputs of each layer that has a LayerNorm."""
         return {}
+
+    def other_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
+        """The shapes of any other weights, by name. They start at zero."""
+        return {}
+
+    def initial_weights(
+        self, observation_shape: tuple[int, ...], rng: np.random.Generator
+    ) -> Arrays:
+        """Any weights that should start otherwise than the agent would start them."""
+        return {}
+
+    def count_features(self, observation_shape: tuple[int, ...]) -> int:
+        """Override it if the number depends on the observations."""
+        return self.num_features
 
     @abc.abstractmethod
     def __call__(self, weights: Arrays, inputs: Tensor) -> Tensor:
         """Inputs [B, *observation_shape] give features [B, num_features]."""
 
 
+class ConvolutionalTorso(Torso):
+    """Convolutions, and then the layer 'dense'."""
+
+    @abc.abstractmethod
+    def convolve(self, weights: Arrays, inputs: Tensor) -> Tensor:
+        """Gives the dense layer's inputs, [B, n]."""
+
+    def __call__(self, weights: Arrays, inputs: Tensor) -> Tensor:
+        return ops.relu(layers.dense(weights, "dense", self.convolve(weights, inputs)))
+
+
 @dataclasses.dataclass(kw_only=True, unsafe_hash=True)
-class ConvTorso(Torso):
+class ConvTorso(ConvolutionalTorso):
     """The network of Mnih et al. 2015, with Dopamine's SAME padding. The paper uses it."""
 
     kind = "conv"
@@ -57,14 +94,14 @@ class ConvTorso(Torso):
             channels = self.filters[i]
         return shapes | {"dense": (height * width * channels, self.num_features)}
 
-    def __call__(self, weights: Arrays, inputs: Tensor) -> Tensor:
+    def convolve(self, weights: Arrays, inputs: Tensor) -> Tensor:
         for i, stride in enumerate(_STRIDES):
             inputs = ops.relu(layers.conv(weights, f"conv{i}", inputs, stride))
-        return _features(weights, inputs)
+        return _flat(inputs)
 
 
 @dataclasses.dataclass(kw_only=True, unsafe_hash=True)
-class ImpalaTorso(Torso):
+class ImpalaTorso(ConvolutionalTorso):
     """The ResNet of Espeholt et al. 2018. Each stack halves the image, and adds residual blocks."""
 
     kind = "impala"
@@ -83,13 +120,13 @@ class ImpalaTorso(Torso):
             height, width, channels = math.ceil(height / 2), math.ceil(width / 2), filters
         return shapes | {"dense": (height * width * channels, self.num_features)}
 
-    def __call__(self, weights: Arrays, inputs: Tensor) -> Tensor:
+    def convolve(self, weights: Arrays, inputs: Tensor) -> Tensor:
         for i in range(len(self.filters)):
             inputs = layers.max_pool(layers.conv(weights, f"stack{i}/conv", inputs, 1))
             for j in range(self.num_blocks):
                 hidden = layers.conv(weights, f"stack{i}/block{j}/conv0", ops.relu(inputs), 1)
                 inputs += layers.conv(weights, f"stack{i}/block{j}/conv1", ops.relu(hidden), 1)
-        return _features(weights, ops.relu(inputs))
+        return _flat(ops.relu(inputs))
 
 
 @dataclasses.dataclass(kw_only=True, unsafe_hash=True)
@@ -132,7 +169,7 @@ class NormalizedConvTorso(Torso):
 
 
 @dataclasses.dataclass(kw_only=True, unsafe_hash=True)
-class SmallConvTorso(Torso):
+class SmallConvTorso(ConvolutionalTorso):
     """For pictures of any size. On a 10x10 grid it is MinAtar's network (Young and Tian 2019).
 
     3x3 convolutions halve the picture until no side is above 12. An unpadded one follows, and then
@@ -155,12 +192,12 @@ class SmallConvTorso(Torso):
         shapes["conv"] = (rows, columns, channels, self.filters)
         return shapes | {"dense": (outputs, self.num_features)}
 
-    def __call__(self, weights: Arrays, inputs: Tensor) -> Tensor:
+    def convolve(self, weights: Arrays, inputs: Tensor) -> Tensor:
         for name in self.kernel_shapes(tuple(inputs.shape[1:])):
             if name.startswith("halve"):
                 inputs = ops.relu(layers.conv(weights, name, inputs, stride=2))
         inputs = layers.conv(weights, "conv", inputs, stride=1, padding="valid")
-        return _features(weights, ops.relu(inputs))
+        return _flat(ops.relu(inputs))
 
 
 @dataclasses.dataclass(kw_only=True, unsafe_hash=True)
@@ -202,10 +239,6 @@ TORSOS: list[type[Torso]] = [
     SmallConvTorso,
     DenseTorso,
 ]
-
-
-def _features(weights: Arrays, images: Tensor) -> Tensor:
-    return ops.relu(layers.dense(weights, "dense", _flat(images)))
 
 
 def _flat(inputs: Tensor) -> Tensor:

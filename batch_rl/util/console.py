@@ -1,6 +1,7 @@
 """What a user sees: results on stdout; progress, warnings and errors on stderr."""
 
 import contextlib
+import contextvars
 import errno
 import math
 import os
@@ -15,6 +16,7 @@ _SECONDS_TO_FIRST_PLAIN_LINE = 3.0
 _SECONDS_BETWEEN_PLAIN_LINES = 30.0
 _COUNTS = "{n:,}/{total:,}, {rate_noinv_fmt}, {remaining} left{postfix}"
 _COUNTS_PAST_TOTAL = "{n:,}, {rate_noinv_fmt}, finishing"
+_IS_QUIET = contextvars.ContextVar("is_quiet", default=False)
 
 
 class Advance(Protocol):
@@ -22,16 +24,28 @@ class Advance(Protocol):
         """Adds to a progress bar's count, and shows `detail` after it."""
 
 
+@contextlib.contextmanager
+def quiet(is_on: bool) -> Iterator[None]:
+    """Shows nothing but warnings."""
+    before = _IS_QUIET.set(is_on)
+    try:
+        yield
+    finally:
+        _IS_QUIET.reset(before)
+
+
 def report(text: str) -> None:
-    _write(text, sys.stdout)
+    if not _IS_QUIET.get():
+        _write(text, sys.stdout)
 
 
 def note(text: str) -> None:
-    _write(text, sys.stderr)
+    if not _IS_QUIET.get():
+        _write(text, sys.stderr)
 
 
 def warn(text: str) -> None:
-    note(f"warning: {text}")
+    _write(f"warning: {text}", sys.stderr)
 
 
 def aligned(facts: Mapping[str, object]) -> str:
@@ -61,7 +75,7 @@ def progress(label: str, total: int, unit: str, done: int = 0) -> Iterator[Advan
         with progress(label, math.ceil(total / 1e6), "MB") as advance_megabytes:
             yield _in_megabytes(advance_megabytes)
         return
-    if not sys.stderr.isatty():
+    if _IS_QUIET.get() or not sys.stderr.isatty():
         yield _PlainProgress(label, total, unit, done).advance
         return
     with tqdm(

@@ -72,6 +72,12 @@ NOT_NEGATIVE = _number("a number, 0 or more", lambda value: value >= 0)
 PROBABILITY = _number("a number from 0 to 1", lambda value: 0 <= value <= 1)
 FRACTION = _number("a number above 0 and at most 1", lambda value: 0 < value <= 1)
 DECAY = _number("a number from 0 to below 1", lambda value: 0 <= value < 1)
+FUNCTION = Kind("a function, such as @my_function in gin", callable)
+WEIGHTS = Kind(
+    "numbers above 0, in brackets",
+    lambda value: isinstance(value, list | tuple) and all(map(POSITIVE.accepts, value)),
+    lambda value: tuple(map(float, value)),
+)
 TEXT = Kind("text", lambda value: isinstance(value, str))
 DEVICE = Kind(
     "a device such as '/gpu:0' or '/cpu:0'",

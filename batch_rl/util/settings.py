@@ -12,6 +12,7 @@ class Role(enum.Enum):
 
     MAY_CHANGE = enum.auto()
     NO_EFFECT = enum.auto()  # Accepted because the original's gin files bind it.
+    CALLBACK = enum.auto()  # The user's function, which a run does not record.
 
 
 class Settings:

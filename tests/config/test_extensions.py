@@ -6,16 +6,18 @@ import json
 import re
 import shutil
 import sys
+import types
 from pathlib import Path
 
 import gin
 import numpy as np
 import pytest
-from helpers import ROOT, job, metrics_of, newest_checkpoint, tiny_flags
+from helpers import PONG, ROOT, job, metrics_of, newest_checkpoint, tiny_flags
 
 from batch_rl import BatchRLError, load_policy
+from batch_rl.analysis.reports import groups
 from batch_rl.data.observations import ObservationSpec
-from batch_rl.fixed_replay import FixedReplayCustomAgent
+from batch_rl.fixed_replay import ConvTorso, FixedReplayCustomAgent, FixedReplayRunner
 from batch_rl.learning.heads import ScalarHead
 from batch_rl.learning.heads import base as head_base
 from batch_rl.learning.policies import GreedyPolicy
@@ -64,6 +66,8 @@ def test_the_example_penalty_trains_and_its_file_is_part_of_the_run(train, refus
     source.write_bytes(source.read_bytes().replace(b"\n", b"\r\n"))
     folders = [flag for flag in flags if "_dir=" in flag]
     assert "has finished" in train(*folders, "--gin_files=run/operative_config.gin").out
+    source.write_text(source.read_text().replace("Asks that", "Wants that") + "# A remark.\n")
+    assert "has finished" in train(*flags).out
     source.write_text(source.read_text().replace("best -", "2 * best -"))
     assert "code of large_margin was as in code/large_margin.py" in refusal(*flags)
 
@@ -159,5 +163,53 @@ def test_the_docs_quote_the_examples():
     excerpts = re.findall(
         r"```(?:python|gin)\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S
     )
-    assert len(excerpts) == 4
+    assert len(excerpts) == 7
     assert all(excerpt in examples for excerpt in excerpts)
+
+
+NOTEBOOK = """
+import dataclasses
+from batch_rl.extensions import Head, at_action, ops
+SCALE = 1.0
+
+def squared(error):
+    return ops.mean(SCALE * error * error)
+
+@dataclasses.dataclass(frozen=True)
+class Mine(Head):
+    def td_loss(self, context):
+        values, action = context.online.q_values, context.batch.action
+        return squared(self.scalar_target(context) - at_action(values, action))
+"""
+
+
+def test_a_notebooks_head_is_known_by_its_code(monkeypatch):
+    def run(cell, base_dir):
+        notebook = types.ModuleType("notebook")
+        monkeypatch.setitem(sys.modules, "notebook", notebook)
+        exec(cell, vars(notebook))
+        torso = ConvTorso(filters=(2, 2, 2), num_features=4)
+        runner = FixedReplayRunner(num_iterations=1, training_steps=4, evaluation_steps=0)
+        agent = FixedReplayCustomAgent(head=notebook.Mine(), torso=torso)
+        runner.run_experiment(agent, replay_dir=PONG, base_dir=base_dir)
+        return json.loads(Path(base_dir, "run.json").read_text())
+
+    first = run(NOTEBOOK, "first")
+    run(NOTEBOOK.replace("SCALE = 1.0", "\n\nSCALE = 1.0  # A remark."), "first")
+    for old, new in [("SCALE = 1.0", "SCALE = 2.0"), ("ops.mean", "ops.sum"), (") - at", ") + at")]:
+        with pytest.raises(BatchRLError, match="code of its parts in notebook"):
+            run(NOTEBOOK.replace(old, new), "first")
+    second = run(NOTEBOOK.replace("ops.mean", "ops.sum"), "second")
+    runs = [types.SimpleNamespace(record=record) for record in (first, second, first)]
+    assert sorted(len(group.runs) for group in groups.of(runs)) == [1, 2]
+
+
+def test_a_run_that_recorded_only_its_files_hash_resumes_and_is_pooled(train, refusal):
+    flags = with_penalty(SOUND + "0.0 * context.step")
+    train(*flags)
+    newer = json.loads((RUN / "run.json").read_text())
+    older = {key: value for key, value in newer.items() if key != "code_identity"}
+    (RUN / "run.json").write_text(json.dumps(older))
+    assert "has finished" in train(*flags).out
+    assert len(groups.of([types.SimpleNamespace(record=each) for each in (older, newer)])) == 1
+    assert "code of mine was" in refusal(*with_penalty(SOUND + "1.0 * context.step"))

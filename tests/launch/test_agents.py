@@ -35,6 +35,8 @@ def flags_of(config, agent, base_dir=RUN, iterations=1, **settings):
         ("multi_network_rem", "MultiNetworkDQN", {"num_networks": 2}, ["HuberLoss"]),
         ("hl_gauss", "HLGauss", {"precision": "bfloat16"}, ["CrossEntropyLoss"]),
         ("bc", "BC", {}, ["CrossEntropyLoss"]),
+        ("implicit_quantile", "ImplicitQuantile", {}, ["QuantileLoss"]),
+        ("iql", "IQL", {}, ["TDLoss", "value_loss", "policy_loss"]),
         ("bcq", "BCQ", {"dr3_weight": 0.1}, ["HuberLoss", "cloning_loss", "dr3_loss"]),
     ],
 )

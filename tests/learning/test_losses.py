@@ -1,5 +1,6 @@
 """Each head's loss and each penalty, against plain Python that shares no code with them."""
 
+import dataclasses
 import itertools
 import math
 import statistics
@@ -207,3 +208,9 @@ def test_the_gradients_of_the_lagrangian(multiplier, gap, of_gap, of_logarithm):
 
     _, gradient = backend.value_and_grad(objective, floats([gap, math.log(multiplier)]))
     np.testing.assert_allclose(gradient, [of_gap, of_logarithm], rtol=1e-5)
+
+
+def test_a_fading_penalty_halves_in_each_half_life():
+    context = dataclasses.replace(Case(heads.ScalarHead()).context, step=floats(300))
+    weighed = cql.FadingConservative(half_life=100, weight=4.0).weigh(floats(3), context)
+    assert float(weighed) == pytest.approx(4.0 * 3 / 8)

@@ -19,7 +19,7 @@ from batch_rl.data.store import frame_cache
 from batch_rl.data.subsets import selection
 from batch_rl.data.subsets.selection import Selection
 from batch_rl.learning.networks import QNetwork
-from batch_rl.util import folders
+from batch_rl.util import console, folders
 from batch_rl.util.errors import BatchRLError
 
 _MOST_TRAINING_ROWS = 1_000_000
@@ -60,6 +60,8 @@ def trained_rows(run: Trained, replay_dir: folders.Location | None, cache_dir: P
                 f"{run.folder.path} does not say where its data is. Pass --replay_dir."
             )
         replay_dir = str(recorded["folder"])
+        if "mixed_with" in recorded:
+            console.warn(f"of the run's --replay_dirs, this looks only at the first: {replay_dir}.")
         if "://" not in replay_dir and not Path(replay_dir).exists():
             raise BatchRLError(f"The run's data is no longer at {replay_dir}. Pass --replay_dir.")
     replay = imports.open_replay(replay_dir, cache_dir)

@@ -26,11 +26,13 @@ _OF_ANY_METHOD = (
     "ContinuousRunner.",
     "TransitionDataset.",
     "data_policy",
+    "folders_of_data",
 )
 _FEWEST_WEIGHTS = 3  # That make a curve.
 _METHODS = {
     "Quantile": "QR-DQN",
     "Rainbow": "C51",
+    "ImplicitQuantile": "IQN",
     "HLGauss": "HL-Gauss",
     "PQNLSTM": "PQN-LSTM",
     "ContinuousCQL": "Continuous CQL",
@@ -49,9 +51,9 @@ class Group:
 
 
 def of(runs: Sequence[Run]) -> list[Group]:
-    members = collections.defaultdict(list)
+    members, identities = collections.defaultdict(list), _code_identities(runs)
     for run in runs:
-        members[_method(run), tuple(sorted(_settings(run).items()))].append(run)
+        members[_method(run), tuple(sorted(_settings(run, identities).items()))].append(run)
     keys = [(method, dict(settings)) for method, settings in members]
     shared = [name for name in varying([s for _, s in keys]) if name.startswith(_OF_ANY_METHOD)]
     groups: list[Group] = []
@@ -104,7 +106,18 @@ def _method(run: Run) -> str:
     return f"{name} (demo)" if run.record["demo"] else str(name)
 
 
-def _settings(run: Run) -> dict[str, str]:
+def _code_identities(runs: Sequence[Run]) -> dict[str, str]:
+    """By a file's hash. Older runs recorded only that, and join newer runs of the same file."""
+    return {
+        record["code_sha256"][module]: identity
+        for run in runs
+        if (record := run.record)
+        for module, identity in record.get("code_identity", {}).items()
+        if record["code_sha256"][module]
+    }
+
+
+def _settings(run: Run, identities: dict[str, str]) -> dict[str, str]:
     """What makes a method. A setting that is newer than the run had its default there."""
     if not run.record:
         return {}
@@ -123,9 +136,12 @@ def _settings(run: Run) -> dict[str, str]:
     }
     prefix = f"{run.record['agent']}."
     settings_by_name = {name.removeprefix(prefix): _spelled(v) for name, v in values.items()}
-    hashes = sorted(str(digest)[:8] for digest in run.record.get("code_sha256", {}).values())
+    code = {m: identities.get(sha, sha) for m, sha in run.record.get("code_sha256", {}).items()}
+    hashes = sorted(str(each)[:8] for each in (code | run.record.get("code_identity", {})).values())
     return settings_by_name | {
         "data_policy": str((run.record["data"] or {}).get("policy")),
+        "folders_of_data": str(1 + len((run.record["data"] or {}).get("mixed_with", ()))),
+        "offline_data": str(bool(run.record.get("offline_data"))),
         "code": "+".join(hashes) or "None",
         "borrowed_weights": str(bool(run.record.get("initial_weights"))),
     }

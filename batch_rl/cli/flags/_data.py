@@ -20,8 +20,8 @@ def define_subset(values: flags.FlagValues) -> None:
         "rule",
         None,
         "prefix (the default): the start of every shard. episodes: random whole episodes. first: "
-        "the start of the run. A subset keeps its own rule. A prefix of episodes that are not in "
-        "playing order is labelled file_order.",
+        "the start of the run. best: the episodes with the highest returns. A subset keeps its own "
+        "rule. A prefix of episodes that are not in playing order is labelled file_order.",
         values,
     )
     flags.DEFINE_integer(

@@ -24,8 +24,8 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_multi_string(
         "policy",
         None,
-        "random, scripted (for Pong), a run folder or a checkpoint's file. Several share the steps "
-        "equally",
+        "random, scripted (for Pong), a run folder, a checkpoint's file, or module:function, "
+        "which gives the action for a state. Several share the steps equally",
         values,
     )
     flags.DEFINE_string("output_dir", None, "The folder that gets replay_logs/.", values)

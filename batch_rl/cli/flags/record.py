@@ -21,3 +21,12 @@ def define(values: flags.FlagValues) -> None:
         "dqn, quantile, random, pqn or pqn_lstm. Default: the one that the gin files bind, or dqn.",
         values,
     )
+    flags.DEFINE_string(
+        "init_checkpoint_dir",
+        None,
+        "Another run's folder, such as an offline agent's, whose newest weights a DQN starts from.",
+        values,
+    )
+    flags.DEFINE_string(
+        "replay_dir", None, "Offline data, from which a DQN draws a part of each batch.", values
+    )

@@ -23,12 +23,15 @@ def define(values: flags.FlagValues) -> None:
         "fsspec URL. Without it, Pong runs a demo on data that it records.",
         values,
     )
+    flags.DEFINE_list(
+        "replay_dirs", None, "In place of --replay_dir, several runs of one game: A,B.", values
+    )
     _training.define(values)
     flags.DEFINE_string(
         "agent_name",
         None,
-        "quantile, dqn, c51, multi_head_dqn, multi_network_dqn, hl_gauss, bc, bcq or custom. "
-        "Default: the one that the gin files bind.",
+        "quantile, dqn, c51, multi_head_dqn, multi_network_dqn, hl_gauss, bc, bcq, "
+        "implicit_quantile, iql or custom. Default: the one that the gin files bind.",
         values,
     )
     flags.DEFINE_string(

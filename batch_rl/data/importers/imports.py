@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from batch_rl.data.importers import array_files, minari_datasets
 from batch_rl.data.importers import sources as tables
 from batch_rl.data.importers.array_files import RawEpisode, Source
 from batch_rl.data.shards import replay
+from batch_rl.data.shards.episodes import Episode
 from batch_rl.data.writing import output, preprocessing, writer
 from batch_rl.data.writing.output import Output
 from batch_rl.util import console, folders, safe_files
@@ -75,16 +76,44 @@ def open_replay(location: folders.Location, cache_dir: Path) -> replay.Replay:
     return replay.Replay(_cached_shards(path, cache_dir))
 
 
+def cached_episodes(episodes: Sequence[Episode], cache_dir: Path) -> Path:
+    """Writes episodes as shards, with their rewards as they are. Equal ones get the same folder."""
+    if not episodes or not all(isinstance(each, Episode) for each in episodes):
+        raise BatchRLError("The data must be a folder, or a list of batch_rl.data.Episode.")
+    digest = hashlib.sha256()
+    for episode in episodes:
+        for field in vars(episode).values():
+            array = np.ascontiguousarray([] if field is None else field)
+            digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+
+    def write_into(folder: Path) -> None:
+        with writer.ReplayWriter(folder, clip_rewards=False) as target:
+            for number, episode in enumerate(episodes):
+                with array_files.naming(f"Episode {number}"):
+                    target.add_episode(episode)
+
+    return _cached(cache_dir / "episodes" / digest.hexdigest()[:32], write_into)
+
+
 def _cached_shards(path: Path, cache_dir: Path) -> Path:
     """The folder is named by the files' contents."""
     files = _rllib_files(path)
     digest = hashlib.sha256("".join(map(safe_files.sha256, files)).encode()).hexdigest()
-    folder = cache_dir / "rllib" / digest[:32]
+    return _cached(
+        cache_dir / "rllib" / digest[:32],
+        lambda folder: write([path], folder, num_actions=None, reduce=False, clip_rewards=False),
+    )
+
+
+def _cached(folder: Path, write_into: Callable[[Path], object]) -> Path:
+    """The shards appear in `folder` only once all are written."""
     folder.mkdir(parents=True, exist_ok=True)
     with safe_files.lock(folder / ".lock", wait=True):
         if not (folder / replay.LOGS).is_dir():
-            shutil.rmtree(folder / replay.UNFINISHED_LOGS, ignore_errors=True)
-            write([path], folder, num_actions=None, reduce=False, clip_rewards=False)
+            shutil.rmtree(scratch := folder / ".unfinished", ignore_errors=True)
+            write_into(scratch)
+            (scratch / replay.LOGS).rename(folder / replay.LOGS)
+            shutil.rmtree(scratch)
     return folder
 
 

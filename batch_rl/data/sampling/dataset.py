@@ -69,3 +69,24 @@ class ReplayDataset(Dataset):
         """The game's background: each pixel's median over evenly spaced frames."""
         rows = self._start_rows[:: max(1, len(self) // _FRAMES_FOR_MEDIAN)]
         return self.store.spec.median_state(self.store.frames(rows))
+
+
+class WeightedDataset(ReplayDataset):
+    """The transitions of several replays, which are drawn in proportion to the replays' weights."""
+
+    def __init__(
+        self,
+        parts_by_replay: Sequence[Sequence[Part]],
+        weights: Sequence[float],
+        store: FrameStore | RowStore,
+        gamma: float,
+    ) -> None:
+        super().__init__([part for parts in parts_by_replay for part in parts], store, gamma)
+        sizes = [sum(part.num_transitions for part in parts) for parts in parts_by_replay]
+        self._bounds = np.cumsum([0, *sizes])
+        self._chances = np.divide(weights, sum(weights))
+
+    def draw(self, batch_size: int, seed: int, update: int) -> np.ndarray:
+        rng = seeding.generator(seed, seeding.Purpose.BATCH, update)
+        replays = rng.choice(len(self._chances), size=batch_size, p=self._chances)
+        return rng.integers(self._bounds[replays], self._bounds[replays + 1])

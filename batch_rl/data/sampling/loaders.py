@@ -1,11 +1,12 @@
 """Loads the dataset for each iteration: all the rows, or a few shards at a time."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
 from batch_rl.data.sampling import fingerprints
-from batch_rl.data.sampling.dataset import Dataset, ReplayDataset
+from batch_rl.data.sampling.dataset import Dataset, ReplayDataset, WeightedDataset
 from batch_rl.data.shards.parts import Part
 from batch_rl.data.store import frame_cache, memory
 from batch_rl.data.store.frames import FrameStore
@@ -38,12 +39,30 @@ class AllShards(SingleDataset[ReplayDataset]):
     """All the selected rows at once, by way of the frame cache."""
 
     def __init__(
-        self, selection: Selection, gamma: float, cache_dir: Path, num_seeds: int = 1
+        self,
+        selection: Selection,
+        gamma: float,
+        cache_dir: Path,
+        num_seeds: int = 1,
+        *,
+        mixed_with: Sequence[Selection] = (),
+        weights: Sequence[float] | None = None,  # For each replay. By default, its transitions.
     ) -> None:
-        parts = selection.parts_with_transitions
+        selections = [selection, *mixed_with]
+        by_replay = [each.parts_with_transitions for each in selections]
+        parts = [part for of_replay in by_replay for part in of_replay]
         store = frame_cache.load(parts, cache_dir, num_seeds)
-        super().__init__(ReplayDataset(parts, store, gamma))
-        self.description = fingerprints.describe(selection, "frames", store.checksums)
+        if weights:
+            super().__init__(WeightedDataset(by_replay, weights, store, gamma))
+        else:
+            super().__init__(ReplayDataset(parts, store, gamma))
+        checksums = iter(store.checksums)
+        self.description, *others = (
+            fingerprints.describe(each, "frames", list(itertools.islice(checksums, len(own))))
+            for each, own in zip(selections, by_replay, strict=True)
+        )
+        if others:
+            self.description["mixed_with"] = others
 
 
 class RotatingShards:

@@ -3,7 +3,7 @@
 import dataclasses
 
 # `file_order` is the name of `prefix` where the episodes are not in playing order.
-RULES = ("prefix", "episodes", "first", "file_order")
+RULES = ("prefix", "episodes", "first", "file_order", "best")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,6 +16,10 @@ class SubsetSpec:
     def rows_rule(self) -> str:
         """The rule that picks its rows, whatever their order."""
         return "prefix" if self.rule == "file_order" else self.rule
+
+    @property
+    def ranks_episodes(self) -> bool:
+        return self.rule in ("episodes", "best")
 
     def has_the_rows_of(self, other: "SubsetSpec") -> bool:
         mine, theirs = (dataclasses.replace(s, rule=s.rows_rule) for s in (self, other))

@@ -34,11 +34,7 @@ def first_rows(fraction: float, original_rows: Mapping[int, int]) -> dict[int, i
 
 
 def rank_episodes(lengths: Sequence[int], shards: Sequence[int], seed: int) -> np.ndarray:
-    """Shuffles each shard's episodes, then deals them out so that all shards give equal shares.
-
-    An episode's rank is the rows dealt before it plus half its own, so a share ends at the
-    episode boundary nearest to its rows. The first has rank 0: no share is empty.
-    """
+    """Shuffles each shard's episodes, then deals them out so that all shards give equal shares."""
     rows, shard_of = np.array(lengths), np.array(shards)
     turn = np.zeros(len(rows))
     for number in np.unique(shard_of).tolist():
@@ -48,7 +44,20 @@ def rank_episodes(lengths: Sequence[int], shards: Sequence[int], seed: int) -> n
         position = np.cumsum(rows[order]) - rng.random() * rows[order]
         turn[order] = position / rows[order].sum()
 
-    order = np.argsort(turn, kind="stable")
+    return _ranks(rows, order=np.argsort(turn, kind="stable"))
+
+
+def rank_by_return(lengths: Sequence[int], returns: Sequence[float]) -> np.ndarray:
+    """The highest return first, and in a tie the earlier episode."""
+    return _ranks(np.array(lengths), order=np.argsort(-np.array(returns), kind="stable"))
+
+
+def _ranks(rows: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """An episode's rank is the rows before it in `order`, plus half its own.
+
+    So a share ends at the episode boundary nearest to its rows. The first has rank 0: no share is
+    empty.
+    """
     ranks = np.zeros(len(rows), int)
     ranks[order[1:]] = (np.cumsum(rows[order]) - (rows[order] + 1) // 2)[1:]
     return ranks

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -25,7 +26,7 @@ class Selection:
     subset: SubsetSpec
     parts: list[Part]  # None of them empty.
     original_rows: dict[int, int]  # By shard.
-    ranked: dict[int, list[Ranked]]  # By shard: the episodes kept, under the `episodes` rule.
+    ranked: dict[int, list[Ranked]]  # By shard: the episodes kept, under a rule that ranks them.
 
     @property
     def spec(self) -> ObservationSpec:
@@ -115,7 +116,7 @@ def resolve(
     if (
         not replay.in_playing_order
         and subset.fraction < held.fraction
-        and subset.rule != "episodes"
+        and not subset.ranks_episodes
     ):
         console.warn(
             f"the episodes in {replay.folder} are not in playing order, so {labelled} is not what "
@@ -147,9 +148,9 @@ def select(
         original_rows = replay.manifest.original_rows
 
     ranked: dict[int, list[Ranked]] = {}
-    if subset.rule == "episodes" and subset.fraction < 1:
+    if subset.ranks_episodes and subset.fraction < 1:
         wanted = max(1, round(subset.fraction * sum(original_rows.values())))
-        for number, candidates in _rank(replay, opened, subset.seed).items():
+        for number, candidates in _rank(replay, opened, subset).items():
             ranked[number] = [episode for episode in candidates if episode.rank < wanted]
         spans = {number: _merged(kept) for number, kept in ranked.items()}
     else:
@@ -186,7 +187,9 @@ def _open(replay: Replay, numbers: Sequence[int]) -> dict[int, Shard]:
     return opened
 
 
-def _rank(replay: Replay, opened: Mapping[int, Shard], seed: int) -> dict[int, list[Ranked]]:
+def _rank(
+    replay: Replay, opened: Mapping[int, Shard], subset: SubsetSpec
+) -> dict[int, list[Ranked]]:
     ranked: dict[int, list[Ranked]] = collections.defaultdict(list)
     if replay.manifest and replay.subset.fraction < 1:  # A subset remembers its source's ranks.
         for number in opened:
@@ -197,17 +200,31 @@ def _rank(replay: Replay, opened: Mapping[int, Shard], seed: int) -> dict[int, l
         return ranked
 
     whole = [Part(shard, [(0, shard.num_rows)]) for shard in opened.values() if shard.num_rows]
-    found = [
-        pieces
-        for segment in episodes.segments(episodes.with_seams(whole))
-        if (pieces := [piece for piece in segment.pieces if piece.part.spans != shard_files.SEAM])
-    ]
+    found, segments = [], []
+    for segment in episodes.segments(episodes.with_seams(whole)):
+        if pieces := [piece for piece in segment.pieces if piece.part.spans != shard_files.SEAM]:
+            found.append(pieces)
+            segments.append(segment)
     lengths = [sum(stop - start for _, start, stop in pieces) for pieces in found]
-    ranks = rules.rank_episodes(lengths, [pieces[0].part.shard.number for pieces in found], seed)
+    if subset.rule == "best":
+        ranks = rules.rank_by_return(lengths, _comparable_returns(segments))
+    else:
+        shards = [pieces[0].part.shard.number for pieces in found]
+        ranks = rules.rank_episodes(lengths, shards, subset.seed)
     for pieces, rank in zip(found, ranks.tolist(), strict=True):
         for part, start, stop in pieces:
             ranked[part.shard.number].append(Ranked(start, stop, rank))
     return ranked
+
+
+def _comparable_returns(segments: Sequence[episodes.Segment]) -> list[float]:
+    """Minus infinity for a part of an episode: Pong cut at 0 to 0 would beat every lost game."""
+    longest, returns = max(segment.num_steps for segment in segments), []
+    for segment in segments:
+        steps = segment.steps()
+        has_ended = steps.terminal.any() or segment.num_steps == longest  # Or ran out of time.
+        returns.append(float(steps.reward.sum()) if segment.has_start and has_ended else -math.inf)
+    return returns
 
 
 def _merged(kept: Sequence[Ranked]) -> list[tuple[int, int]]:

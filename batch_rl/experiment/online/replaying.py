@@ -1,11 +1,13 @@
 """DQN: takes a few steps in every environment, and makes the updates that are due on them."""
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 
 from batch_rl.backend import Device, ops
 from batch_rl.data.batch import Batch
+from batch_rl.data.sampling.dataset import Dataset
 from batch_rl.data.sampling.replay_memory import ReplayMemory
 from batch_rl.envs.recording import RecordedGames
 from batch_rl.experiment.online import acting
@@ -18,9 +20,16 @@ from batch_rl.util import seeding
 _BLOCK_LENGTH = 16
 
 
+class _Draw(NamedTuple):
+    """The indices of one batch."""
+
+    own: np.ndarray
+    offline: np.ndarray
+
+
 @dataclasses.dataclass
 class ReplayingActor:
-    learner: QLearner  # The offline agents' own, without a penalty.
+    learner: QLearner  # The offline agents' own.
     device: Device
     memory: ReplayMemory
     num_steps: int  # Of each environment, between rounds of updates.
@@ -28,6 +37,8 @@ class ReplayingActor:
     min_replay_history: int
     epsilon: EpsilonSchedule
     clips_rewards: bool
+    offline_data: Dataset | None = None
+    offline_rows: int = 0  # Of each batch.
 
     @property
     def network(self) -> QNetwork:
@@ -48,27 +59,39 @@ class ReplayingActor:
         drawn = self._draw_batches(max(step, self.min_replay_history), stop)
         if not drawn:
             return {}
-        td_loss, mean_q = self._learn(drawn).tolist()
-        return {"updates": len(drawn), "td_loss": td_loss, "mean_q": mean_q}
+        sums = dict(zip(self.learner.metric_names, self._learn(drawn).tolist(), strict=True))
+        sums["mean_q"] = sums.pop("dataset_q")
+        return {"updates": len(drawn), **sums}
 
-    def _draw_batches(self, start: int, stop: int) -> list[np.ndarray]:
+    def _draw_batches(self, start: int, stop: int) -> list[_Draw]:
         """An update is due on every step that `update_period` divides."""
         period, drawn = self.learner.update_period, []
+        num_offline = len(self.offline_data) if self.offline_data else 1
         for due in range(start + -start % period, stop, period):
             rng = seeding.generator(self._seed, seeding.Purpose.BATCH, due)
-            if (steps := self.memory.draw(self.batch_size, rng)) is not None:
-                drawn.append(steps)
+            if (own := self.memory.draw(self.batch_size, rng)) is not None:
+                offline = rng.integers(num_offline, size=self.offline_rows)
+                drawn.append(_Draw(own, offline))
         return drawn
 
-    def _learn(self, drawn: list[np.ndarray]) -> np.ndarray:
+    def _block(self, drawn: list[_Draw]) -> Batch:
+        """Each field is [updates, B, ...]. The offline rows replace each batch's first ones."""
+        own = self.memory.gather(np.concatenate([each.own for each in drawn]))
+        block = Batch(*(x.reshape(len(drawn), self.batch_size, *x.shape[1:]) for x in own))
+        if self.offline_data and self.offline_rows:
+            offline = self.offline_data.gather(np.concatenate([each.offline for each in drawn]))
+            for field, rows in zip(block, offline, strict=True):
+                field[:, : self.offline_rows] = rows.reshape(len(drawn), -1, *rows.shape[1:])
+        return block
+
+    def _learn(self, drawn: list[_Draw]) -> np.ndarray:
         """Gives the metrics' sums. Each length of block is compiled, so there are only two."""
         update = compiled_update(self.learner, self.device)
         done, sums = int(self.state["step"]), []
         while drawn:
             fits = min(len(drawn), self.learner.longest_block(done)) >= _BLOCK_LENGTH
             length = _BLOCK_LENGTH if fits else 1
-            flat = self.memory.gather(np.concatenate(drawn[:length]))
-            block = Batch(*(x.reshape(length, self.batch_size, *x.shape[1:]) for x in flat))
+            block = self._block(drawn[:length])
             self.state, own = update(self.state, block, np.zeros((length, 0), np.float32))
             sums.append(own)
             drawn, done = drawn[length:], done + length

@@ -1,7 +1,7 @@
 """The data that a job trains on, and whether it suits the job's game."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from batch_rl.data.importers import imports
@@ -13,7 +13,8 @@ from batch_rl.envs.games import Game
 from batch_rl.experiment import metrics
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.launch.claims import Claim
-from batch_rl.launch.jobs import ReplayJob
+from batch_rl.launch.jobs import AnyJob, ReplayJob
+from batch_rl.launch.replay import mixtures
 from batch_rl.util import console, folders
 from batch_rl.util.errors import BatchRLError
 
@@ -26,30 +27,43 @@ class Data:
     num_actions: int
     game: Game | None  # None if it is of no game that we know.
     num_buffers: int | None  # None if all shards are held at once.
+    mixed_with: Sequence[Selection] = ()  # The rest of --replay_dirs.
 
     def load(self, job: ReplayJob) -> loaders.AllShards | loaders.RotatingShards:
         gamma, iterations = job.agent.gamma, job.runner.num_iterations
         num_seeds = 1 if isinstance(job.seeds, int) else len(job.seeds)
         if self.num_buffers:
             return loaders.RotatingShards(self.rows, gamma, self.num_buffers, iterations, num_seeds)
-        return loaders.AllShards(self.rows, gamma, job.cache_dir, num_seeds)
+        return loaders.AllShards(
+            self.rows,
+            gamma,
+            job.cache_dir,
+            num_seeds,
+            mixed_with=self.mixed_with,
+            weights=job.buffer.data_weights,
+        )
 
 
 def select(job: ReplayJob) -> Data:
     """Chooses the rows and checks them against the game. It reads no frames."""
-    replay, buffer = imports.open_replay(job.dataset, job.cache_dir), job.buffer
-    rows = selection.select(
+    rows, *others = (_rows(each, job) for each in (job.dataset, *job.more_datasets))
+    mixtures.check([rows, *others], job.buffer)
+    game, *_ = (game_of(each, job) for each in (rows, *others))
+    num_shards, num_buffers = len(rows.parts_with_transitions), job.buffer.num_buffers
+    rotates = rows.spec.is_pixels and (num_buffers or num_shards) < num_shards
+    num_actions = game.num_actions if game else max(r.own_num_actions for r in (rows, *others))
+    return Data(rows, num_actions, game, num_buffers if rotates else None, others)
+
+
+def _rows(location: str, job: ReplayJob) -> Selection:
+    replay, buffer = imports.open_replay(location, job.cache_dir), job.buffer
+    return selection.select(
         replay,
         selection.resolve(replay, buffer.data_fraction, buffer.data_rule, buffer.data_seed),
         horizon=job.agent.update_horizon,
         max_rows_per_shard=buffer.replay_capacity,
         only_shard=job.agent.replay_suffix,
     )
-    game = _game_of(rows, job)
-    num_shards = len(rows.parts_with_transitions)
-    rotates = rows.spec.is_pixels and (buffer.num_buffers or num_shards) < num_shards
-    num_actions = game.num_actions if game else rows.own_num_actions
-    return Data(rows, num_actions, game, buffer.num_buffers if rotates else None)
 
 
 def compare_with_earlier_runs(
@@ -57,7 +71,7 @@ def compare_with_earlier_runs(
 ) -> dict[str, Any]:
     """Refuses other data than the runs began on. Gives what `run.json` says of the data."""
     description = fingerprint | {"num_actions": data.num_actions}
-    if (score := _recorder_return(data.rows)) is not None:
+    if not data.mixed_with and (score := _recorder_return(data.rows)) is not None:
         description["recorder_return"] = score
     for seed, folder in claim.folders.items():
         if previous := claim.records[seed]:
@@ -87,6 +101,7 @@ def _recorder_return(rows: Selection) -> float | None:
 def _differences(rows: Selection, data: dict[str, Any], previous: dict[str, Any]) -> Iterator[str]:
     if (count := previous["data"]["num_actions"]) != data["num_actions"]:
         yield f"it had {count} actions, and now has {data['num_actions']}"
+    yield from mixtures.differences(previous["data"], data)
     before, now = previous["data"]["shards"], data["shards"]
     for number in sorted(before.keys() | now.keys(), key=int):
         if number not in now:
@@ -107,7 +122,8 @@ def _began_on_early_rewards(rows: Selection, previous: dict[str, Any]) -> bool:
     return "began_on_early_rewards" in described or fingerprints.was_mended_since(rows, described)
 
 
-def _game_of(rows: Selection, job: ReplayJob) -> Game | None:
+def game_of(rows: Selection, job: AnyJob) -> Game | None:
+    """The job's game as the data sees it. Refuses data of another game."""
     game, evaluates = job.game, job.runner.evaluation_steps > 0
     if game is None:
         return None

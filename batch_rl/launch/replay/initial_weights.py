@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from batch_rl.compat import tf1_checkpoints
-from batch_rl.config.offline_agents import FixedReplayAgent
+from batch_rl.config.agents import QLearning
 from batch_rl.experiment import checkpoints, stored_networks
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.networks import QNetwork
@@ -27,7 +27,7 @@ class InitialWeights:
         digest = hashlib.sha256(b"".join(self.state[name].tobytes() for name in sorted(self.state)))
         return {"path": str(self.path.resolve()), "weights_sha256": digest.hexdigest()}
 
-    def check(self, agent: FixedReplayAgent, network: QNetwork) -> None:
+    def check(self, agent: QLearning, network: QNetwork) -> None:
         if problem := stored_networks.misfit(network, self.state):
             raise BatchRLError(
                 f"--init_checkpoint_dir: {self.path} is of another network or game: {problem}."
@@ -36,7 +36,11 @@ class InitialWeights:
             raise BatchRLError(f"--init_checkpoint_dir: {self.path} is for frames of another size.")
         for name, value in self.inputs.items():
             has_effect = name != "pixel_scale" or network.spec.is_pixels
-            if has_effect and getattr(agent, name) != value:
+            if value and not hasattr(agent, name):
+                raise BatchRLError(
+                    f"--init_checkpoint_dir: {self.path} has {name}, which {agent.gin_name} lacks."
+                )
+            if has_effect and getattr(agent, name, value) != value:
                 raise BatchRLError(
                     f"--init_checkpoint_dir: {self.path} was trained with "
                     f"{agent.gin_name}.{name} = {value!r}. Bind that too."

@@ -129,6 +129,15 @@ def _introduce(
         f"{job.end_of_iteration(0):,} updates",
         "Folder": claim.place_in_words,
     }
+    if data.mixed_with:
+        mixed = [rows, *data.mixed_with]
+        total = sum(each.num_transitions for each in mixed)
+        shares = job.buffer.data_weights or [each.num_transitions for each in mixed]
+        facts["Data"] = f"{total:,} transitions: {rows.subset}, in {len(mixed)} folders"
+        facts["From"] = ", ".join(
+            f"{each.replay.folder} ({share / sum(shares):.0%} of a batch)"
+            for each, share in zip(mixed, shares, strict=True)
+        )
     if weights:
         facts["Weights"] = weights
     console.report(console.aligned(facts | devices.speed_hint(device, rows.spec)))

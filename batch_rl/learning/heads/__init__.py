@@ -3,6 +3,8 @@
 from batch_rl.learning.heads.base import Head
 from batch_rl.learning.heads.categorical import CategoricalHead, HLGaussHead
 from batch_rl.learning.heads.cloning import BCQHead, CloningHead
+from batch_rl.learning.heads.implicit_quantile import ImplicitQuantileHead
+from batch_rl.learning.heads.iql import IQLHead
 from batch_rl.learning.heads.quantile import QuantileHead
 from batch_rl.learning.heads.scalar import EnsembleHead, ScalarHead
 
@@ -13,6 +15,8 @@ __all__ = [
     "EnsembleHead",
     "HLGaussHead",
     "Head",
+    "IQLHead",
+    "ImplicitQuantileHead",
     "QuantileHead",
     "ScalarHead",
 ]

@@ -6,8 +6,10 @@ from typing import ClassVar
 
 from batch_rl import backend
 from batch_rl.backend import Tensor, ops
-from batch_rl.learning import losses
+from batch_rl.learning import layers, losses
+from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.context import Context, Outputs
+from batch_rl.learning.layers import Shapes
 
 # Every head that has been defined, by module and name, so that a checkpoint's can be found.
 SUBCLASSES: dict[str, type["Head"]] = {}
@@ -23,6 +25,11 @@ class Head(abc.ABC):
     uses_target_network: ClassVar[bool] = True
     predicts_returns: ClassVar[bool] = True  # False if its Q-values only rank the actions.
 
+    # The methods that each give a loss. The learner adds them up, and logs each by its name.
+    loss_names: ClassVar[tuple[str, ...]] = ("td_loss",)
+    # If True, a convolutional torso leaves its dense layer out, and the head gets the convolutions.
+    replaces_dense_layer: ClassVar[bool] = False
+
     def __init_subclass__(cls) -> None:
         SUBCLASSES[f"{cls.__module__}.{cls.__name__}"] = cls
 
@@ -33,8 +40,21 @@ class Head(abc.ABC):
 
     @property
     def noise_size(self) -> int:
-        """How many random numbers `td_loss` finds in `context.noise`."""
+        """How many random numbers its losses find in `context.noise`."""
         return 0
+
+    def kernel_shapes(self, num_features: int, num_actions: int) -> Shapes:
+        """The shape of each of its layers' kernels, by name. By default it has one layer."""
+        return {"head": (num_features, num_actions * self.width)}
+
+    def apply_layers(self, weights: Arrays, features: Tensor) -> Tensor:
+        """Gives the last layer's outputs, [B, A * N] or [B, A, N].
+
+        Args:
+            weights: a network's, by name.
+            features: [B, F], from the torso.
+        """
+        return layers.dense(weights, "head", features)
 
     def q_values(self, distribution: Tensor) -> Tensor:
         """Gives the Q-values, [B, A].

@@ -1,0 +1,48 @@
+"""A policy that the user wrote, which `collect` takes as `module:function`."""
+
+import dataclasses
+import importlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from batch_rl.config import code_identity, user_code
+from batch_rl.envs import players
+from batch_rl.envs.games import Game
+from batch_rl.util.errors import BatchRLError
+
+NAME = re.compile(r"[\w.]+:\w+")
+
+
+@dataclasses.dataclass(frozen=True)
+class UserPolicy:
+    name: str
+    act: Callable[[np.ndarray], Any]  # Gives the action for one state.
+    identity: str
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        module, _, function = name.partition(":")
+        with user_code.importable([Path()]):
+            try:
+                act = getattr(importlib.import_module(module), function)
+            except Exception as error:  # The user's file can raise anything.
+                raise BatchRLError(f"--policy={name}: {user_code.explain(error)}") from error
+        if not callable(act):
+            raise BatchRLError(f"--policy={name} is no function.")
+        return cls(name, act, code_identity.of_source(user_code.source(module) or ""))
+
+    def player(self, game: Game) -> players.Player:
+        def checked(state: np.ndarray) -> int:
+            action = np.asarray(self.act(state.copy()))
+            if action.shape or action.dtype.kind not in "iub" or not 0 <= action < game.num_actions:
+                raise BatchRLError(
+                    f"{self.name} gave {action.tolist()!r:.80}, but an action of {game.name} is "
+                    f"one whole number from 0 to {game.num_actions - 1}."
+                )
+            return int(action)
+
+        return players.memoryless(lambda states: np.array([checked(each) for each in states]))

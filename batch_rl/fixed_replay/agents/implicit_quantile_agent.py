@@ -1,0 +1,5 @@
+"""A module that gin files import."""
+
+from batch_rl.config.offline_agents import (
+    FixedReplayImplicitQuantileAgent as FixedReplayImplicitQuantileAgent,
+)

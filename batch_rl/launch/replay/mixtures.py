@@ -1,0 +1,62 @@
+"""--replay_dirs: whether several replays can be trained on as one dataset."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from batch_rl.config.datasets import WrappedFixedReplayBuffer
+from batch_rl.data.subsets.selection import Selection
+from batch_rl.util.errors import BatchRLError
+
+
+def check(selections: Sequence[Selection], buffer: WrappedFixedReplayBuffer) -> None:
+    if buffer.data_weights is not None and len(buffer.data_weights) != len(selections):
+        raise BatchRLError(
+            f"{buffer.gin_name}.data_weights has {len(buffer.data_weights)} weight(s), but there "
+            f"are {len(selections)} folder(s) of data. Give --replay_dirs one for each."
+        )
+    if len(selections) > 1 and buffer.num_buffers:
+        raise BatchRLError(
+            f"--replay_dirs holds all the data at once. Bind {buffer.gin_name}.num_buffers = None."
+        )
+    for i, rows in enumerate(selections):
+        for earlier in selections[:i]:
+            _check_pair(earlier, rows)
+
+
+def _check_pair(one: Selection, other: Selection) -> None:
+    if one.replay.folder.address == other.replay.folder.address:
+        raise BatchRLError(f"--replay_dirs names {one.replay.folder} twice. Use data_weights.")
+    theirs = _facts(other)
+    for name, fact in _facts(one).items():
+        if None not in (fact, theirs[name]) and fact != theirs[name]:
+            raise BatchRLError(
+                f"{one.replay.folder} and {other.replay.folder} cannot be mixed: their {name} "
+                f"{fact} and {theirs[name]}."
+            )
+    for stating, holding in ((one, other), (other, one)):
+        if (count := stating.stated_num_actions) and holding.largest_action >= count:
+            raise BatchRLError(
+                f"{stating.replay.folder} has {count} actions, but {holding.replay.folder} holds "
+                f"action {holding.largest_action}."
+            )
+
+
+def _facts(rows: Selection) -> dict[str, object]:
+    """None where a replay does not say."""
+    return {
+        "games are": rows.recording.get("game"),
+        "states are": f"{rows.spec.stack} {rows.spec.dtype} frame(s) of {rows.spec}",
+        "numbers of actions are": rows.stated_num_actions,
+        "shares are": str(rows.subset),
+    }
+
+
+def differences(before: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
+    """Between two descriptions of data, in the replays after the first."""
+    earlier, later = before.get("mixed_with", []), now.get("mixed_with", [])
+    if len(earlier) != len(later):
+        yield f"it had {1 + len(earlier)} folder(s) of data, and now has {1 + len(later)}"
+        return
+    for then, today in zip(earlier, later, strict=True):
+        if then["shards"] != today["shards"]:
+            yield f"{today['folder']} holds other data than {then['folder']} did"

@@ -1,0 +1,66 @@
+"""Implicit Q-learning, for discrete actions."""
+
+import dataclasses
+import math
+from typing import ClassVar
+
+from batch_rl import backend
+from batch_rl.backend import Tensor, ops
+from batch_rl.learning.context import Context, Outputs
+from batch_rl.learning.heads.base import Head
+from batch_rl.learning.losses import at_action
+
+_LARGEST_WEIGHT = 100
+_Q, _POLICY, _VALUE = range(3)
+
+
+@dataclasses.dataclass(frozen=True)
+class IQLHead(Head):
+    """Kostrikov et al. 2022. No loss asks for the value of an action that the data did not take.
+
+    Each action has three outputs: Q, the policy's logit, and a share of V, which is their mean.
+    """
+
+    uses_target_network: ClassVar[bool] = False  # It uses the one at s, and not the one at s'.
+    loss_names: ClassVar[tuple[str, ...]] = ("td_loss", "value_loss", "policy_loss")
+
+    expectile: float
+    beta: float
+
+    @property
+    def width(self) -> int:
+        return 3
+
+    def q_values(self, distribution: Tensor) -> Tensor:
+        return distribution[:, :, _Q]
+
+    def best_action(self, outputs: Outputs) -> Tensor:
+        return backend.argmax(outputs.distribution[:, :, _POLICY], axis=1)
+
+    def value_loss(self, context: Context) -> Tensor:
+        """Equation 5: V regresses on an upper expectile of the data's Q-values."""
+        advantage = _advantage(context)
+        weight = ops.where(advantage < 0, 1 - self.expectile, self.expectile)
+        return ops.mean(weight * ops.square(advantage))
+
+    def td_loss(self, context: Context) -> Tensor:
+        """Equation 6: Q regresses on r + gamma * V(s')."""
+        batch = context.batch
+        target = batch.reward + batch.discount * ops.stop_gradient(_value(context.next_online))
+        return ops.mean(ops.square(target - at_action(context.online.q_values, batch.action)))
+
+    def policy_loss(self, context: Context) -> Tensor:
+        """Equation 7: cloning, in which a better action counts for more."""
+        exponent = ops.minimum(self.beta * _advantage(context), math.log(_LARGEST_WEIGHT))
+        log_policy = ops.log_softmax(context.online.distribution[:, :, _POLICY], axis=1)
+        weight = ops.stop_gradient(ops.exp(exponent))
+        return -ops.mean(weight * at_action(log_policy, context.batch.action))
+
+
+def _value(outputs: Outputs) -> Tensor:
+    return ops.mean(outputs.distribution[:, :, _VALUE], axis=1)
+
+
+def _advantage(context: Context) -> Tensor:
+    """The target network's Q(s, a), less V(s)."""
+    return at_action(context.target.q_values, context.batch.action) - _value(context.online)

@@ -1,0 +1,127 @@
+"""A torso made of any Keras layers."""
+
+import dataclasses
+import functools
+import inspect
+import math
+import random
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from batch_rl import backend
+from batch_rl.backend import Tensor, ops
+from batch_rl.learning.arrays import Arrays
+from batch_rl.learning.layers import Shapes
+from batch_rl.learning.torsos import Torso
+from batch_rl.util.errors import BatchRLError
+
+# Every `build` that a KerasTorso has been given, by module and name, for a checkpoint to find.
+_BUILDERS: dict[str, Callable[[Any], Any]] = {}
+_ONE_BUILD_AT_A_TIME = threading.Lock()
+
+
+@dataclasses.dataclass(kw_only=False, unsafe_hash=True)
+class KerasTorso(Torso):
+    """`build(inputs)` applies Keras layers to a batch of scaled states, and gives the features.
+
+    The layers only describe the network. Its weights are the learner's, as with any other torso.
+    """
+
+    kind = "keras"
+
+    build: Callable[[Any], Any] = None  # type: ignore[assignment]
+
+    def check(self) -> None:
+        build = inspect.unwrap(self.build)  # Gin wraps it.
+        is_named = inspect.isfunction(build) and build.__name__.isidentifier()
+        if not (is_named and len(inspect.signature(build).parameters) == 1):
+            raise BatchRLError(
+                "KerasTorso.build must be a function that is written with def and takes only the "
+                f"inputs, such as @my_layers in gin, not {self.build!r}."
+            )
+        self.build = _BUILDERS[name_of(build)] = build
+
+    def kernel_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
+        return {}
+
+    def other_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
+        variables = _variables(_template(self.build, observation_shape))
+        return {name: tuple(variable.shape) for name, variable in variables.items()}
+
+    def initial_weights(
+        self, observation_shape: tuple[int, ...], rng: np.random.Generator
+    ) -> Arrays:
+        model = _model(self.build, observation_shape, seed=int(rng.integers(2**31)))
+        return {name: variable.numpy() for name, variable in _variables(model).items()}
+
+    def count_features(self, observation_shape: tuple[int, ...]) -> int:
+        return math.prod(_template(self.build, observation_shape).output.shape[1:])
+
+    def __call__(self, weights: Arrays, inputs: Tensor) -> Tensor:
+        shape = tuple(inputs.shape[1:])
+        model = _template(self.build, shape)
+        features, _ = model.stateless_call([weights[n] for n in _variables(model)], [], inputs)
+        return ops.reshape(features, (-1, self.count_features(shape)))
+
+
+def name_of(build: Callable[[Any], Any]) -> str:
+    return f"{build.__module__}.{build.__name__}"
+
+
+def builders(name: str) -> dict[str, Callable[[Any], Any]]:
+    """The functions among which a checkpoint's is sought. No module is imported for it."""
+    module, _, function = name.rpartition(".")
+    offer([getattr(sys.modules.get(module), "__dict__", {}).get(function)])
+    return _BUILDERS
+
+
+def offer(candidates: Iterable[Any]) -> None:
+    """Lets checkpoints name those that are written as layers: `def name(inputs)`.
+
+    A checkpoint must not be able to have any other function called.
+    """
+    for build in map(inspect.unwrap, filter(inspect.isfunction, candidates)):
+        if inspect.isfunction(build) and list(inspect.signature(build).parameters) == ["inputs"]:
+            _BUILDERS[name_of(build)] = build
+
+
+def _variables(model: Any) -> dict[str, Any]:
+    """By position, because Keras numbers the layers' names through the whole process."""
+    return {f"keras{i}/{each.name}": each for i, each in enumerate(model.trainable_variables)}
+
+
+@functools.lru_cache(maxsize=32)
+def _template(build: Callable[[Any], Any], shape: tuple[int, ...]) -> Any:
+    return _model(build, shape, seed=0)
+
+
+def _model(build: Callable[[Any], Any], shape: tuple[int, ...], seed: int) -> Any:
+    keras = backend.keras()
+    with _ONE_BUILD_AT_A_TIME:
+        callers_state = random.getstate()
+        random.seed(seed)  # Keras's initializers take their seeds from here.
+        try:
+            inputs = keras.Input(shape)
+            features = build(inputs)
+        finally:
+            random.setstate(callers_state)
+    if not isinstance(features, keras.KerasTensor):
+        raise BatchRLError(f"{build.__name__} must return one Keras tensor, not {features!r:.80}.")
+    model = keras.Model(inputs, features)
+    if layer := _innermost_with_state(model):
+        raise BatchRLError(
+            f"{build.__name__} uses {type(layer).__name__} ({layer.name}), which has state, "
+            "chance or frozen weights. A torso must be a pure function of weights that train. "
+            "LayerNormalization and GroupNormalization are."
+        )
+    return model
+
+
+def _innermost_with_state(layer: Any) -> Any:
+    """A layer with chance keeps its generator among the variables that do not train."""
+    inner = (_innermost_with_state(each) for each in getattr(layer, "layers", ()))
+    return next(filter(None, inner), layer if layer.non_trainable_variables else None)
