@@ -61,7 +61,7 @@ def export(
         **(
             {"action_low": network.action_low, "action_high": network.action_high}
             if isinstance(network, ActorCritic)
-            else {"num_actions": network.num_actions}
+            else {"num_actions": network.num_actions, "first_action": run.stored.first_action}
         ),
         "observation_dtype": network.spec.dtype,
         "frame_stack": network.spec.stack,
@@ -110,6 +110,7 @@ def _function(stored: Stored, hold: Callable[[np.ndarray], Any]) -> tuple[Any, A
             values = continuous.judged(network, weights, inputs[0], actions[:, None])["q_values"]
             return {"q_values": values[:, 0], "actions": actions}
         found = policies.answers(network, weights, stored.state["background"], *inputs)
+        found["actions"] += stored.first_action
         # ONNX wants inputs and outputs of different names.
         return {name.replace("memory", "next_memory"): value for name, value in found.items()}
 

@@ -36,6 +36,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BatchRLError as error:
         console.note(f"error: {error.message}")
         return error.exit_code
+    except MemoryError as error:
+        console.note(f"error: Out of memory. {error}")
+        return 1
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         console.note(f"error: {where}{error.strerror or error}")

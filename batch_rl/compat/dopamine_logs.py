@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import tensorflow as tf
 from dopamine.discrete_domains.iteration_statistics import IterationStatistics
 from dopamine.discrete_domains.logger import Logger
 
 from batch_rl.compat import dopamine_pickles
+from batch_rl.util.errors import BatchRLError
 
 _LOGS_KEPT = 4
 _EVALUATION_KEYS = ("eval_episode_returns", "eval_episode_lengths", "eval_average_return")
@@ -29,7 +31,10 @@ class DopamineLogs:
 
     def append(self, line: dict[str, Any]) -> None:
         self._remember(line)
-        self._logger.log_to_file("log", line["iteration"])
+        try:
+            self._logger.log_to_file("log", line["iteration"])
+        except tf.errors.OpError as error:  # Its error for a full disk is that for full memory.
+            raise BatchRLError(f"{self._folder} cannot be written: {error.message}") from error
 
     def _remember(self, line: dict[str, Any]) -> None:
         statistics = IterationStatistics()

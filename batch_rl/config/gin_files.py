@@ -9,7 +9,7 @@ import re
 import tokenize
 from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import gin
 from gin import config_parser
@@ -23,6 +23,7 @@ from batch_rl.util.settings import Settings
 
 SHIPPED = shipped.CONFIGS
 _LARGEST_FILE_BYTES = 1 << 20
+_MOST_INCLUDES = 100  # Of one file or binding, with those of the files that it includes.
 _COMMANDS = (None, "train", "record", "continuous")  # In the order in which hints prefer them.
 _MACRO = gin.get_configurable("gin.macro")
 
@@ -55,11 +56,11 @@ class Statement(NamedTuple):
 
 
 def read_files(names: Sequence[str]) -> list[Statement]:
-    return [statement for name in names for statement in _read_file(_locate(name, None), ())]
+    return [statement for name in names for statement in _read_file(_locate(name, None), (), [])]
 
 
 def read_bindings(texts: Sequence[str]) -> list[Statement]:
-    return [statement for text in texts for statement in _read(text.strip(), ())]
+    return [statement for text in texts for statement in _read(text.strip(), (), [])]
 
 
 def for_agent(statements: Sequence[Statement], agent: type[Settings]) -> list[Statement]:
@@ -155,7 +156,9 @@ def _locate(name: str, includer: Path | None) -> Path:
     raise BatchRLError(f"The gin file {name!r}{source} does not exist. {hint.strip()}".strip())
 
 
-def _read_file(path: Path, includers: tuple[Path, ...]) -> Iterator[Statement]:
+def _read_file(
+    path: Path, includers: tuple[Path, ...], included: list[Path]
+) -> Iterator[Statement]:
     if any(path.samefile(includer) for includer in includers):
         raise BatchRLError(f"The gin file {path} includes itself.")
     if path.stat().st_size > _LARGEST_FILE_BYTES:
@@ -164,20 +167,24 @@ def _read_file(path: Path, includers: tuple[Path, ...]) -> Iterator[Statement]:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise BatchRLError(f"The gin file {path} is not UTF-8 text.") from None
-    return _read(text, (*includers, path))
+    return _read(text, (*includers, path), included)
 
 
-def _read(text: str, files: tuple[Path, ...]) -> Iterator[Statement]:
-    """`files` ends with the text's own file, after those that include it."""
+def _read(text: str, files: tuple[Path, ...], included: list[Path]) -> Iterator[Statement]:
+    """`files` ends with the text's own, after those that include it. `included` gets each one."""
     source = str(files[-1]) if files else f"--gin_bindings={text!r}"
     with _explained(source):
         parsed = list(config_parser.ConfigParser(text, _DeferredReferences()))
     for item in parsed:
         place = f"{source}, line {item.location.line_num}" if files else source
         if isinstance(item, config_parser.IncludeStatement):
-            yield from _read_file(_locate(item.filename, files[-1] if files else None), files)
+            included.append(_locate(item.filename, files[-1] if files else None))
+            if len(included) > _MOST_INCLUDES:
+                first = files[0] if files else source
+                raise BatchRLError(f"{first} leads to more than {_MOST_INCLUDES} includes.")
+            yield from _read_file(included[-1], files, included)
         elif isinstance(item, config_parser.ImportStatement):
-            if item.module not in old_names.DEAD_IMPORTS:
+            if not old_names.is_dead_import(item.module):
                 _import(item, place, files[-1] if files else None)
         elif isinstance(item, config_parser.BindingStatement):
             with _explained(place):
@@ -213,16 +220,23 @@ def _settings_named(selector: str) -> type[Settings] | None:
     """None for a configurable that is not ours, such as one in a user's module."""
     if selector == FixedReplayAgent.gin_name:
         return FixedReplayAgent
-    try:
+    found = None
+    with contextlib.suppress(ValueError):
         found = gin.get_configurable(selector)
-    except ValueError:
-        for settings in REGISTERED:
-            if settings.gin_name == old_names.RENAMED.get(selector.rpartition(".")[2]):
-                return settings
+    if found in REGISTERED:
+        return cast(type[Settings], found)
+    name = selector.rpartition(".")[2]
+    # Dopamine registers its own class of an old name, if a program has imported it.
+    is_unclaimed = found is None or found.__module__.startswith("dopamine.")
+    if is_unclaimed and name in old_names.RENAMED:
+        return next(each for each in REGISTERED if each.gin_name == old_names.RENAMED[name])
+    if is_unclaimed and name in old_names.REPLACED:
+        raise ValueError(f"{selector} is not here. {old_names.REPLACED[name]}")
+    if found is None:
         known = [settings.gin_name for settings in REGISTERED]
         hint = did_you_mean(selector, known) or " docs/gin.md lists the names."
-        raise ValueError(f"{selector} is not a gin name.{hint}") from None
-    return found if found in REGISTERED else None
+        raise ValueError(f"{selector} is not a gin name.{hint}")
+    return None
 
 
 def _names_for(command: str | None) -> set[str]:
@@ -278,6 +292,8 @@ def _explained(place: str) -> Iterator[None]:
         if word := re.search(r"=\s*(true|false|none)\b", line):
             hint = f" Did you mean {word[1].title()}?"
         raise BatchRLError(f"{place}: {error.msg.splitlines()[0].rstrip('.')}.{hint}") from None
+    except RecursionError:
+        raise BatchRLError(f"{place[:200]}: its brackets are nested too deeply.") from None
     except tokenize.TokenError:
         raise BatchRLError(f"{place}: a bracket or a quote is never closed.") from None
     except (ImportError, KeyError, ValueError) as error:

@@ -11,20 +11,43 @@ from batch_rl.util.settings import Settings
 ORIGINAL_CONFIGS = Path("batch_rl/fixed_replay/configs")  # Ours answer to these paths too.
 ORIGINAL_ONLINE_CONFIGS = Path("batch_rl/baselines/configs")
 RENAMED = {
+    "DQNAgent": "LoggedDQNAgent",
+    "QuantileAgent": "LoggedQuantileAgent",
     "Runner": "LoggedRunner",
+    "WrappedReplayBuffer": "WrappedLoggedReplayBuffer",
     "WrappedLoggedPrioritizedReplayBuffer": "WrappedLoggedReplayBuffer",
 }
-# Importing these only registered gin names, and this package registers those instead.
-DEAD_IMPORTS = frozenset(
-    {
-        "dopamine.agents.rainbow.rainbow_agent",
-        "dopamine.discrete_domains.atari_lib",
-        "dopamine.discrete_domains.gym_lib",
-        "dopamine.discrete_domains.run_experiment",
-        "dopamine.replay_memory.prioritized_replay_buffer",
-        "gin.tf.external_configurables",
-    }
+_FOR_DOPAMINES_OFFLINE_LAB = (
+    "In place of Dopamine's labs/offline_rl files, use configs/hl_gauss.gin (classy CQL), dqn.gin, "
+    "dqn.gin with dr3_weight (DR3), c51.gin or bc.gin, with `batch-rl train`."
 )
+# What to use for a name that has no counterpart with the same settings.
+REPLACED = {
+    "RainbowAgent": "There is no online C51. LoggedQuantileAgent is distributional too "
+    "(configs/baselines/quantile.gin), and configs/c51.gin trains C51 offline.",
+    "MultiNetworkDQNAgent": "There is no online REM. Record with configs/baselines/dqn.gin, and "
+    "train REM offline with configs/multi_network_rem.gin.",
+    "JaxDQNAgent": _FOR_DOPAMINES_OFFLINE_LAB,
+    "JaxFullRainbowAgent": _FOR_DOPAMINES_OFFLINE_LAB,
+    "JaxFixedReplayBuffer": _FOR_DOPAMINES_OFFLINE_LAB,
+}
+# Importing these, or their modules, only registered gin names.
+_DEAD_IMPORTS = (
+    "batch_rl.multi_head",
+    "dopamine.agents.dqn",
+    "dopamine.agents.rainbow",
+    "dopamine.discrete_domains.atari_lib",
+    "dopamine.discrete_domains.gym_lib",
+    "dopamine.discrete_domains.run_experiment",
+    "dopamine.jax.agents",
+    "dopamine.labs.offline_rl",
+    "dopamine.replay_memory",
+    "gin.tf.external_configurables",
+)
+
+
+def is_dead_import(module: str) -> bool:
+    return any(f"{module}.".startswith(f"{dead}.") for dead in _DEAD_IMPORTS)
 
 
 @configurable("batch_rl.compat.gin_names.WrappedPrioritizedReplayBuffer")

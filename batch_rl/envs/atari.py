@@ -44,8 +44,8 @@ def _roms_by_game() -> dict[str, str]:
 
 
 def find_game(name: str) -> str | None:
-    """The dataset's spelling of a game: 'ms_pacman' and 'MsPacman' give 'MsPacman'."""
-    wanted = name.replace("_", "").lower()
+    """The dataset's spelling of a game: 'ms_pacman' and 'ms-pacman' give 'MsPacman'."""
+    wanted = name.replace("_", "").replace("-", "").lower()
     return next((game for game in _roms_by_game() if game.lower() == wanted), None)
 
 

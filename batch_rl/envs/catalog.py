@@ -12,10 +12,11 @@ def find(name: str, sticky_actions: bool = True) -> Game:
     """'Pong' is Atari's, and 'CartPole-v1' Gymnasium's. `sticky_actions` is only for Atari."""
     if name.startswith(minatar.PREFIX):
         return minatar.Game(name)
+    _refuse_old_mujoco(name)
     spec = gymnasium.registry.get(name)
     if spec and "ale_py" not in str(spec.entry_point):  # Such as Blackjack-v1, which Atari has too.
         return gyms.Game(name)
-    if atari.find_game(atari.without_decoration(name)):
+    if atari.find_game(name) or atari.find_game(atari.without_decoration(name)):
         return atari.Game.named(name, sticky_actions)
     if name in d4rl.FILE_NAMES:
         return d4rl.Task(name)
@@ -26,6 +27,17 @@ def find(name: str, sticky_actions: bool = True) -> Game:
     if versions := sorted(known for known in gymnasium.registry if known.startswith(f"{name}-v")):
         raise BatchRLError(f"Unknown game {name!r}.{did_you_mean(name, versions[-1:])}")
     return atari.Game.named(name, sticky_actions)
+
+
+def _refuse_old_mujoco(name: str) -> None:
+    """Versions 2 and 3 need mujoco-py, which no longer installs."""
+    robot, _, version = name.rpartition("-")
+    successor = gymnasium.registry.get(f"{robot}-v4")
+    if version in ("v2", "v3") and successor and "envs.mujoco" in str(successor.entry_point):
+        advice = f"Use {robot}-v4"
+        if (task := f"{robot.lower()}-medium-v2") in d4rl.FILE_NAMES:
+            advice += f", or for D4RL's data its own name, such as {task}"
+        raise BatchRLError(f"{name} needs mujoco-py, which is discontinued. {advice}.")
 
 
 def seen_as(game: Game, spec: ObservationSpec) -> Game:

@@ -73,6 +73,13 @@ class Game:
             raise BatchRLError(message)
         return int(space.n)
 
+    @functools.cached_property
+    def first_action(self) -> int:
+        """The `start` of its Discrete actions. Data and networks count them from 0."""
+        with self._explaining(), self._simulator(1, disable_env_checker=True) as env:
+            space = env.action_space
+        return int(getattr(space, "start", 0))
+
     @property
     def action_bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """Of continuous actions."""

@@ -106,7 +106,7 @@ def load(path: Path) -> Checkpoint:
             _upgrade_from_version_1(metadata)
         position = Position(**metadata["position"])
         return Checkpoint(state, position, metadata["policy"], metadata["demo"])
-    except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
+    except (zipfile.BadZipFile, EOFError, KeyError, RecursionError, ValueError) as error:
         has_earlier = path in paths(path.parent)[1:]
         advice = "Move it and any newer away, to go back." if has_earlier else "None is older."
         raise BatchRLError(f"The checkpoint {path} is damaged ({error}). {advice}") from error

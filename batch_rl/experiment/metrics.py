@@ -33,7 +33,7 @@ def read(path: Path) -> list[Line]:
             line = json.loads(text)
             safe_files.check_format(line, FORMAT_VERSION, path)
             iteration = line["iteration"]
-        except (KeyError, TypeError, ValueError) as error:
+        except (KeyError, RecursionError, TypeError, ValueError) as error:
             if number == len(texts):
                 break
             raise BatchRLError(f"Line {number} of {path} is not a line of metrics.") from error

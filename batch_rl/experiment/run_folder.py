@@ -74,7 +74,7 @@ class RunFolder:
             safe_files.check_format(record, FORMAT_VERSION, self._record_path)
             if missing := _RECORD_KEYS - record.keys():
                 raise ValueError(f"it has no {min(missing)}")
-        except (KeyError, TypeError, ValueError) as error:
+        except (KeyError, RecursionError, TypeError, ValueError) as error:
             raise BatchRLError(f"{self._record_path} is damaged ({error}).") from error
         return record
 

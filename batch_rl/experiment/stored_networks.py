@@ -24,8 +24,10 @@ class Stored(NamedTuple):
     network: Network
     state: Arrays
     position: checkpoints.Position | None  # None for the original's.
+    first_action: int = 0  # In the game. Data and networks count actions from 0.
 
     def policy(self) -> Policy:
+        """It counts actions from 0, as the data does."""
         return descriptions.policy_of(self.network, self.state)
 
     def player(self) -> Player | ContinuousPlayer:
@@ -61,7 +63,8 @@ def load_policy(
     """
     path = find(folder, "load_policy's folder", checkpoint)
     description = tf1_checkpoints.Description(agent, num_atoms, num_heads, vmin, vmax)
-    return load(path, description).policy()
+    stored = load(path, description)
+    return descriptions.policy_of(stored.network, stored.state, stored.first_action)
 
 
 def find(location: folders.Location, argument: str, choice: Choice = None) -> Path:
@@ -140,7 +143,13 @@ def load(path: Path, description: tf1_checkpoints.Description) -> Stored:
             network = descriptions.rebuild(checkpoint.policy)
         except (KeyError, TypeError) as error:
             raise BatchRLError(f"The network of {path} cannot be rebuilt ({error}).") from error
-        stored = Stored(path, network, checkpoint.state, checkpoint.position)
+        stored = Stored(
+            path,
+            network,
+            checkpoint.state,
+            checkpoint.position,
+            checkpoint.policy.get("first_action", 0),
+        )
     if problem := misfit(stored.network, stored.state):
         raise BatchRLError(f"{path} does not fit its network: {problem}.")
     return stored

@@ -7,6 +7,7 @@ from typing import Any
 
 from batch_rl.backend import Device
 from batch_rl.compat.tensorboard_logs import TensorBoardLogs
+from batch_rl.envs import gyms
 from batch_rl.envs.evaluation import Evaluation
 from batch_rl.experiment import run_folder
 from batch_rl.experiment.evaluator import Evaluator
@@ -21,6 +22,7 @@ from batch_rl.launch.online import OnlineRecipe
 from batch_rl.launch.recipes import Recipe, Setup
 from batch_rl.launch.replay.recipe import ReplayRecipe
 from batch_rl.learning import descriptions
+from batch_rl.learning.networks import QNetwork
 from batch_rl.util import allocation, console, quiet
 
 _RECIPES: dict[str | None, Callable[[Any], Recipe]] = {  # By subcommand.
@@ -66,11 +68,21 @@ def _run(claim: claims.Claim, setup: Setup, seed: int) -> Run:
         folder,
         MetricsLog(folder.metrics, _mirrors(claim.job, folder)),
         setup.schedule,
-        policy=descriptions.describe(setup.network) if setup.network else {},
+        policy=_description(setup),
         demo=claim.job.is_demo,
         prefix=claim.prefix(seed),
         on_line=claim.job.runner.on_iteration,
     )
+
+
+def _description(setup: Setup) -> dict[str, Any]:
+    if not setup.network:
+        return {}
+    description = descriptions.describe(setup.network)
+    is_discrete = isinstance(setup.network, QNetwork)
+    if is_discrete and isinstance(setup.game, gyms.Game) and setup.game.first_action:
+        description["first_action"] = setup.game.first_action
+    return description
 
 
 def _evaluation(job: AnyJob, setup: Setup) -> Evaluation | None:

@@ -38,11 +38,11 @@ _HEADS: dict[str, type] = {
 _ABOUT_BUILDERS = " The function's one parameter must be named `inputs`."
 
 
-def policy_of(network: Network, state: Arrays) -> Policy:
+def policy_of(network: Network, state: Arrays, first_action: int = 0) -> Policy:
     """The policy that acts on the `online` weights of a learner's state."""
     if isinstance(network, ActorCritic):
         return ContinuousPolicy(network, state)
-    return GreedyPolicy(network, state)
+    return GreedyPolicy(network, state, first_action=first_action)
 
 
 def player_of(network: Network, state: Arrays, pad_to: int = 1) -> Player | ContinuousPlayer:
@@ -66,6 +66,7 @@ def describe(network: Network) -> dict[str, Any]:
 def rebuild(description: dict[str, Any]) -> Network:
     """The inverse of `describe`, also after a trip through JSON."""
     fields = _with_tuples(description)
+    fields.pop("first_action", None)  # It is the game's, and only for those who take the policy.
     network_class = _NETWORKS[fields.pop("kind")]
     if issubclass(network_class, QNetwork):
         torso, head = fields["torso"], fields["head"]

@@ -19,8 +19,18 @@ _MOST_STATES_AT_ONCE = 256
 class GreedyPolicy:
     """Takes the best action. It computes in float32, whatever the precision of its training."""
 
-    def __init__(self, network: QNetwork, state: Arrays, pad_to: int = 1) -> None:
-        """Fewer states than `pad_to` are padded to so many, so that they share one program."""
+    def __init__(
+        self, network: QNetwork, state: Arrays, pad_to: int = 1, first_action: int = 0
+    ) -> None:
+        """Internal.
+
+        Args:
+            network: what the weights mean.
+            state: a learner's.
+            pad_to: fewer states are padded to so many, so that they share one program.
+            first_action: the action that the first Q-value stands for.
+        """
+        self.first_action = first_action
         self._network, self._pad_to = network, pad_to
         self.observation_shape, self.num_actions = network.observation_shape, network.num_actions
         self.memory_size, self._dtype = network.memory_size, network.spec.dtype
@@ -74,7 +84,8 @@ class GreedyPolicy:
             inputs.append(memory)
         compiled = _compiled(self._network, is_by_frame)
         program = functools.partial(compiled, self._weights, self._background)
-        return run_in_chunks(program, *inputs, pad_to=self._pad_to)
+        outputs = run_in_chunks(program, *inputs, pad_to=self._pad_to)
+        return outputs | {"actions": outputs["actions"] + self.first_action}
 
 
 class Player:

@@ -91,7 +91,7 @@ def read(location: folders.Location, gin_bindings: Sequence[str] = ()) -> Grid:
         file = tomllib.loads(path.read_text("utf-8-sig"))
     except UnicodeDecodeError:
         raise BatchRLError(f"{path} is not UTF-8 text.") from None
-    except tomllib.TOMLDecodeError as error:
+    except (RecursionError, tomllib.TOMLDecodeError) as error:
         raise BatchRLError(f"{path} is not TOML: {error}.") from None
     try:
         plan = _grid(file, path.parent)

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import gin
 
-from batch_rl.data.importers import imports, sources
+from batch_rl.data.importers import sources
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.sampling import fingerprints
 from batch_rl.data.shards.replay import Replay
@@ -150,7 +150,8 @@ def _check_against_earlier_run(task: Task, accepted: set[tuple[Config, str, str]
     folder.refuse_if_any("settings", found.descriptions, advice)
     if task.replay_dir and (key := (task.cell.config, task.replay_dir, str(data))) not in accepted:
         if _is_other_data(job, task.replay_dir, data):
-            folder.refuse_if_any("data", [f"it was {data['folder']}, and is now {task.replay_dir}"])
+            change = f"{task.replay_dir} holds other data than {data['folder']} did"
+            folder.refuse_if_any("data", [change])
         accepted.add(key)
 
 
@@ -176,12 +177,10 @@ def _is_other_data(job: AnyJob, replay_dir: str, recorded: dict[str, Any]) -> bo
     if "shards" not in (recorded or ()):
         return False
     try:
-        if imports.open_replay(replay_dir, job.cache_dir).folder.address == recorded["folder"]:
-            return False
-    except BatchRLError:  # Finished runs need no data.
+        at_that_place = dataclasses.replace(cast(ReplayJob, job), dataset=replay_dir)
+        return not fingerprints.seems_to_be(replay_data.select(at_that_place).rows, recorded)
+    except BatchRLError:  # A finished run needs no data, and an unfinished one will say why.
         return False
-    rows = replay_data.select(dataclasses.replace(cast(ReplayJob, job), dataset=replay_dir)).rows
-    return not fingerprints.has_the_columns_of(rows, recorded)
 
 
 def _subset_held(replay_dir: str | None, if_gone: SubsetSpec) -> SubsetSpec:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import resource
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -26,7 +27,10 @@ def cores() -> int:
 
 
 def memory_bytes() -> int:
+    """The least of the machine's, the cgroup's limit and `ulimit`'s."""
     limits = [*_cgroup_limits("", "memory.max"), *_cgroup_limits("memory", "memory.limit_in_bytes")]
+    ulimits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    limits += [[limit] for limit in ulimits if limit != resource.RLIM_INFINITY]
     return int(min([psutil.virtual_memory().total, *(limit for (limit,) in limits)]))
 
 

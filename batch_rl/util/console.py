@@ -16,6 +16,8 @@ _SECONDS_TO_FIRST_PLAIN_LINE = 3.0
 _SECONDS_BETWEEN_PLAIN_LINES = 30.0
 _COUNTS = "{n:,}/{total:,}, {rate_noinv_fmt}, {remaining} left{postfix}"
 _COUNTS_PAST_TOTAL = "{n:,}, {rate_noinv_fmt}, finishing"
+_WARNING = "warning: "
+_REMEMBERED = contextvars.ContextVar[list[str] | None]("remembered", default=None)
 _IS_QUIET = contextvars.ContextVar("is_quiet", default=False)
 
 
@@ -34,18 +36,31 @@ def quiet(is_on: bool) -> Iterator[None]:
         _IS_QUIET.reset(before)
 
 
+@contextlib.contextmanager
+def remembering() -> Iterator[list[str]]:
+    """Yields a list that gets every note and warning, so that they can be given again."""
+    remembered: list[str] = []
+    before = _REMEMBERED.set(remembered)
+    try:
+        yield remembered
+    finally:
+        _REMEMBERED.reset(before)
+
+
 def report(text: str) -> None:
     if not _IS_QUIET.get():
         _write(text, sys.stdout)
 
 
 def note(text: str) -> None:
-    if not _IS_QUIET.get():
+    if (remembered := _REMEMBERED.get()) is not None:
+        remembered.append(text)
+    if text.startswith(_WARNING) or not _IS_QUIET.get():
         _write(text, sys.stderr)
 
 
 def warn(text: str) -> None:
-    _write(f"warning: {text}", sys.stderr)
+    note(_WARNING + text)
 
 
 def aligned(facts: Mapping[str, object]) -> str:
@@ -132,4 +147,5 @@ class _PlainProgress:
             initial=self._initial,
             postfix=detail,
         )
-        note(f"{self._label}: {counts}")
+        if not _IS_QUIET.get():
+            _write(f"{self._label}: {counts}", sys.stderr)

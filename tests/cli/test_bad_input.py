@@ -4,7 +4,10 @@ import os
 from pathlib import Path
 
 import pytest
+from dopamine.discrete_domains.logger import Logger
 from helpers import PONG, set_row, tiny_flags
+
+from batch_rl.envs import catalog
 
 AGENT = "FixedReplayQuantileAgent"
 GAME = "atari_lib.create_atari_environment.game_name"
@@ -139,3 +142,40 @@ def test_another_programs_run_is_left_alone(refusal):
 
 def test_an_unknown_command(command):
     assert command("trian") == (2, "", "error: 'trian' is not a command. Did you mean train?\n")
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "arguments"),
+    [
+        ("a.gin", "ConvTorso.filters = {}", ["train", "--gin_files=a.gin"]),
+        ("a.toml", "seeds = {}", ["sweep", "a.toml"]),
+        ("run/run.json", "{}", ["report", "run", "--output_dir=out"]),
+        ("data/replay_logs/manifest.json", "{}", ["describe", "--replay_dir=data"]),
+    ],
+)
+def test_deep_nesting_is_refused_by_the_files_name(failure, pong_logs, file, text, arguments):
+    Path(file).parent.mkdir(exist_ok=True)
+    Path(file).write_text(text.format("[" * 5000 + "]" * 5000))
+    assert file in failure(*arguments)
+
+
+def test_includes_that_multiply_are_refused(refusal):
+    for level in range(40):
+        Path(f"{level}.gin").write_text(f"include '{level + 1}.gin'\n" * 2)
+    Path("40.gin").touch()
+    assert "0.gin leads to more than 100 includes" in refusal("--gin_files=0.gin")
+
+
+def test_a_full_disk_under_dopamines_logs_is_called_so(refusal, monkeypatch):
+    monkeypatch.setattr(Logger, "_generate_filename", lambda *_: "/dev/full")
+    assert "No space left on device" in refusal(*tiny_flags("run"))
+
+
+def test_an_old_mujoco_version_is_told_its_successors(failure):
+    message = failure("continuous", "--env_name=HalfCheetah-v2")
+    assert "HalfCheetah-v4" in message and "halfcheetah-medium-v2" in message
+
+
+@pytest.mark.parametrize("name", ["ms-pacman", "name-this-game"])
+def test_a_games_name_may_have_hyphens(name):
+    assert catalog.find(name).name == name.title().replace("-", "")

@@ -1,11 +1,14 @@
 """Gin files in the style of the original's, and its commands."""
 
+import re
 from pathlib import Path
 
 import pytest
-from helpers import PONG, job, tiny_flags
+from helpers import PONG, ROOT, job, tiny_flags
 
 from batch_rl import BatchRLError
+from batch_rl.launch import from_flags
+from batch_rl.launch.flags import Flags
 
 ALL_THE_DATA = "trains on all the data"
 OPTIMIZERS = {
@@ -136,3 +139,34 @@ def test_the_command_of_cqls_readme(train):
     weight = "--gin_bindings=FixedReplayQuantileAgent.minq_weight=1.0"
     assert ALL_THE_DATA in train(*flags, weight, "--agent_name=quantile").err
     assert ALL_THE_DATA not in train(*tiny_flags("log_dir")).err
+
+
+@pytest.mark.parametrize(
+    ("module", "agent"),
+    [("dopamine.agents.dqn.dqn_agent", "DQN"), ("batch_rl.multi_head.quantile_agent", "Quantile")],
+)
+def test_an_online_file_of_the_originals_binds_the_recording_agent(module, agent):
+    bindings = [
+        f"import {module}",
+        "import dopamine.replay_memory.circular_replay_buffer",
+        f"{agent}Agent.gamma = 0.9",
+        "WrappedReplayBuffer.batch_size = 8",
+        "atari_lib.create_atari_environment.game_name = 'Pong'",
+    ]
+    online = from_flags.online_job(Flags(gin_files=[], gin_bindings=bindings))
+    assert online.agent.gin_name == f"Logged{agent}Agent"
+    assert (online.agent.gamma, online.buffer.batch_size) == (0.9, 8)
+
+
+@pytest.mark.parametrize(
+    ("module", "agent"),
+    [
+        ("dopamine.agents.rainbow.rainbow_agent", "RainbowAgent"),
+        ("batch_rl.multi_head.multi_network_dqn_agent", "MultiNetworkDQNAgent"),
+        ("dopamine.labs.offline_rl.jax.offline_rainbow_agent", "JaxDQNAgent"),
+    ],
+)
+def test_a_file_with_no_counterpart_is_told_which_config_replaces_it(refusal, module, agent):
+    Path("old.gin").write_text(f"import {module}\n{agent}.gamma = 0.99\n")
+    named = re.findall(r"configs/[\w/]+\.gin", refusal("--gin_files=old.gin"))
+    assert named and all((ROOT / name).is_file() for name in named)

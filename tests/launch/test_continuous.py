@@ -280,3 +280,23 @@ def test_a_stored_continuous_checkpoint_opens():
     )
     np.testing.assert_allclose(policy.act(np.ones((1, 3))), expected["actions"], atol=1e-6)
     np.testing.assert_allclose(policy.q_values(np.ones((1, 3))), expected["q_values"], atol=1e-6)
+
+
+def test_one_sided_actions_get_one_sided_bounds_and_an_earlier_run_keeps_its_own(
+    succeed, monkeypatch
+):
+    actions = np.linspace([0, -4, -2], [100, -1, 3], 20)
+    steps = {"observations": np.ones((20, 1)), "rewards": np.ones(20), "terminals": np.ones(20)}
+    file = write_hdf5("a.hdf5", actions=actions, **steps)
+
+    def bounds(base_dir, iterations):
+        succeed(*continuous_flags(base_dir, file, {"ContinuousRunner.num_iterations": iterations}))
+        policy = batch_rl.load_policy(base_dir)
+        return policy.action_low.tolist(), policy.action_high.tolist()
+
+    assert bounds("new", 1) == ([0, -4, -3], [100, 0, 3])
+    reach = np.float32([100, 4, 3])
+    with monkeypatch.context() as earlier:
+        earlier.setattr("batch_rl.launch.continuous.data._bounds", lambda *_: (-reach, reach))
+        bounds("old", 1)
+    assert bounds("old", 2) == ([-100, -4, -3], [100, 4, 3])

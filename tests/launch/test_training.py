@@ -105,28 +105,35 @@ def test_each_run_without_a_base_dir_gets_a_folder_and_seeds_differ(train):
 
 @pytest.mark.parametrize(("sticky", "probability"), [(True, 0.25), (False, 0.0)])
 def test_the_protocol_reaches_the_emulators(train, monkeypatch, sticky, probability):
-    started = []
+    started, games = [], []
 
     class Watched(atari.AtariVectorEnv):
         def __init__(self, *arguments, **options):
             super().__init__(*arguments, **options)
-            self.options, self.actions = options, []
+            self.options = options
             started.append(self)
 
-        def step(self, actions):
-            self.actions += actions.tolist()
-            return super().step(actions)
+        def reset(self, **options):
+            self.actions = []
+            games.append(self.actions)
+            return super().reset(**options)
 
+        def send(self, actions):
+            self.actions += actions.tolist()
+            super().send(actions)
+
+    atari._stock_of.cache_clear()
     monkeypatch.setattr(atari, "AtariVectorEnv", Watched)
     protocol = {
         "atari_lib.create_atari_environment.sticky_actions": sticky,
         "FixedReplayQuantileAgent.epsilon_eval": 1.0,
     }
     train(*tiny_flags(RUN, EVALUATED | protocol))
-    first, second = started
-    assert first.options["repeat_action_probability"] == probability
-    assert min(np.bincount(first.actions, minlength=6)) > len(first.actions) / 12
-    assert first.actions != second.actions  # Each iteration has its own generator.
+    atari._stock_of.cache_clear()
+    assert [each.options["repeat_action_probability"] for each in started] == [probability] * 2
+    first = games[0] + games[1]  # Each iteration plays two games.
+    assert min(np.bincount(first, minlength=6)) > len(first) / 12
+    assert sorted(games[:2]) != sorted(games[2:])  # Each iteration has its own generator.
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="The flags are x86's.")

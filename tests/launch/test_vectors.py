@@ -12,7 +12,7 @@ from dopamine.tf.replay_memory.circular_replay_buffer import OutOfGraphReplayBuf
 from helpers import every_transition, metrics_of, online_flags, rows_of, set_row, tiny_flags
 
 import batch_rl
-from batch_rl import BatchRLError
+from batch_rl import BatchRLError, load_policy
 
 CQL = "--gin_files=configs/quantile_cartpole.gin"
 BRIEFLY = [
@@ -151,3 +151,16 @@ def test_the_predicted_and_the_true_value_of_an_episode_are_logged(as_json, trai
 
     train("--agent_name=bc", *flags, "--base_dir=cloning")  # Its outputs are no values.
     assert "eval_start_value" not in metrics_of(Path("cloning"))[0]
+
+
+@pytest.mark.slow
+def test_a_discrete_spaces_start_reaches_the_policy_and_the_export(record, succeed):
+    record(*online_flags("run", game="small_games:Constant-v0"))  # Its actions are 5 and 6.
+    policy, states = load_policy("run"), np.eye(2, dtype=np.float32)
+    expected = 5 + policy.q_values(states).argmax(axis=1)
+    np.testing.assert_array_equal(policy.act(states), expected)
+    succeed("export", "--base_dir=run", "--output_dir=out")
+    (exported,) = onnxruntime.InferenceSession("out/policy.onnx").run(
+        ["actions"], {"states": states}
+    )
+    np.testing.assert_array_equal(exported, expected)

@@ -1,6 +1,8 @@
 """A job's share of the machine."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -57,3 +59,9 @@ def test_running_out_of_a_devices_memory_is_explained():
     device = backend.select_device(None)
     with pytest.raises(BatchRLError, match="Out of memory on /cpu:0"), device.as_default():
         backend.ops.ones((2**25, 2**25))
+
+
+def test_ulimit_limits_the_memory():
+    code = "from batch_rl.util import allocation; print(allocation.memory_bytes())"
+    command = ["sh", "-c", 'ulimit -v 500000; exec "$0" -c "$1"', sys.executable, code]
+    assert int(subprocess.check_output(command)) == 500_000 * 1024

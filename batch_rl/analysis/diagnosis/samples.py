@@ -76,7 +76,7 @@ def trained_rows(run: Trained, replay_dir: folders.Location | None, cache_dir: P
         max_rows_per_shard=capacity,
         only_shard=run.agent_setting("replay_suffix"),
     )
-    if recorded and not fingerprints.has_the_columns_of(rows, recorded):
+    if recorded and not fingerprints.seems_to_be(rows, recorded):
         raise BatchRLError(
             f"{replay.folder} is not the data that {run.folder.path} was trained on. Other data "
             "goes in --held_out_dir."

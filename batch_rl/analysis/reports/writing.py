@@ -79,7 +79,9 @@ def report(
     files = dict(file for item in items for file in _files_of(item))
     files["notes.md"] = "".join(f"- {tables.markdown_text(note)}\n" for note in notes)
     files["report.html"] = page.render(title, lead, notes, sections)
-    _write(output, files)
+    output.mkdir(parents=True, exist_ok=True)
+    with safe_files.lock(output / ".lock", wait=True):  # Another job may be reporting here too.
+        _write(output, files)
     first = next(item for item in items if isinstance(item, Table))
     return Report(output / "report.html", notes, tables.as_markdown(first))
 

@@ -39,7 +39,7 @@ def find(folder: Folder, game: str, run: int) -> dict[int, EpisodeFiles]:
             info = json.load(file)
         _check(folder, info, f"{game}_run_{run}")
         by_split = {split["name"]: _file_names(info["name"], split) for split in info["splits"]}
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise BatchRLError(f"{folder}/{_INFO} is damaged ({error!r}).") from error
 
     if "train" in by_split:  # The whole run, shuffled. Each of its files becomes a shard.

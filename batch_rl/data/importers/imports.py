@@ -106,15 +106,37 @@ def _cached_shards(path: Path, cache_dir: Path) -> Path:
 
 
 def _cached(folder: Path, write_into: Callable[[Path], object]) -> Path:
-    """The shards appear in `folder` only once all are written."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with safe_files.lock(folder / ".lock", wait=True):
-        if not (folder / replay.LOGS).is_dir():
-            shutil.rmtree(scratch := folder / ".unfinished", ignore_errors=True)
+    """The shards appear in `folder` only once all are written. Damaged ones are written again."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = safe_files.lock(folder / ".lock", wait=True)
+    except OSError as error:
+        raise BatchRLError(
+            f"This data must become shards in the cache, but {folder} cannot be written "
+            f"({error.strerror}). Pass another --cache_dir, or use `batch-rl import`."
+        ) from error
+    notes, logs, scratch = folder / "notes.txt", folder / replay.LOGS, folder / ".unfinished"
+    with lock:
+        if notes.exists() and _is_sound(folder):
+            for line in notes.read_text(errors="replace").splitlines():
+                console.note(line)
+            return folder
+        for old in (scratch, logs):
+            shutil.rmtree(old, ignore_errors=True)
+        with console.remembering() as said:
             write_into(scratch)
-            (scratch / replay.LOGS).rename(folder / replay.LOGS)
-            shutil.rmtree(scratch)
+        safe_files.write_text(notes, "\n".join(said))
+        (scratch / replay.LOGS).rename(logs)
+        shutil.rmtree(scratch)
     return folder
+
+
+def _is_sound(folder: Path) -> bool:
+    try:
+        manifest = output.finished_manifest(folder)
+    except BatchRLError:
+        return False
+    return manifest is not None and not output.spoilt_shards(folder / replay.LOGS, manifest)
 
 
 def _rllib_files(path: Path) -> list[Path]:

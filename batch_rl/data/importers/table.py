@@ -15,6 +15,9 @@ from batch_rl.util.errors import BatchRLError
 _COPIES = 4  # Of a file's arrays, while they are read, ordered and handed to the device.
 _NUMBER_FOR_EACH_STEP = ("rewards", "log_probabilities")
 _FLAGS = ("terminals", "timeouts", "dones")
+# How to set the time limit: `train` and `continuous` take discrete and continuous actions.
+_IN_IMPORT = "make shards with `batch-rl import --time_limit={}`"
+_IN_GIN = "bind TransitionDataset.time_limit = {}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,15 +41,16 @@ class Table:
         observation, following = columns["observations"], columns.get("next_observations")
         nowhere = np.zeros(len(observation), bool)
         terminal, timeout, done, ends = (columns.get(k, nowhere) for k in (*_FLAGS, "ends"))
+        how_to_set = _IN_IMPORT if columns["actions"].ndim == 1 else _IN_GIN
         is_last = terminal | timeout | done | ends
         is_last[-1] = True
         if following is not None and "ends" not in columns:
             is_last[:-1] |= _jumps(following[:-1], observation[1:])
         elif following is None and "timeouts" not in columns:
-            is_last = _cut_at(is_last, time_limit)
+            is_last = _cut_at(is_last, time_limit, how_to_set)
         if "terminals" not in columns:
             terminal = done & ~timeout
-            terminal &= ~_are_timeouts(terminal, is_last, time_limit)
+            terminal &= ~_are_timeouts(terminal, is_last, time_limit, how_to_set)
 
         is_transition = ~nowhere if following is not None else terminal | ~is_last
         if following is None:
@@ -144,12 +148,12 @@ def _ages(is_last: np.ndarray) -> np.ndarray:
     return np.asarray(steps - np.maximum.accumulate(np.append(0, (steps * is_last)[:-1])))
 
 
-def _cut_at(is_last: np.ndarray, time_limit: int | None) -> np.ndarray:
+def _cut_at(is_last: np.ndarray, time_limit: int | None, how_to_set: str) -> np.ndarray:
     """As D4RL does for a file with neither time-outs nor next observations."""
     if time_limit is None:
         console.warn(
             "the data has neither timeouts nor next_observations, so episodes are taken to end "
-            "only at terminals. If they had a limit, bind TransitionDataset.time_limit."
+            f"only at terminals. If they had a limit of N steps, {how_to_set.format('N')}."
         )
     elif time_limit:
         console.note(
@@ -158,7 +162,9 @@ def _cut_at(is_last: np.ndarray, time_limit: int | None) -> np.ndarray:
     return is_last | (_ages(is_last) % time_limit == 0) if time_limit else is_last
 
 
-def _are_timeouts(done: np.ndarray, is_last: np.ndarray, time_limit: int | None) -> np.ndarray:
+def _are_timeouts(
+    done: np.ndarray, is_last: np.ndarray, time_limit: int | None, how_to_set: str
+) -> np.ndarray:
     """Gym's `done` is also set at a time limit. That shows as a longest length that recurs."""
     ages = _ages(is_last)
     at_limit = done & (ages == time_limit)
@@ -168,7 +174,6 @@ def _are_timeouts(done: np.ndarray, is_last: np.ndarray, time_limit: int | None)
         return np.zeros_like(done)
     console.note(
         f"{at_longest.sum():,} episodes are done after exactly {ages.max():,} steps, and none is "
-        "longer, so those are taken for time-outs. If they are game overs, bind "
-        "TransitionDataset.time_limit = 0, or use `batch-rl import --time_limit=0`."
+        f"longer, so those are taken for time-outs. If they are game overs, {how_to_set.format(0)}."
     )
     return np.asarray(at_longest)

@@ -1,5 +1,6 @@
 """Counts and checksums of a run's data, by which a resumed run knows that it is the same."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from isal import isal_zlib
@@ -10,13 +11,13 @@ from batch_rl.data.subsets.selection import Selection
 _FIRST_FRAMES = 256
 
 
-def has_the_columns_of(selection: Selection, description: dict[str, Any]) -> bool:
-    """Whether it is the data that a run described, as far as that shows without the frames."""
+def seems_to_be(selection: Selection, description: dict[str, Any]) -> bool:
+    """Whether it is the data that a run described, by all but the shards' later frames."""
     parts = {str(part.shard.number): part for part in selection.parts_with_transitions}
     if parts.keys() != description["shards"].keys():
         return False
     return not any(
-        changed_columns(selection, description, number, _column_checksums(part))
+        changed_columns(selection, description, number, _quick_checksums(part))
         for number, part in parts.items()
     )
 
@@ -27,6 +28,8 @@ def changed_columns(
     """The names of those `checksums` that a shard did not have when a run described it."""
     before = description["shards"][shard]["crc32"]
     changed = [name for name, crc32 in checksums.items() if before.get(name, crc32) != crc32]
+    if "frames" in changed and "first frames" in changed:
+        changed.remove("first frames")
     if was_mended_since(selection, description):
         return [name for name in changed if name != "rewards"]
     return changed
@@ -39,8 +42,9 @@ def was_mended_since(selection: Selection, description: dict[str, Any]) -> bool:
     return bool(were_moved) and description.get("reward_offset") != 0
 
 
-def _column_checksums(part: Part) -> dict[str, int]:
+def _quick_checksums(part: Part) -> dict[str, int]:
     return {
+        "first frames": crc32_of_first_frames(part),
         "actions": isal_zlib.crc32(part.columns.action.data),
         "rewards": isal_zlib.crc32(part.columns.reward.data),
         "terminals": isal_zlib.crc32(part.columns.terminal.data),
@@ -55,16 +59,21 @@ def crc32_of_first_frames(part: Part) -> int:
     return checksum
 
 
-def describe(selection: Selection, frames_key: str, frame_checksums: list[int]) -> dict[str, Any]:
-    """What `run.json` records. The entry for each shard does not depend on where the files lie."""
-    shards = {
+def describe(selection: Selection, frame_checksums: Sequence[int] = ()) -> dict[str, Any]:
+    """What `run.json` records. The entry for each shard does not depend on where the files lie.
+
+    `frame_checksums` are of all of each part's frames, if those have been read.
+    """
+    shards: dict[str, Any] = {
         str(part.shard.number): {
             "rows": part.num_rows,
             "transitions": part.num_transitions,
-            "crc32": {frames_key: checksum, **_column_checksums(part)},
+            "crc32": _quick_checksums(part),
         }
-        for part, checksum in zip(selection.parts_with_transitions, frame_checksums, strict=True)
+        for part in selection.parts_with_transitions
     }
+    for shard, checksum in zip(shards.values(), frame_checksums, strict=False):
+        shard["crc32"]["frames"] = checksum
     return {
         "folder": selection.replay.folder.address,
         "rule": selection.subset.rule,

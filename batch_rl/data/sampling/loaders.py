@@ -12,6 +12,7 @@ from batch_rl.data.store import frame_cache, memory
 from batch_rl.data.store.frames import FrameStore
 from batch_rl.data.subsets.selection import Selection
 from batch_rl.util import seeding, threads
+from batch_rl.util.errors import BatchRLError
 
 _Dataset = TypeVar("_Dataset", bound=Dataset)
 
@@ -58,7 +59,7 @@ class AllShards(SingleDataset[ReplayDataset]):
             super().__init__(ReplayDataset(parts, store, gamma))
         checksums = iter(store.checksums)
         self.description, *others = (
-            fingerprints.describe(each, "frames", list(itertools.islice(checksums, len(own))))
+            fingerprints.describe(each, list(itertools.islice(checksums, len(own))))
             for each, own in zip(selections, by_replay, strict=True)
         )
         if others:
@@ -89,16 +90,29 @@ class RotatingShards:
         self._forecast.refuse_early()
         self._loads: dict[int, _Load] = {}
         # A run must know its data without reading all of it.
-        checksums = [fingerprints.crc32_of_first_frames(part) for part in self._parts]
-        self.description = fingerprints.describe(selection, "first frames", checksums)
+        self.description = fingerprints.describe(selection)
+        self._checksums: dict[Part, int] = {}  # Of all the frames of the parts loaded so far.
 
     def dataset(self, iteration: int, poll: Callable[[], None]) -> ReplayDataset:
         """Calls `poll` while it waits. The caller must have let go of the dataset before."""
         self._loads = {number: load for number, load in self._loads.items() if number >= iteration}
-        dataset = self._load(iteration).wait(poll)
+        load = self._load(iteration)
+        dataset = load.wait(poll)
+        self._refuse_changed(load.parts, dataset.store.checksums)
         if iteration + 1 < self._num_iterations:
             self._load(iteration + 1)
         return dataset
+
+    def _refuse_changed(self, parts: list[Part], checksums: list[int]) -> None:
+        """The actions and rewards were read at the start, and must still fit the frames."""
+        for part, checksum in zip(parts, checksums, strict=True):
+            first = self.description["shards"][str(part.shard.number)]["crc32"]["first frames"]
+            is_as_before = self._checksums.setdefault(part, checksum) == checksum
+            if not is_as_before or fingerprints.crc32_of_first_frames(part) != first:
+                raise BatchRLError(
+                    f"Shard {part.shard.number} in {part.shard.folder} has changed during the run. "
+                    "Restore it to resume."
+                )
 
     def _load(self, iteration: int) -> "_Load":
         if iteration not in self._loads:
@@ -111,6 +125,7 @@ class RotatingShards:
 
 class _Load:
     def __init__(self, parts: list[Part], gamma: float, forecast: memory.Forecast) -> None:
+        self.parts = parts
         self._total, self._done = sum(part.num_rows for part in parts), 0
 
         def on_chunk(rows: int, tile_bytes: int) -> None:

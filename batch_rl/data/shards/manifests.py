@@ -110,7 +110,7 @@ def _read(folder: Folder, visited: set[str]) -> Manifest | None:
             return None
         safe_files.check_format(record, FORMAT_VERSION, f"{folder}/{FILE_NAME}")
         manifest = _from_record(record)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise BatchRLError(f"{folder}/{FILE_NAME} is damaged ({error}).") from error
     if record["format_version"] < 3:
         manifest.reward_offset = _unstated_offset(manifest, visited | {folder.address})

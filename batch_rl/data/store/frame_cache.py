@@ -100,11 +100,15 @@ def _write(path: Path, store: FrameStore, stamps: list[Any]) -> None:
         "frame_checksums": store.checksums,
         "crc32": isal_zlib.crc32(store.tiles.data, isal_zlib.crc32(store.indices.data)),
     }
-    line = json.dumps(header).encode()
+    line = json.dumps(header | {"header_crc32": _crc32_of(header)}).encode()
     with safe_files.atomic_write(path) as file:
         file.write(line + b" " * (-(len(line) + 1) % _ALIGNMENT) + b"\n")
         file.write(store.indices.data)
         file.write(store.tiles.data)
+
+
+def _crc32_of(header: dict[str, Any]) -> int:
+    return isal_zlib.crc32(json.dumps(header).encode())
 
 
 def _read(
@@ -113,6 +117,9 @@ def _read(
     try:
         with path.open("rb") as file:
             header = json.loads(line := file.readline())
+            stated = header.pop("header_crc32", None)  # The first release wrote none.
+            if stated not in (None, _crc32_of(header)):
+                raise ValueError("wrong checksum")
             if (header["format_version"], header["stamps"]) != (FORMAT_VERSION, stamps):
                 return None
             body = np.asarray(np.memmap(file, np.uint8, "r", offset=len(line)))
@@ -128,7 +135,7 @@ def _read(
         store = FrameStore(spec, grid, tiles, indices, header["frame_checksums"])
     except OSError:
         return None
-    except (KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
         console.warn(f"the cached frames in {path} are damaged, and will be made again.")
         with contextlib.suppress(OSError):
             path.unlink()

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from batch_rl.data.shards import episodes
+from batch_rl.data.shards import episodes, shard_files
 from batch_rl.data.shards.manifests import Manifest
 from batch_rl.data.shards.parts import Part
 from batch_rl.data.shards.replay import LOGS, Replay
+from batch_rl.data.shards.shard_files import Shard
 from batch_rl.data.shards.subset_spec import SubsetSpec
 from batch_rl.data.subsets import selection
 from batch_rl.data.writing import alignment, output
@@ -16,6 +17,8 @@ from batch_rl.data.writing.output import Output
 from batch_rl.data.writing.shard_writer import ShardWriter
 from batch_rl.util import console, folders
 from batch_rl.util.errors import BatchRLError
+
+_FRAMES_COMPARED = 256
 
 
 def write(replay: Replay, subset: SubsetSpec, output_dir: Path) -> Output:
@@ -34,6 +37,7 @@ def write(replay: Replay, subset: SubsetSpec, output_dir: Path) -> Output:
     with output.claim(output_dir, plan) as target:
         if target.manifest.reward_offset and plan.alignment:  # Its source has been mended since.
             alignment.mend(target.folder, target.manifest, plan.alignment)
+        _refuse_changed_source(parts, target)
         missing = [part for part in parts if part.shard.number not in target.manifest.shards]
         total = sum(part.num_rows for part in parts)
         done = total - sum(part.num_rows for part in missing)
@@ -49,6 +53,28 @@ def write(replay: Replay, subset: SubsetSpec, output_dir: Path) -> Output:
                 target.add(number, entry, rows.original_rows[number])
         target.publish()
         return target
+
+
+def _refuse_changed_source(parts: list[Part], target: Output) -> None:
+    """Compares the shards that are written already. Only their first frames are read again."""
+    for part in parts:
+        if entry := target.manifest.shards.get(number := part.shard.number):
+            folder, stack = folders.LocalFolder(target.folder), target.manifest.frame_stack
+            copy = Part(
+                Shard(folder, number, shard_files.REQUIRED, entry.continues, stack),
+                [(0, entry.rows)],
+            )
+            if _sample_of(copy) != _sample_of(part):
+                raise BatchRLError(
+                    f"Shard {number} of {part.shard.folder} has changed since {target.folder} was "
+                    "begun. Choose another output folder, or remove it."
+                )
+
+
+def _sample_of(part: Part) -> list[bytes]:
+    frames = np.concatenate(list(part.first(_FRAMES_COMPARED).frames()))
+    columns = part.columns
+    return [each.tobytes() for each in (frames, columns.action, columns.reward, columns.terminal)]
 
 
 def _refuse_inside(replay: Replay, output_dir: Path) -> None:

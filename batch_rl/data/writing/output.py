@@ -56,7 +56,7 @@ def claim(output_dir: Path, plan: Manifest, *, resume: bool = True) -> Iterator[
     finished, unfinished = output_dir / LOGS, output_dir / UNFINISHED_LOGS
     if finished.is_dir() and os.listdir(finished):
         earlier = _earlier_try(finished, plan, resume)
-        spoilt = _spoilt_shards(finished, earlier)
+        spoilt = spoilt_shards(finished, earlier)
         needs_aligning = earlier.reward_offset != 0 and plan.reward_offset == 0
         if not spoilt and not needs_aligning:
             console.note(f"{finished} is there already, and matches its checksums.")
@@ -78,7 +78,7 @@ def claim(output_dir: Path, plan: Manifest, *, resume: bool = True) -> Iterator[
             earlier = _earlier_try(unfinished, plan, may_match=True)
             if resume:
                 alignment.finish_mending(unfinished, earlier)
-                for number in _spoilt_shards(unfinished, earlier):
+                for number in spoilt_shards(unfinished, earlier):
                     del earlier.shards[number]  # So that it is written again.
                 output.manifest = earlier
         if not output.manifest.shards:
@@ -118,7 +118,7 @@ def _earlier_try(folder: Path, plan: Manifest, may_match: bool) -> Manifest:
     return earlier
 
 
-def _spoilt_shards(folder: Path, manifest: Manifest) -> list[int]:
+def spoilt_shards(folder: Path, manifest: Manifest) -> list[int]:
     def is_sound(name: str, sha256: str) -> bool:
         return (folder / name).exists() and safe_files.sha256(folder / name) == sha256
 

@@ -24,8 +24,12 @@ _CLEARLY_WIDER = 1.25
 class Data:
     table: Table
     bounds: tuple[np.ndarray, np.ndarray]  # Of the environment's actions.
-    actions: np.ndarray  # The table's, with those bounds at -1 and 1.
     description: dict[str, Any]
+
+    def actions(self, job: ContinuousJob) -> np.ndarray:
+        """The table's, with the bounds at -1 and 1."""
+        scaled = _scaled(self.table.action, self.bounds, job.buffer.actions_are_normalized)
+        return scaled.clip(-1, 1) if job.agent.clip_actions else scaled
 
 
 def _simulator(job: ContinuousJob) -> gyms.Game | None:
@@ -62,8 +66,7 @@ def load(job: ContinuousJob) -> Data:
             "`batch-rl train`."
         )
     bounds = _bounds(job, table)
-    actions = _scaled(table.action, bounds, job.buffer.actions_are_normalized)
-    _mention_misfit(job, table, bounds, actions)
+    _mention_misfit(job, table, bounds)
     description = {
         "folder": sources.address(job.dataset),
         "policy": _label(job, table),
@@ -76,9 +79,7 @@ def load(job: ContinuousJob) -> Data:
     }
     if isinstance(job.game, d4rl.Task):
         description["simulator_version"] = d4rl.SIMULATOR_VERSION
-    return Data(
-        table, bounds, actions.clip(-1, 1) if job.agent.clip_actions else actions, description
-    )
+    return Data(table, bounds, description)
 
 
 def _label(job: ContinuousJob, table: Table) -> str | None:
@@ -89,8 +90,8 @@ def _label(job: ContinuousJob, table: Table) -> str | None:
 
 
 def is_other_than(job: ContinuousJob, recorded: dict[str, Any]) -> bool:
-    """Whether a run recorded other data. Data that is gone, or at the same place, is not read."""
-    if sources.address(job.dataset) == recorded["folder"] or not sources.is_one(job.dataset):
+    """Whether a run recorded other data. A finished run does not mind if it is gone."""
+    if not sources.is_one(job.dataset):
         return False
     return bool(sources.read(job.dataset, recorded["time_limit"]).checksums != recorded["crc32"])
 
@@ -115,18 +116,25 @@ def _bounds(job: ContinuousJob, table: Table) -> tuple[np.ndarray, np.ndarray]:
         return table.bounds
     reach = np.ones(sizes[1], np.float32)
     most = np.abs(table.action).max(axis=0)
-    if not job.buffer.actions_are_normalized and most.max() > _SLACK:
+    if job.buffer.actions_are_normalized:
+        return -reach, reach
+    if most.max() > _SLACK:
         reach = np.maximum(reach, most)
+    # Such as a dose, which the policy must never make negative.
+    low = np.where(table.action.min(axis=0) >= 0, 0, -reach)
+    high = np.where((table.action.max(axis=0) <= 0) & (low < 0), 0, reach)
+    if (low != -1).any() or (high != 1).any():
         console.note(
-            f"With no environment, the actions' bounds are the data's: up to {reach.max():,.4g} "
-            "either way."
+            f"With no environment, the actions' bounds are the data's: from {low.min():,.4g} to "
+            f"{high.max():,.4g}."
         )
-    return -reach, reach
+    return low, high
 
 
 def _mention_misfit(
-    job: ContinuousJob, table: Table, bounds: tuple[np.ndarray, np.ndarray], actions: np.ndarray
+    job: ContinuousJob, table: Table, bounds: tuple[np.ndarray, np.ndarray]
 ) -> None:
+    actions = _scaled(table.action, bounds, job.buffer.actions_are_normalized)
     are_normalized, largest = job.buffer.actions_are_normalized, np.abs(table.action).max()
     outside, widest = np.mean(np.abs(actions) > _SLACK), np.abs(bounds).max()
     if outside > _MOST_OUTSIDE:

@@ -1,9 +1,12 @@
 """Builds the trainer of continuous CQL."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from batch_rl.backend import Device
 from batch_rl.data.importers.table_dataset import TableDataset
@@ -28,13 +31,17 @@ class ContinuousRecipe:
     def prepare(self, claim: Claim, device: Device) -> Iterator[recipes.Setup]:
         job, data, batch_size = self.job, self._data, self.job.buffer.batch_size
         _compare_with_earlier_runs(data.description, claim)
+        for start in claim.starts.values():
+            if start.checkpoint and not job.game:  # The weights mean nothing within other bounds.
+                low, high = (start.checkpoint.policy[key] for key in ("action_low", "action_high"))
+                data = dataclasses.replace(data, bounds=(np.array(low, "f4"), np.array(high, "f4")))
         _introduce(job, data, claim, devices.describe(job, device))
 
         learner = job.agent.build(data.table.observation.shape[1], data.bounds, batch_size)
         yield recipes.Setup(
             trainer=OfflineTrainer(
                 learner,
-                SingleDataset(TableDataset(data.table, data.actions, job.agent.gamma)),
+                SingleDataset(TableDataset(data.table, data.actions(job), job.agent.gamma)),
                 device,
                 batch_size=batch_size,
                 vectorize_seeds=recipes.vectorizes_seeds(job.runner),
