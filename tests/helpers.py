@@ -165,7 +165,7 @@ def rows_of(folder, fraction=None, rule=None, seed=None, **limits):
 
 def dataset_of(rows, gamma=GAMMA):
     parts = rows.parts_with_transitions
-    if rows.spec.is_vector:
+    if not rows.spec.is_pixels:
         return ReplayDataset(parts, RowStore.build(parts), gamma)
     return ReplayDataset(parts, FrameStore.build(parts, lambda *_: None), gamma)
 

@@ -67,6 +67,8 @@ def export(
         "frame_stack": network.spec.stack,
         "memory_size": network.memory_size,
     }
+    if not isinstance(network, ActorCritic) and network.table:
+        facts |= {"columns": network.table.state_names, "actions": network.table.actions}
 
     output.mkdir(parents=True, exist_ok=True)
     with (

@@ -16,13 +16,17 @@ def returns_in_words(returns: list[float]) -> str:
     )
 
 
-def report_written(target: Output, as_json: bool) -> None:
+def report_written(target: Output, as_json: bool, held_out: Output | None = None) -> None:
     manifest, folder = target.manifest, str(target.folder.parent)
     summary = {"output_dir": folder, "shards": len(manifest.shards), **manifest.summary()}
     if manifest.recording:
         summary["raw_returns"] = manifest.returns_of_whole_episodes()
     if manifest.alignment:
         summary["alignment"] = dataclasses.asdict(manifest.alignment)
+    if manifest.table:
+        summary["table"] = dataclasses.asdict(manifest.table)
+    if held_out:
+        summary["held_out_transitions"] = held_out.manifest.summary()["transitions"]
     if as_json:
         console.report(json.dumps(summary))
         return
@@ -35,5 +39,11 @@ def report_written(target: Output, as_json: bool) -> None:
         facts["Return"] = returns_in_words(manifest.returns_of_whole_episodes())
     if manifest.alignment:
         facts["Rewards"] = str(manifest.alignment)
+    if manifest.table:
+        facts["Features"] = ", ".join(manifest.table.features)
+        facts["Actions"] = ", ".join(manifest.table.actions)
+    if held_out:
+        count = summary["held_out_transitions"]
+        facts["Held out"] = f"{count:,} transitions, in {held_out.folder.parent}"
     facts["Use"] = f"--replay_dir={shlex.quote(folder)}"
     console.report(console.aligned(facts))

@@ -10,7 +10,8 @@ from absl import flags
 from batch_rl.analysis import data_pictures
 from batch_rl.cli import _written
 from batch_rl.data import description
-from batch_rl.data.importers import sources, table_description
+from batch_rl.data.importers import sources, steps_description
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.shards import verification
 from batch_rl.data.shards.replay import Replay
 from batch_rl.data.subsets import selection
@@ -31,7 +32,7 @@ def run(values: flags.FlagValues) -> None:
     if values.game is not None and not values.check_emulator:
         raise UsageError("--game is for --check_emulator. Pass both, or neither.")
     if values.dataset or sources.is_one(locations[0]):
-        return _describe_table(locations[0], values)
+        return _describe_steps(locations[0], values)
     sheet, plot = (_picture_path(values, flag) for flag in ("contact_sheet", "returns_plot"))
     replay = Replay(values.replay_dir)
     subset = selection.resolve(replay, values.fraction, values.rule, values.seed)
@@ -53,12 +54,12 @@ def run(values: flags.FlagValues) -> None:
     console.report(json.dumps(facts) if values.json else "\n\n".join(sections))
 
 
-def _describe_table(location: str, values: flags.FlagValues) -> None:
+def _describe_steps(location: str, values: flags.FlagValues) -> None:
     for flag in ("fraction", "rule", "seed", "contact_sheet", "check_emulator"):
         if values[flag].present:
             raise UsageError(f"--{flag} is for shards, and {location} is none.")
     plot = _picture_path(values, "returns_plot")
-    facts = table_description.describe(sources.read(location, values.time_limit))
+    facts = steps_description.describe(list(sources.read(location, values.time_limit).values()))
     if plot:
         data_pictures.draw_episodes(plot, facts["returns"])
         console.note(f"Drew {plot}.")
@@ -71,7 +72,7 @@ def _describe_table(location: str, values: flags.FlagValues) -> None:
         "game over".format(**facts),
         "Return": f"{facts['mean_return']:,.1f} ({min(facts['returns']):,.1f} to "
         f"{max(facts['returns']):,.1f})",
-        "Observations": f"vectors of {facts['observation_size']}",
+        "Observations": ObservationSpec.of_frames(facts["observation_shape"]),
         "Probabilities": "recorded" if facts["has_probabilities"] else "not recorded",
     }
     if "action_size" in facts:

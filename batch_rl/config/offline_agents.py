@@ -35,6 +35,7 @@ class FixedReplayAgent(QLearning):
     dr3_weight: Annotated[float, kinds.NOT_NEGATIVE] = 0.0
     penalties: Annotated[tuple[Penalty, ...], user_code.PENALTIES] = ()
     normalize_features: Annotated[bool, kinds.BOOLEAN] = False
+    standardize: Annotated[bool, kinds.BOOLEAN] = False
     replay_suffix: Annotated[int | None, kinds.optional(kinds.SHARD_NUMBER)] = None
 
     min_replay_history: Annotated[int, kinds.COUNT, Role.NO_EFFECT] = 20000

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any, Self
 
 from batch_rl.config.online_agents import ReplayingAgent
-from batch_rl.data.importers import imports
+from batch_rl.data.importers import cached_shards
 from batch_rl.data.sampling import loaders
 from batch_rl.data.subsets import selection
 from batch_rl.experiment.online.replaying import ReplayingActor
@@ -70,7 +70,7 @@ class OfflineStart:
 def _data(job: OnlineJob) -> loaders.AllShards | None:
     if not (job.dataset and job.game and isinstance(job.agent, ReplayingAgent)):
         return None
-    replay = imports.open_replay(job.dataset, job.cache_dir)
+    replay = cached_shards.open_replay(job.dataset, job.cache_dir)
     rows = selection.select(replay, horizon=job.agent.update_horizon)
     if replay_data.game_of(rows, job) is None or rows.spec != job.game.spec:
         raise BatchRLError(f"{replay.folder} does not hold {job.game.name} as this run sees it.")

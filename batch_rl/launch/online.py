@@ -49,6 +49,9 @@ class OnlineRecipe:
             recordings = {}
             for seed, output in outputs.items():
                 actor, checkpoint = actors[seed], claim.starts[seed].checkpoint
+                _mention_repeated_steps(
+                    output, checkpoint.position.global_step if checkpoint else 0
+                )
                 goes_on = checkpoint and checkpoint.position.global_step < self._last_step
                 if goes_on and isinstance(actor, ReplayingActor):
                     _refill(actor.memory, output, job.buffer.replay_capacity)
@@ -157,6 +160,17 @@ def _open_logs(folder: Path, plan: manifests.Manifest, is_resumed: bool) -> Outp
     output = Output(folder, earlier or plan)
     output.manifest.write(folder)
     return output
+
+
+def _mention_repeated_steps(output: Output, step: int) -> None:
+    """A kill can fall between a shard and the checkpoint that matches it."""
+    later = [str(number) for number, entry in output.manifest.shards.items() if entry.step > step]
+    if later:
+        console.warn(
+            f"the run goes back to step {step:,}, but {output.folder} keeps shard(s) "
+            f"{', '.join(later)}, which were played after that. Those steps are played again as "
+            "new episodes, so the data will hold more than planned from this stage of learning."
+        )
 
 
 def _refill(memory: ReplayMemory, output: Output, wanted_rows: int) -> None:

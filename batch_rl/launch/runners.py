@@ -13,7 +13,7 @@ from batch_rl.config.environments import Environment, GymEnvironment, bound_envi
 from batch_rl.config.offline_agents import FixedReplayAgent
 from batch_rl.config.online_agents import OnlineAgent
 from batch_rl.config.registry import configurable
-from batch_rl.data.importers import imports
+from batch_rl.data.importers import cached_shards
 from batch_rl.data.shards.episodes import Episode
 from batch_rl.data.store import frame_cache
 from batch_rl.launch import training
@@ -203,7 +203,7 @@ class ContinuousRunner(runners.OfflineRunner):
 def _location_of(data: Location | Sequence[Episode], cache_dir: Path) -> str:
     if isinstance(data, str | os.PathLike):
         return os.fspath(data)
-    return str(imports.cached_episodes(list(data), cache_dir))
+    return str(cached_shards.of_episodes(list(data), cache_dir))
 
 
 def _train(job: AnyJob, on_iteration: runners.OnIteration | None, quiet: bool) -> Path:

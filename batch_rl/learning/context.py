@@ -4,9 +4,12 @@ import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
 
-from batch_rl.backend import Tensor
+from batch_rl.backend import Tensor, ops
 from batch_rl.data.batch import Batch
 from batch_rl.learning.arrays import Arrays
+
+# The Q-value of an action that a state does not allow. It is finite, so zero times it is zero.
+FORBIDDEN = -1e30
 
 
 class Outputs(NamedTuple):
@@ -15,6 +18,16 @@ class Outputs(NamedTuple):
     q_values: Tensor  # [B, A]
     distribution: Tensor  # [B, A, N], the last layer as it is: quantiles, logits or heads
     features: Tensor  # [B, F], the head's input
+
+    def among_allowed(self, scores: Tensor) -> Tensor:
+        """Gives scores [B, A] or [B, A, n] with those of forbidden actions set to `FORBIDDEN`.
+
+        `q_values` has that done already. A head that chooses by other outputs calls this.
+        """
+        is_forbidden = self.q_values == FORBIDDEN
+        if len(scores.shape) == 3:
+            is_forbidden = is_forbidden[:, :, None]
+        return ops.where(is_forbidden, FORBIDDEN, scores)
 
 
 @dataclasses.dataclass(frozen=True)

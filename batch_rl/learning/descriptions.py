@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from batch_rl.data.observations import ObservationSpec
+from batch_rl.data.table_layout import TableLayout
 from batch_rl.learning import heads, keras_torso, torsos
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.continuous.networks import ActorCritic
@@ -14,6 +15,7 @@ from batch_rl.learning.keras_torso import KerasTorso
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.policies import GreedyPolicy, Player
 from batch_rl.learning.recurrent import RecurrentQNetwork
+from batch_rl.learning.scaling import Standardization
 from batch_rl.util.errors import BatchRLError
 
 Network: TypeAlias = QNetwork | ActorCritic
@@ -74,6 +76,10 @@ def rebuild(description: dict[str, Any]) -> Network:
             known = keras_torso.builders(torso["build"])
             torso["build"] = _find("torso", torso["build"], known, _ABOUT_BUILDERS)
         fields["spec"] = ObservationSpec(**fields["spec"])
+        if table := fields.get("table"):
+            fields["table"] = TableLayout.from_json(table)
+        if standardization := fields.get("standardization"):
+            fields["standardization"] = Standardization(**standardization)
         fields["torso"] = _find("torso", torso.pop("kind"), torsos.SUBCLASSES | _TORSOS)(**torso)
         fields["head"] = _find("head", head.pop("kind"), base.SUBCLASSES | _HEADS)(**head)
     network: Network = network_class(**fields)

@@ -7,11 +7,13 @@ import numpy as np
 
 from batch_rl.backend import Tensor, ops
 from batch_rl.data.observations import ObservationSpec
+from batch_rl.data.table_layout import TableLayout
 from batch_rl.learning import layers
 from batch_rl.learning.arrays import Arrays, nest, require_shape, select
-from batch_rl.learning.context import Outputs
+from batch_rl.learning.context import FORBIDDEN, Outputs
 from batch_rl.learning.heads import Head
 from batch_rl.learning.layers import Shapes
+from batch_rl.learning.scaling import Standardization
 from batch_rl.learning.torsos import ConvolutionalTorso, Torso
 from batch_rl.util.errors import BatchRLError
 
@@ -30,6 +32,9 @@ class QNetwork:
     initializer: str = "fan_in"  # See `layers.initial_weights`.
     normalize_features: bool = False
     num_towers: int = 1  # Whole networks side by side, among which the head's width is shared.
+    table: TableLayout | None = None  # If it was trained on one.
+    standardization: Standardization | None = None  # Of vectors.
+    reward_unit: float = 1.0  # Its outputs count returns in this. A policy gives the real ones.
 
     @property
     def memory_size(self) -> int:
@@ -97,6 +102,8 @@ class QNetwork:
                 actions.
         """
         inputs = (ops.cast(observation, "float32") - background) / self.pixel_scale
+        if self.standardization:
+            inputs = self.standardization(inputs)
         inputs = ops.cast(inputs, precision)
         if self.num_towers == 1:
             distribution, features = self._tower(weights, inputs)
@@ -109,6 +116,10 @@ class QNetwork:
         outputs = Outputs(self.head.q_values(distribution), distribution, features)
         name = type(self.head).__name__
         require_shape(f"{name}.q_values", outputs.q_values, distribution.shape[:2])
+        if self.table and self.table.allowed_column:
+            # So every maximum over actions leaves these out: in acting, the target and the penalty.
+            is_allowed = observation[:, -self.num_actions :] > 0
+            outputs = outputs._replace(q_values=ops.where(is_allowed, outputs.q_values, FORBIDDEN))
         require_shape(f"{name}.best_action", self.head.best_action(outputs), distribution.shape[:1])
         return outputs
 

@@ -3,11 +3,13 @@
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from batch_rl import backend
 from batch_rl.backend import Tensor, ops
+from batch_rl.data.importers import tables
 from batch_rl.learning.arrays import Arrays, select
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.recurrent import RecurrentQNetwork
@@ -34,6 +36,7 @@ class GreedyPolicy:
         self._network, self._pad_to = network, pad_to
         self.observation_shape, self.num_actions = network.observation_shape, network.num_actions
         self.memory_size, self._dtype = network.memory_size, network.spec.dtype
+        self.table = network.table
         self._weights = {k: ops.convert_to_tensor(w) for k, w in select("online", state).items()}
         self._background = ops.convert_to_tensor(state["background"])
 
@@ -52,6 +55,18 @@ class GreedyPolicy:
             states: [n, *observation_shape]: uint8 stacks, the oldest frame first, or vectors.
         """
         return self.predict(states)["actions"]
+
+    def decide(self, table: Any) -> np.ndarray:
+        """Gives the name of the greedy action for each row of a table.
+
+        Args:
+            table: a pandas DataFrame with the columns of the features, and of the allowed actions
+                if the training data had that.
+        """
+        if self.table is None:
+            raise BatchRLError("This policy was not trained on a table. Call act(states).")
+        actions = self.act(tables.cells_of(table).states(self.table)) - self.first_action
+        return np.asarray(np.array(self.table.actions)[actions])
 
     def step(
         self, states: np.ndarray, memory: np.ndarray | None = None
@@ -128,7 +143,10 @@ def answers(
         return {"q_values": q_values, "actions": backend.argmax(q_values, axis=1), "memory": memory}
     outputs = network(weights, background, states)
     actions = ops.cast(network.head.best_action(outputs), "int32")
-    return {"q_values": outputs.q_values, "actions": actions}
+    q_values = outputs.q_values
+    if network.reward_unit != 1 and network.head.predicts_returns:
+        q_values = outputs.among_allowed(network.reward_unit * q_values)
+    return {"q_values": q_values, "actions": actions}
 
 
 def checked_states(states: np.ndarray, shape: tuple[int, ...], dtype: str) -> np.ndarray:

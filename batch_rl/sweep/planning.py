@@ -178,7 +178,8 @@ def _is_other_data(job: AnyJob, replay_dir: str, recorded: dict[str, Any]) -> bo
         return False
     try:
         at_that_place = dataclasses.replace(cast(ReplayJob, job), dataset=replay_dir)
-        return not fingerprints.seems_to_be(replay_data.select(at_that_place).rows, recorded)
+        data = replay_data.select(at_that_place, fingerprints.used_last_steps(recorded))
+        return not fingerprints.seems_to_be(data.rows, recorded)
     except BatchRLError:  # A finished run needs no data, and an unfinished one will say why.
         return False
 

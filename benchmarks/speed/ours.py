@@ -15,8 +15,9 @@ import numpy as np
 
 from batch_rl import backend
 from batch_rl.continuous import ContinuousCQLAgent, TransitionDataset
-from batch_rl.data.importers.table import Table
-from batch_rl.data.importers.table_dataset import TableDataset
+from batch_rl.data.importers.logs import Log
+from batch_rl.data.importers.steps import Steps
+from batch_rl.data.importers.steps_dataset import StepsDataset
 from batch_rl.data.sampling import loaders
 from batch_rl.data.shards.replay import Replay
 from batch_rl.data.store import frame_cache
@@ -74,11 +75,11 @@ def prepare(
 
 def prepare_continuous(vectors: str, device: backend.Device, precision: str) -> OfflineTrainer:
     with np.load(vectors) as arrays:
-        table = Table.of(dict(arrays), "made up")
-    reach, batch_size = np.ones(table.action.shape[1]), TransitionDataset.batch_size
+        steps = Steps.of(Log.of(arrays, "made up"), continuous=True)
+    reach, batch_size = np.ones(steps.action.shape[1]), TransitionDataset.batch_size
     agent = ContinuousCQLAgent(precision=precision, bc_iters=0)
-    learner = agent.build(table.observation.shape[1], (-reach, reach), batch_size)
-    data = loaders.SingleDataset(TableDataset(table, table.action, agent.gamma))
+    learner = agent.build(steps.observation.shape[1], (-reach, reach), batch_size)
+    data = loaders.SingleDataset(StepsDataset(steps, steps.action, agent.gamma))
     trainer = OfflineTrainer(learner, data, device, batch_size=batch_size)
     trainer.start(0)
     trainer.begin_iteration(0, poll=lambda: None)

@@ -1,5 +1,6 @@
 """`batch-rl import`, the Python writer and reader, and training on what they make."""
 
+import dataclasses
 import json
 import os
 import shutil
@@ -64,6 +65,11 @@ def with_final_frames(episodes):
     return [np.concatenate([e.frames, e.frames[:1]]) for e in episodes]
 
 
+def with_known_ends(episodes):
+    """As they are read back from `with_final_frames`. After a game over, that frame has no use."""
+    return [e if e.game_over else dataclasses.replace(e, final_frame=e.frames[0]) for e in episodes]
+
+
 A = arrays_of()
 
 
@@ -75,8 +81,10 @@ A = arrays_of()
         {"observations": A["observations"][..., None].astype(np.int64)},
         {"observations": A["observations"][:, None]},
         {"observations": np.asfortranarray(A["observations"])},
-        {"observations": np.concatenate(with_final_frames(EPISODES))},
-        {"observations": np.concatenate([A["observations"], A["observations"][:1]])},
+        {"dones": A["terminals"] | A["timeouts"], "timeouts": None},
+        {"episode_terminals": A["terminals"] | A["timeouts"], "timeouts": None},
+        {"episode_starts": np.roll(A["terminals"] | A["timeouts"], 1), "timeouts": None},
+        {"truncateds": A["timeouts"], "timeouts": None, "step": np.array(7)},
         {"actions": A["actions"][:, None].astype(float), "terminals": A["terminals"] * 1.0},
         {"terminals": None, "dones": A["terminals"] | A["timeouts"]},
         {"timeouts": None, "truncations": A["timeouts"], "infos": np.zeros(3)},
@@ -87,8 +95,34 @@ def test_arrays_as_users_save_them(as_json, name, changes):
     assert_same_episodes(ReplayReader("mine").episodes(), EPISODES)
 
 
-def test_an_array_that_is_not_used_is_named(command):
-    assert "array(s) ends" in command(*IMPORT, saved(timeouts=None, ends=A["timeouts"])).err
+@pytest.mark.parametrize("name", ["a.npz", "a.hdf5"])
+def test_an_observation_after_a_cut_is_kept(as_json, name):
+    every = np.concatenate(with_final_frames(EPISODES))
+    assert as_json(*IMPORT, saved(name, observations=every))["transitions"] == 25
+    assert_same_episodes(ReplayReader("mine").episodes(), with_known_ends(EPISODES))
+    as_json("subset", "--replay_dir=mine", "--fraction=1", "--output_dir=copy")
+    assert_same_episodes(ReplayReader("copy").episodes(), with_known_ends(EPISODES))
+    write_episodes("again", list(ReplayReader("mine").episodes()))
+    assert_same_episodes(ReplayReader("again").episodes(), with_known_ends(EPISODES))
+
+    last = np.concatenate([A["observations"], EPISODES[-1].frames[:1]])
+    as_json("import", "--output_dir=last", saved(name, observations=last))
+    expected = EPISODES[:-1] + with_known_ends(EPISODES[-1:])
+    assert_same_episodes(ReplayReader("last").episodes(), expected)
+
+
+@pytest.mark.parametrize(
+    ("values", "advice"),
+    [
+        (A["timeouts"], " If one says where episodes were cut, name it timeouts."),
+        (A["observations"], " If one holds the observation after each step, name it next_obs"),
+        (np.arange(25), " If one numbers the episodes, name it episode_ids"),
+        (np.linspace(0, 1, 25), "\n"),
+        (np.full(25, {}), "\n"),
+    ],
+)
+def test_an_array_that_is_not_used_is_named_with_advice_that_fits(command, values, advice):
+    assert f"array(s) other.{advice}" in command(*IMPORT, saved(other=values)).err
 
 
 def test_ctrl_c_within_a_write_loses_no_episode(monkeypatch):
@@ -128,13 +162,13 @@ def test_a_folder_of_files_comes_in_counting_order(command):
     ("changes", "expected"),
     [
         ({"rewards": None}, "needs an array named rewards"),
-        ({"dones": A["terminals"]}, "both terminals and dones"),
+        ({"terminated": A["terminals"]}, "both terminals and terminated"),
         ({"rewards": A["rewards"][1:]}, "25 actions but 24 rewards"),
         ({"observations": A["observations"][2:]}, "23 observations for 25 steps"),
         ({"observations": A["observations"] / 255}, "whole numbers from 0 to 255"),
         ({"observations": A["observations"].astype(int) * 2}, "must lie in 0 to 255"),
         ({"observations": np.stack([A["observations"]] * 4, -1)}, "only the newest frame"),
-        ({"observations": np.zeros(25)}, "not one frame or vector for each step"),
+        ({"observations": np.zeros(())}, "not one picture or vector for each step"),
         ({"actions": A["actions"] + 0.5}, "is not a whole number"),
         ({"actions": np.zeros((25, 2))}, "actions has shape (25, 2)"),
         ({"actions": np.full(25, {})}, "holds object"),
@@ -168,7 +202,7 @@ def test_what_else_stops_an_import(as_json, failure):
     assert "from 0 to 2" in failure(*IMPORT, saved(), "--num_actions=3")
     other_size = saved("b.npz", random_episodes([(5, True)]))
     assert "b.npz: Episode 0: A frame has shape (2, 3)" in failure(*IMPORT, saved(), other_size)
-    assert "hold no transition" in failure(*IMPORT, saved("c.npz", EPISODES[1:2]))
+    assert "hold no transition" in failure(*IMPORT, saved("c.npz", random_episodes([(1, False)])))
     as_json(*IMPORT, saved())
     before = files_of("mine")
     assert "already holds data" in failure(*IMPORT, saved())
@@ -210,7 +244,7 @@ def minari_data(monkeypatch, tmp_path):
 @pytest.mark.parametrize("source", ["toy/noise-v0", "minari/toy/noise-v0"])
 def test_a_minari_dataset(as_json, minari_data, source):
     as_json(*IMPORT, f"--source={source}")
-    assert_same_episodes(ReplayReader("mine").episodes(), EPISODES)
+    assert_same_episodes(ReplayReader("mine").episodes(), with_known_ends(EPISODES))
     assert len(as_json("describe", "--replay_dir=mine")["action_histogram"]) == 9
 
 

@@ -18,8 +18,8 @@ from minari.data_collector import EpisodeBuffer
 
 from batch_rl import BatchRLError
 from batch_rl.data import Episode, ReplayReader, ReplayWriter
-from batch_rl.data.importers import rllib_files, sources
-from batch_rl.data.importers.table_dataset import TableDataset
+from batch_rl.data.importers import rllib_packing, sources
+from batch_rl.data.importers.steps_dataset import StepsDataset
 
 needs_rllib = pytest.mark.skipif(not RLLIB.is_dir(), reason="RLlib's test files are not here")
 # Three episodes: a time-out, a game over, and an unfinished one. Each shows its number and time.
@@ -34,13 +34,13 @@ STEPS = {
 }
 
 
-def transitions(table):
-    dataset = TableDataset(table, table.action, gamma=0.5)
+def transitions(found):
+    dataset = StepsDataset(found, found.action, gamma=0.5)
     return dataset.gather(np.arange(len(dataset)))
 
 
-def assert_steps(table, rows=range(7)):
-    batch = transitions(table)
+def assert_steps(found, rows=range(7)):
+    batch = transitions(found)
     assert batch.reward.tolist() == list(rows)
     np.testing.assert_allclose(batch.action[:, 0], batch.reward / 10)
     assert batch.discount.tolist() == [0.5 * (row != 4) for row in rows]
@@ -48,7 +48,7 @@ def assert_steps(table, rows=range(7)):
     assert (batch.next_observation - batch.observation)[goes_on].tolist() == [
         [0, 1]
     ] * goes_on.sum()
-    assert table.returns.tolist() == [3, 7, 11]
+    assert found.returns.tolist() == [3, 7, 11]
 
 
 def packed(value, protocol=5):
@@ -81,22 +81,24 @@ def line(rows, **changes):
 )
 def test_a_time_out_is_no_terminal_and_no_transition_spans_episodes(left_out, time_limit, rows):
     file = write_hdf5("a.hdf5", **STEPS | dict.fromkeys(left_out))
-    assert_steps(sources.read(file, time_limit), rows)
+    assert_steps(sources.read_continuous(file, time_limit), rows)
 
 
 def test_a_file_that_hides_its_time_outs_gets_a_warning(capfd):
-    sources.read(write_hdf5("a.hdf5", **STEPS | {"timeouts": None, "next_observations": None}))
+    sources.read_continuous(
+        write_hdf5("a.hdf5", **STEPS | {"timeouts": None, "next_observations": None})
+    )
     assert "time_limit" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"rewards": np.arange(6.0)}, "7 observations but 6 rewards"),
+        ({"rewards": np.arange(6.0)}, "7 actions but 6 rewards"),
         ({"rewards": np.ones((7, 2))}, "rewards has shape (7, 2)"),
         ({"actions": np.where(np.arange(7) == 5, np.nan, 0)}, "actions holds nan at step 5"),
         ({"observations": np.full((7, 2), 1e300)}, "observations holds 1e+300 at step 0"),
-        ({"observations": np.ones((7, 8, 8))}, "must be one vector for each step"),
+        ({"observations": np.ones((7, 8, 8))}, "but observations (7, 64)"),
         ({"next_observations": np.ones((7, 3))}, "next_observations has shape (7, 3)"),
         ({"terminals": np.arange(7)}, "terminals holds 2 at step 2"),
         ({"terminals": None}, "needs an array named terminals"),
@@ -132,7 +134,7 @@ def test_rllibs_lines_may_be_interleaved_zipped_in_a_folder_or_saved_on_windows(
     Path("parts/1.json").write_text(line([0, 1, 2, 3], eps_id=[7, 7, 7, 8]))
     Path("parts/2.json").write_text(line([4, 5, 6], eps_id=[8, 7, 7]))
     for location in ("parts", "plain.json", "windows.json", "packed.zip", "out", "out/part_*.json"):
-        assert_steps(sources.read(location))
+        assert_steps(sources.read_continuous(location))
 
 
 def test_dones_at_a_time_limit_are_no_game_overs(capfd):
@@ -140,6 +142,7 @@ def test_dones_at_a_time_limit_are_no_game_overs(capfd):
         lines = (
             line(
                 [0] * n,
+                new_obs=[[0, 0]] * n,
                 terminateds=None,
                 truncateds=None,
                 eps_id=[i] * n,
@@ -149,8 +152,8 @@ def test_dones_at_a_time_limit_are_no_game_overs(capfd):
             for i, n in enumerate(lengths)
         )
         Path("a.json").write_text("".join(lines))
-        table = sources.read("a.json", time_limit)
-        return table.terminal[table.is_last].tolist()
+        found = sources.read_continuous("a.json", time_limit)
+        return found.terminal[found.is_last].tolist()
 
     assert game_overs([5, 2, 5]) == [False, True, False]
     assert "2 episodes are done after exactly 5 steps" in capfd.readouterr().err
@@ -166,7 +169,7 @@ def test_dones_at_a_time_limit_are_no_game_overs(capfd):
         ("[1, 2]", "not a JSON object"),
         (line([2, 3], rewards=[1, float("nan")]), "rewards holds nan at step 1"),
         (line([2, 3], rewards=[1, None]), "rewards must hold only numbers"),
-        (line([2, 3], rewards=[1]), "2 obs but 1 rewards"),
+        (line([2, 3], rewards=[1]), "2 actions but 1 rewards"),
         (line([2, 3], new_obs=[[1, 2], [3]]), "rows of new_obs differ"),
         (line([2, 3], new_obs=None), "It has no new_obs"),
         (
@@ -193,7 +196,7 @@ def test_a_packed_column_cannot_run_code():
             return os.mkdir, ("made",)
 
     with pytest.raises(pickle.UnpicklingError, match="may hold only an array"):
-        rllib_files._unpack_array(packed(MakesAFolder()))
+        rllib_packing.unpack_array(packed(MakesAFolder()))
     assert not Path("made").exists()
 
 
@@ -202,7 +205,7 @@ def test_a_packed_column_cannot_run_code():
 def test_packed_arrays_of_each_layout(protocol, dtype):
     for array in (OBSERVATIONS.astype(dtype), OBSERVATIONS.astype(dtype).T):
         np.testing.assert_array_equal(
-            rllib_files._unpack_array(packed(array, protocol)), array, strict=True
+            rllib_packing.unpack_array(packed(array, protocol)), array, strict=True
         )
 
 
@@ -225,8 +228,8 @@ def test_a_minari_dataset_with_a_dict_of_observations(monkeypatch, tmp_path):
             action_space=gymnasium.spaces.Box(-3, 3, (1,)),
         )
     for location in ("mine/counting-v0", "minari/mine/counting-v0"):
-        assert_steps(table := sources.read(location))
-    assert np.ravel(table.bounds).tolist() == [-3, 3]
+        assert_steps(found := sources.read_continuous(location))
+    assert np.ravel(found.log.bounds).tolist() == [-3, 3]
 
 
 @needs_rllib
@@ -276,7 +279,7 @@ def test_rllibs_cartpole_trains_the_discrete_agent(train, as_json, failure):
 
 @needs_rllib
 def test_files_that_flag_time_outs_do_not_speak_for_others():
-    assert not sources.read(RLLIB / "pendulum").terminal.any()
+    assert not sources.read_continuous(RLLIB / "pendulum").terminal.any()
 
 
 def test_an_import_takes_a_time_limit(as_json):

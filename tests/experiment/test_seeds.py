@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from helpers import assert_same_run, metrics_of, newest_checkpoint, tiny_flags
 
-from batch_rl.envs.evaluation import Evaluation
+from batch_rl.envs.evaluation import Evaluation, Progress
 from batch_rl.experiment import checkpoints
 from batch_rl.experiment.run import Run
 
@@ -86,10 +86,10 @@ def test_a_stop_while_evaluation_lags_behind_training_loses_no_line(train, comma
             signal.raise_signal(signal.SIGTERM)
             is_ahead.set()
 
-    def never_finish(_evaluation, _act, _rng, on_steps):
+    def never_finish(_evaluation, _act, _rng, on_progress):
         assert is_ahead.wait(120)
         while True:
-            on_steps(0)
+            on_progress(Progress(0, 0))
 
     with monkeypatch.context() as patch:
         patch.setattr(Run, "count", stop_within_second_iteration)

@@ -118,7 +118,7 @@ def test_evaluate_export_diagnose_and_report(succeed, as_json, torques):
     assert facts["episode_lengths"] == [15, 15] and Path("a.mp4").stat().st_size > 1000
 
     succeed("export", f"--base_dir={RUN}", "--output_dir=out")
-    states, policy = sources.read(torques).observation, batch_rl.load_policy(RUN)
+    states, policy = sources.read_continuous(torques).observation, batch_rl.load_policy(RUN)
     session = onnxruntime.InferenceSession("out/policy.onnx")
     actions, q_values = session.run(["actions", "q_values"], {"states": states})
     np.testing.assert_allclose(actions, policy.act(states), atol=1e-6)
@@ -163,7 +163,10 @@ def test_without_an_environment_it_trains_within_the_datas_bounds(torques, capfd
     agent, reading = ContinuousCQLAgent(hidden_sizes=(4,)), TransitionDataset(batch_size=4)
     folder = runner.run_experiment(agent, dataset=torques, reading=reading)
     assert "eval_average_return" not in metrics_of(folder)[0]
-    assert batch_rl.load_policy(folder).action_high == np.abs(sources.read(torques).action).max()
+    assert (
+        batch_rl.load_policy(folder).action_high
+        == np.abs(sources.read_continuous(torques).action).max()
+    )
     assert "bounds are the data's" in capfd.readouterr().err
     with pytest.raises(BatchRLError, match="Train with --env_name"):
         analysis.evaluate(folder, game="Pendulum-v1")
@@ -201,7 +204,7 @@ def test_with_no_data_it_records_pendulum_and_says_so(succeed):
         result.out.startswith("DEMO") and "warning" not in result.err and metrics_of(RUN)[0]["demo"]
     )
     (file,) = Path("cache").rglob("*.hdf5")
-    assert sources.read(file).returns.mean() > -300  # Random play scores about -1,200.
+    assert sources.read_continuous(file).returns.mean() > -300  # Random play scores about -1,200.
     assert scripted_pendulum.act(np.array([[1.0, 0, 0]])) == 0
 
 

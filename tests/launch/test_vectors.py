@@ -1,6 +1,7 @@
 """Vector observations, from recording to a report."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -155,7 +156,7 @@ def test_the_predicted_and_the_true_value_of_an_episode_are_logged(as_json, trai
 
 @pytest.mark.slow
 def test_a_discrete_spaces_start_reaches_the_policy_and_the_export(record, succeed):
-    record(*online_flags("run", game="small_games:Constant-v0"))  # Its actions are 5 and 6.
+    record(*online_flags("run", game="small_games:TwoSteps-v0"))  # Its actions are 5 and 6.
     policy, states = load_policy("run"), np.eye(2, dtype=np.float32)
     expected = 5 + policy.q_values(states).argmax(axis=1)
     np.testing.assert_array_equal(policy.act(states), expected)
@@ -164,3 +165,18 @@ def test_a_discrete_spaces_start_reaches_the_policy_and_the_export(record, succe
         ["actions"], {"states": states}
     )
     np.testing.assert_array_equal(exported, expected)
+
+
+def test_a_recording_says_when_it_repeats_steps_whose_shard_it_kept(record):
+    def flags(iterations):
+        return [*online_flags("run"), f"--gin_bindings=LoggedRunner.num_iterations={iterations}"]
+
+    dqn = "--agent_name=dqn"
+    record(*flags(1), dqn)
+    shutil.copytree("run", "before", ignore=shutil.ignore_patterns("replay_logs"))
+    assert "goes back" not in record(*flags(2), dqn).err
+    shutil.move("run/replay_logs", "before")  # As after a kill just before the checkpoint.
+    shutil.rmtree("run")
+    shutil.move("before", "run")
+    assert "keeps shard(s) 1, which were played after that" in record(*flags(2), dqn).err
+    assert "goes back" not in record(*flags(3), dqn).err

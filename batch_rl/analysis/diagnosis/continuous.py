@@ -8,7 +8,7 @@ from batch_rl.analysis.diagnosis import importance, samples, values
 from batch_rl.analysis.trained import Trained
 from batch_rl.config.datasets import TransitionDataset
 from batch_rl.data.importers import sources
-from batch_rl.data.importers.table import Table
+from batch_rl.data.importers.steps import Steps
 from batch_rl.learning.continuous.networks import ActorCritic
 from batch_rl.learning.continuous.policies import ContinuousPolicy
 from batch_rl.util import console, folders
@@ -17,13 +17,13 @@ from batch_rl.util.errors import BatchRLError
 _MOST_STEPS_WEIGHED = 1_000_000
 
 
-def read(run: Trained, location: folders.Location | None, *, is_own: bool) -> Table:
+def read(run: Trained, location: folders.Location | None, *, is_own: bool) -> Steps:
     if not (recorded := run.record.get("data")):
         raise BatchRLError(f"{run.stored.path} has no run.json beside it to say how data is read.")
-    table = sources.read(
+    steps = sources.read_continuous(
         recorded["folder"] if location is None else location, recorded["time_limit"]
     )
-    if is_own and table.checksums != recorded["crc32"]:
+    if is_own and steps.checksums != recorded["crc32"]:
         raise BatchRLError(
             f"{location or recorded['folder']} is not the data that {run.folder.path} was trained "
             "on. Other data goes in --held_out_dir."
@@ -31,56 +31,56 @@ def read(run: Trained, location: folders.Location | None, *, is_own: bool) -> Ta
     network = run.stored.network
     assert isinstance(network, ActorCritic)
     sizes = network.observation_shape, (network.action_size,)
-    if (table.observation.shape[1:], table.action.shape[1:]) != sizes:
+    if (steps.observation.shape[1:], steps.action.shape[1:]) != sizes:
         raise BatchRLError(
             f"{location} has observations or actions of another size than the run's."
         )
-    return table
+    return steps
 
 
 class Judge:
-    def __init__(self, run: Trained, table: Table) -> None:
+    def __init__(self, run: Trained, steps: Steps) -> None:
         network, bindings = run.stored.network, run.record["bindings"]
         assert isinstance(network, ActorCritic)
-        self._table, self._policy = table, ContinuousPolicy(network, run.stored.state)
+        self._steps, self._policy = steps, ContinuousPolicy(network, run.stored.state)
         self._gamma = run.agent_setting("gamma")
         scale, shift = (bindings[f"{run.record['agent']}.reward_{x}"] for x in ("scale", "shift"))
-        self._reward = scale * table.reward + shift
+        self._reward = scale * steps.reward + shift
         center, reach = network.action_center_and_reach
         are_normalized = run.setting(TransitionDataset, "actions_are_normalized")
-        actions = table.action * reach + center if are_normalized else table.action
+        actions = steps.action * reach + center if are_normalized else steps.action
         self._actions = actions.clip(center - reach, center + reach)
         self._log_volume = 0.0 if are_normalized else float(np.log(reach).sum())
         self._returns = samples.discounted_returns(
-            self._reward, table.terminal, np.flatnonzero(table.is_last), self._gamma
+            self._reward, steps.terminal, np.flatnonzero(steps.is_last), self._gamma
         )
 
     def values(self) -> values.Values:
-        table, policy = self._table, self._policy
-        rows = np.flatnonzero(table.is_transition)
+        steps, policy = self._steps, self._policy
+        rows = np.flatnonzero(steps.is_transition)
         rows = rows[values.drawn(len(rows))]
-        of_data = policy.q_values(table.observation[rows], self._actions[rows])
-        future = self._gamma * ~table.terminal[rows] * policy.q_values(table.next_observation[rows])
-        of_policy = policy.q_values(table.observation[rows])
+        of_data = policy.q_values(steps.observation[rows], self._actions[rows])
+        future = self._gamma * ~steps.terminal[rows] * policy.q_values(steps.next_observation[rows])
+        of_policy = policy.q_values(steps.observation[rows])
         td_error = self._reward[rows] + future - of_data
         return values.Values(of_data, of_policy, np.zeros(0), td_error, self._returns[rows])
 
     def first_steps(self) -> dict[str, Any]:
-        rows = [steps.start for steps in self._table.episodes]
+        rows = [episode.start for episode in self._steps.episodes]
         observed = self._returns[rows]
         return {
             "episodes": len(rows),
             "fqe": None,
-            "own_q": float(self._policy.q_values(self._table.observation[rows]).mean()),
+            "own_q": float(self._policy.q_values(self._steps.observation[rows]).mean()),
             "observed_return": values.mean(observed[~np.isnan(observed)]),
         }
 
     def importance_sampling(self) -> dict[str, Any] | None:
-        table = self._table
-        if (logs := table.log_probability) is None:
+        steps = self._steps
+        if (logs := steps.log_probability) is None:
             return None
         if np.ptp(logs) == 0 and not np.isclose(
-            logs[0], -self._log_volume - table.action.shape[1] * np.log(2)
+            logs[0], -self._log_volume - steps.action.shape[1] * np.log(2)
         ):
             console.warn(
                 "every action of the data has the same density, and it is not uniform play's. That "
@@ -89,10 +89,10 @@ class Judge:
             return None
 
         def log_policy(rows: np.ndarray) -> np.ndarray:
-            density = self._policy.log_density(table.observation[rows], self._actions[rows])
+            density = self._policy.log_density(steps.observation[rows], self._actions[rows])
             return np.asarray(density - self._log_volume)
 
-        episodes = [importance.Played(s, bool(table.terminal[s.stop - 1])) for s in table.episodes]
+        episodes = [importance.Played(s, bool(steps.terminal[s.stop - 1])) for s in steps.episodes]
         return importance.measure(
             episodes,
             self._reward,

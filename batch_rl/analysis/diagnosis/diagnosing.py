@@ -11,8 +11,8 @@ from batch_rl import backend
 from batch_rl.analysis import trained
 from batch_rl.analysis.diagnosis import continuous, picture, samples, values
 from batch_rl.analysis.diagnosis.samples import Sample
-from batch_rl.data.importers import imports
-from batch_rl.data.importers.table import Table
+from batch_rl.data.importers import cached_shards, imports
+from batch_rl.data.importers.steps import Steps
 from batch_rl.data.sampling import loaders
 from batch_rl.data.shards.parts import Part
 from batch_rl.data.store import frame_cache
@@ -92,7 +92,7 @@ def diagnose(
             judge = continuous.Judge(run, continuous.read(run, replay_dir, is_own=True))
             other = held_out_dir and continuous.read(run, held_out_dir, is_own=False)
             draw(on_seen := judge.values())
-            on_unseen = continuous.Judge(run, other).values() if isinstance(other, Table) else None
+            on_unseen = continuous.Judge(run, other).values() if isinstance(other, Steps) else None
             first_steps, weighed = judge.first_steps(), judge.importance_sampling()
     return run.facts | {
         "gamma": gamma,
@@ -125,7 +125,11 @@ def _first_steps(
 def _held_out(
     run: trained.Trained, rows: selection.Selection, location: folders.Location | None, cache: Path
 ) -> list[Part]:
-    replay = rows.replay if location is None else imports.open_replay(location, cache)
+    if location is None and isinstance(logs := rows.replay.folder, folders.LocalFolder):
+        set_aside = logs.path.absolute().parent / imports.HELD_OUT
+        if rows.is_own_data and set_aside.is_dir():
+            return selection.select(cached_shards.open_replay(set_aside, cache)).parts
+    replay = rows.replay if location is None else cached_shards.open_replay(location, cache)
     candidates = selection.select(replay)
     samples.check_fit(candidates, run)
     return samples.held_out(candidates, rows)

@@ -10,7 +10,7 @@ from scipy import signal
 
 from batch_rl.analysis.trained import Trained
 from batch_rl.config.datasets import WrappedFixedReplayBuffer
-from batch_rl.data.importers import imports
+from batch_rl.data.importers import cached_shards
 from batch_rl.data.sampling import fingerprints
 from batch_rl.data.sampling.dataset import ReplayDataset
 from batch_rl.data.shards import episodes, shard_files
@@ -64,7 +64,8 @@ def trained_rows(run: Trained, replay_dir: folders.Location | None, cache_dir: P
             console.warn(f"of the run's --replay_dirs, this looks only at the first: {replay_dir}.")
         if "://" not in replay_dir and not Path(replay_dir).exists():
             raise BatchRLError(f"The run's data is no longer at {replay_dir}. Pass --replay_dir.")
-    replay = imports.open_replay(replay_dir, cache_dir)
+    uses_last_steps = not recorded or fingerprints.used_last_steps(recorded)
+    replay = cached_shards.open_replay(replay_dir, cache_dir, uses_last_steps)
     fraction, rule, seed, capacity = (
         run.setting(WrappedFixedReplayBuffer, name)
         for name in ("data_fraction", "data_rule", "data_seed", "replay_capacity")
@@ -75,6 +76,7 @@ def trained_rows(run: Trained, replay_dir: folders.Location | None, cache_dir: P
         horizon=run.agent_setting("update_horizon"),
         max_rows_per_shard=capacity,
         only_shard=run.agent_setting("replay_suffix"),
+        uses_last_steps=uses_last_steps,
     )
     if recorded and not fingerprints.seems_to_be(rows, recorded):
         raise BatchRLError(
@@ -88,6 +90,11 @@ def trained_rows(run: Trained, replay_dir: folders.Location | None, cache_dir: P
 def check_fit(rows: Selection, run: Trained) -> None:
     network, shape = run.stored.network, rows.spec.state_shape
     assert isinstance(network, QNetwork)
+    if rows.table and network.table and rows.table != network.table:
+        raise BatchRLError(
+            f"{rows.replay.folder} is a table of {rows.table}, but the network is for "
+            f"{network.table}."
+        )
     if shape != network.observation_shape or rows.largest_action >= network.num_actions:
         raise BatchRLError(
             f"{rows.replay.folder} has states of shape {shape} and actions up to "
@@ -122,7 +129,8 @@ def held_out(candidates: Selection, trained: Selection) -> list[Part]:
             total += stop - start
         if total >= _HELD_OUT_ROWS:
             break
-    return [Part(part.shard, sorted(spans[part])) for part in candidates.parts if part in spans]
+    kept = [part for part in candidates.parts if part in spans]
+    return [dataclasses.replace(part, spans=sorted(spans[part])) for part in kept]
 
 
 def _by_place(trained: list[Part]) -> Callable[[episodes.Piece], bool]:

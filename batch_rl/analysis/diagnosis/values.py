@@ -88,7 +88,7 @@ def importance_sampling(
     for part in sample.parts:
         for segment in segments([part]):
             if segment.is_whole and segment.num_steps:
-                stop = offset + segment.pieces[-1].stop
+                stop = offset + segment.pieces[-1].stop - segment.has_final_frame
                 episodes.append(
                     Played(slice(stop - segment.num_steps, stop), columns.terminal[stop - 1])
                 )

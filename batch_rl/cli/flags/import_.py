@@ -1,9 +1,11 @@
-"""Make shards from your own episodes.
+"""Make shards from your own episodes, or from a table of logged decisions.
 
   batch-rl import --source=episodes.npz --output_dir=my_data
+  batch-rl import --source=log.csv --output_dir=my_data --episode_column=patient \\
+      --time_column=day --action_column=dose --reward_column=reward --terminal_column=left
 
-A .npz or HDF5 file holds episodes end to end, in arrays with a row for each
-step: observations, actions, rewards, terminals and, if any were cut, timeouts.
+A .npz or HDF5 file holds arrays with a row for each step: observations,
+actions, rewards, terminals and, if any episodes were cut, timeouts.
 """
 
 from absl import flags
@@ -11,6 +13,15 @@ from absl import flags
 from batch_rl.cli.flags import _data
 
 REQUIRED = ("source", "output_dir")
+_COLUMNS = {
+    "episode": "A table's column that names each row's episode.",
+    "time": "Its column of numbers or ISO dates, by which rows are ordered. Default: their order.",
+    "action": "Its column of actions: words or numbers.",
+    "reward": "Its column of the rewards that followed.",
+    "terminal": "Its column that is true where an episode ended. Default: all were cut.",
+    "probability": "Its column of the chance that each action had, if that was logged.",
+    "allowed": "Its column of each row's allowed actions, such as a|b. Default: all are.",
+}
 
 
 def define(values: flags.FlagValues) -> None:
@@ -18,7 +29,7 @@ def define(values: flags.FlagValues) -> None:
         "source",
         None,
         "A .npz or HDF5 file, a folder of them, a Minari dataset's folder or ID, or RLlib's "
-        "JSON lines",
+        "files, or a CSV or Parquet table",
         values,
     )
     flags.DEFINE_string("output_dir", None, "The folder that gets replay_logs/.", values)
@@ -38,8 +49,19 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_boolean(
         "clip_rewards",
         True,
-        "Clip rewards to [-1, 1], as in the DQN Replay Dataset. --noclip_rewards keeps them.",
+        "Clip rewards to [-1, 1], as in the DQN Replay Dataset. --noclip_rewards keeps them, "
+        "which is the default for a table.",
         values,
     )
+    for role, meaning in _COLUMNS.items():
+        flags.DEFINE_string(f"{role}_column", None, meaning, values)
+    flags.DEFINE_list("feature_columns", None, "Its features. Default: all other columns.", values)
+    flags.DEFINE_float(
+        "held_out",
+        0.0,
+        "The share of episodes to put in <output_dir>/held_out, for `batch-rl diagnose`.",
+        flag_values=values,
+    )
+    flags.DEFINE_integer("seed", 0, "Chooses the held-out episodes.", flag_values=values)
     _data.define_time_limit(values)
     _data.define_json(values)

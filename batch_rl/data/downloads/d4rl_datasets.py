@@ -4,7 +4,7 @@ import itertools
 from pathlib import Path
 from typing import IO
 
-from batch_rl.data.importers import d4rl_files, d4rl_names, minari_datasets
+from batch_rl.data.importers import array_files, d4rl_names, minari_datasets
 from batch_rl.util import console, folders, safe_files
 from batch_rl.util.errors import BatchRLError, did_you_mean
 
@@ -91,7 +91,8 @@ def _copy(folder: folders.Folder, name: str, file: IO[bytes]) -> None:
 
 
 def _check_contents(file: IO[bytes], name: str) -> None:
-    sizes, expected = d4rl_files.checked_sizes(file), _SIZES[name.partition("-")[0]]
+    log, expected = array_files.read_hdf5(file), _SIZES[name.partition("-")[0]]
+    sizes = log.observations.shape[-1], log.columns["actions"][0].size
     if sizes != expected:
         raise BatchRLError(f"Its observations and actions have sizes {sizes}, not {expected}.")
 

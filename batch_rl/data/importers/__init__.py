@@ -1,1 +1,9 @@
-"""Reads other formats: arrays in .npz or HDF5, and D4RL's, Minari's and RLlib's datasets."""
+"""Reads logged steps, for `import`, `train`, `continuous` and `describe` alike.
+
+sources      tells the format, whose module gives the file's arrays by name
+logs         checks those arrays, still in the file's order
+ordering     finds what follows each step
+endings      tells game overs from cuts
+steps        holds the result: episodes, end to end
+imports      writes them as shards
+"""

@@ -1,198 +1,107 @@
-"""Episodes that lie end to end in the arrays of a `.npz` or HDF5 file. Frames are streamed."""
+"""The arrays of a `.npz` or HDF5 file: a user's own, D4RL's, or a dump of d3rlpy's."""
 
 import contextlib
+import functools
 import math
-import re
 import zipfile
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import IO, Any
 
 import h5py
 import numpy as np
 
-from batch_rl.data.shards import shard_files
-from batch_rl.data.shards.npy_stream import NpyStream, RowQueue
-from batch_rl.data.writing import preprocessing
+from batch_rl.data.importers import files
+from batch_rl.data.importers.logs import Log
+from batch_rl.data.importers.streams import Stream
+from batch_rl.data.shards.npy_stream import NpyStream
 from batch_rl.util.errors import BatchRLError
 
 SUFFIXES = (".npz", ".h5", ".hdf5")
-_OBSERVATIONS = ("observations", "obs", "frames")
-_GAME_OVERS = ("terminals", "terminations", "terminated", "dones")
-_CUTS = ("timeouts", "truncations", "truncated")
-_KNOWN = {*_OBSERVATIONS, "actions", "rewards", *_GAME_OVERS, *_CUTS}
-_MOST_STEPS = 100_000_000
-_MOST_OBSERVATION_BYTES = 32 * shard_files.MOST_PIXELS
+_D4RL_PROBABILITIES = "infos/action_log_probs"
 _CHUNK_BYTES = 1 << 22
 
 
-class RawEpisode(NamedTuple):
-    chunks: Iterable[np.ndarray]  # To be used up before the next episode is asked for.
-    actions: np.ndarray
-    rewards: np.ndarray
-    game_over: bool
-    probabilities: np.ndarray | None = None
+def read(path: Path) -> Log:
+    if path.suffix.lower() != ".npz":
+        return read_hdf5(path)
+    with files.reporting_damage(), zipfile.ZipFile(path) as file:
+        members = [name for name in file.namelist() if name.endswith(".npy")]
+        arrays = {name.removesuffix(".npy"): _of_npz(path, file, name) for name in members}
+    return Log.of(arrays, "NumPy")
 
 
-class Source(NamedTuple):
-    path: Path
-    num_steps: int
-    num_actions: int | None
-    episodes: Callable[[], Iterator[RawEpisode]]
-    unused_arrays: tuple[str, ...] = ()
+def read_hdf5(source: Path | IO[bytes]) -> Log:
+    with _open_hdf5(source) as file:
+        if "num_episodes" in file and "columns" in file:
+            return Log.of(_of_d3rlpy(source, file), "d3rlpy")
+        names = [n for n in (*file, _D4RL_PROBABILITIES) if isinstance(file.get(n), h5py.Dataset)]
+        arrays = {name: _of_hdf5(source, file, [name]) for name in names}
+    return Log.of(arrays, "D4RL")
 
 
-class _Arrays(Protocol):
-    names: list[str]
+def _of_npz(path: Path, file: zipfile.ZipFile, member: str) -> Stream:
+    with file.open(member) as opened:
+        header = NpyStream(opened)
+    if not header.dtype.hasobject and header.num_bytes > file.getinfo(member).file_size:
+        raise ValueError(f"{member} is too small for its shape, {header.shape}")
+    return Stream(tuple(header.shape), header.dtype, functools.partial(_npz_chunks, path, member))
 
-    def shape(self, name: str) -> tuple[int, ...]: ...
 
-    def chunks(self, name: str) -> Iterator[np.ndarray]: ...
-
-
-def read(path: Path) -> Source:
-    """Checks all but the frames at once."""
-    with naming(path), _open(path) as arrays:
-        name = _name_among(arrays, _OBSERVATIONS)
-        actions, rewards, game_over, is_last = _columns(arrays)
-        stops = (np.flatnonzero(is_last) + 1).tolist()
-        shape = arrays.shape(name)
-        if len(shape) < 2 or not 0 < math.prod(shape[1:]) <= _MOST_OBSERVATION_BYTES:
-            raise BatchRLError(
-                f"{name} has shape {shape}, which is not one frame or vector for each step."
-            )
-        if (extra := shape[0] - len(actions)) not in (0, 1, len(stops)):
-            raise BatchRLError(
-                f"It has {shape[0]:,} {name} for {len(actions):,} steps in {len(stops):,} "
-                "episode(s). Give one for each step, and at most one more after each episode."
-            )
-        unused = tuple(other for other in arrays.names if other not in _KNOWN)
-
-    def episodes() -> Iterator[RawEpisode]:
-        with _open(path) as arrays:
-            frames = RowQueue(arrays.chunks(name))
-            for start, stop in zip([0, *stops], stops, strict=False):
-                steps = slice(start, stop)
-                chunks = frames.take(stop - start)
-                yield RawEpisode(chunks, actions[steps], rewards[steps], bool(game_over[stop - 1]))
-                if extra == len(stops):
-                    next(frames.take(1))
-            frames.finish()
-
-    return Source(path, len(actions), None, episodes, unused)
+def _npz_chunks(path: Path, member: str) -> Iterator[np.ndarray]:
+    with files.reporting_damage(), zipfile.ZipFile(path) as file, file.open(member) as opened:
+        stream = NpyStream(opened)
+        if stream.dtype.hasobject:  # Loading them would run code.
+            raise ValueError(f"{member} holds Python objects, not numbers or text")
+        if stream.is_fortran_order:
+            yield stream.read(stream.shape[0]).ravel().reshape(stream.shape, order="F")
+        else:
+            yield from stream.chunks(0, stream.shape[0])
+        stream.read_to_end()
 
 
 @contextlib.contextmanager
-def naming(place: object) -> Iterator[None]:
-    try:
-        yield
-    except BatchRLError as error:
-        raise BatchRLError(f"{place}: {error.message}") from error
+def _open_hdf5(source: Path | IO[bytes]) -> Iterator[h5py.File]:
+    with files.reporting_damage(), h5py.File(source, "r", locking=False) as file:
+        yield file
 
 
-def in_counting_order(path: Path | str) -> str:
-    """As a key, it sorts part_2 before part_10."""
-    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(path))
+def _of_hdf5(source: Path | IO[bytes], file: h5py.File, names: list[str]) -> Stream:
+    """The named arrays, end to end."""
+    first = file[names[0]]
+    shape = tuple(first.shape or ())
+    if len(names) > 1:
+        shape = (sum(len(file[name]) for name in names), *shape[1:])
+    rows_per_chunk = max(1, _CHUNK_BYTES // max(1, math.prod(shape[1:]) * first.dtype.itemsize))
+
+    def chunks() -> Iterator[np.ndarray]:
+        with _open_hdf5(source) as reopened:
+            for array in (reopened[name] for name in names):
+                for start in range(0, len(array), rows_per_chunk):
+                    yield array[start : start + rows_per_chunk]
+
+    return Stream(shape, first.dtype, chunks)
 
 
-def _columns(arrays: _Arrays) -> tuple[np.ndarray, ...]:
-    names = [_name_among(arrays, n) for n in (("actions",), ("rewards",), _GAME_OVERS)]
-    if set(_CUTS).intersection(arrays.names):
-        names.append(_name_among(arrays, _CUTS))
-    shapes = {name: arrays.shape(name) for name in names}
-    for name, shape in shapes.items():
-        if not shape or shape[1:] not in ((), (1,)) or not 0 < shape[0] <= _MOST_STEPS:
-            raise BatchRLError(
-                f"{name} has shape {shape}, but must be one number for each of 1 to "
-                f"{_MOST_STEPS:,} steps."
-            )
-        if shape[0] != shapes["actions"][0]:
-            raise BatchRLError(f"It has {shapes['actions'][0]:,} actions but {shape[0]:,} {name}.")
+def _of_d3rlpy(source: Path | IO[bytes], file: h5py.File) -> dict[str, Any]:
+    """`ReplayBuffer.dump` writes observations_0, actions_0 and so on, for each episode."""
+    if "observations_0_0" in file:
+        raise BatchRLError("Its observations are tuples. Join each into one vector.")
+    names, lengths = ("observations", "actions", "rewards"), []
+    for episode in range(int(file["num_episodes"][()])):
+        if missing := [n for n in (*names, "terminated") if f"{n}_{episode}" not in file]:
+            raise BatchRLError(f"It lacks {missing[0]}_{episode}.")
+        shapes = [file[f"{name}_{episode}"].shape for name in names]
+        if not all(shapes) or len({shape[0] for shape in shapes}) > 1 or not shapes[0][0]:
+            raise BatchRLError(f"The arrays of episode {episode} differ in length, or are empty.")
+        lengths.append(shapes[0][0])
+    if not lengths:
+        raise BatchRLError("It has no episode.")
 
-    actions, rewards, *flags = (
-        preprocessing.as_column(np.concatenate(list(arrays.chunks(name))), name) for name in names
-    )
-    for name, values in zip(names[2:], flags, strict=True):
-        if (is_bad := ~np.isin(values, (0, 1))).any():
-            raise BatchRLError(f"{name} holds {values[is_bad][0]} at step {is_bad.argmax()}.")
-    is_last = np.any(flags, axis=0)
-    is_last[-1] = True
-    # Gym's `done` is also set at a time limit, which is no game over.
-    game_over = flags[0] > flags[-1] if names[2] == "dones" and flags[1:] else flags[0]
-    return actions, rewards, game_over, is_last
-
-
-def _name_among(arrays: _Arrays, choices: tuple[str, ...]) -> str:
-    found = [name for name in choices if name in arrays.names]
-    if len(found) > 1:
-        raise BatchRLError(f"It has both {found[0]} and {found[1]}. Keep one.")
-    if not found:
-        held = ", ".join(arrays.names[:12])[:200] or "none"
-        raise BatchRLError(f"It needs an array named {' or '.join(choices)}. Its arrays: {held}.")
-    return found[0]
-
-
-@contextlib.contextmanager
-def _open(path: Path) -> Iterator[_Arrays]:
-    if path.suffix.lower() not in SUFFIXES:
-        raise BatchRLError(f"Its name must end in {', '.join(SUFFIXES)}.")
-    is_npz = path.suffix.lower() == ".npz"
-    with reporting_damage():
-        file = zipfile.ZipFile(path) if is_npz else h5py.File(path, "r", locking=False)
-    with file:
-        yield _Npz(file) if is_npz else _Hdf5(file)
-
-
-@contextlib.contextmanager
-def reporting_damage() -> Iterator[None]:
-    try:
-        yield
-    except (EOFError, OSError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-        raise BatchRLError(f"It cannot be read: {str(error).rstrip('.')[:200]}.") from error
-
-
-class _Npz:
-    def __init__(self, file: zipfile.ZipFile) -> None:
-        self._file = file
-        self.names = [name.removesuffix(".npy") for name in file.namelist() if name[-4:] == ".npy"]
-
-    def shape(self, name: str) -> tuple[int, ...]:
-        with self._stream(name) as stream:
-            return tuple(stream.shape)
-
-    def chunks(self, name: str) -> Iterator[np.ndarray]:
-        with self._stream(name) as stream:
-            whole = stream.read(stream.shape[0]) if stream.is_fortran_order else None
-            if whole is None:
-                yield from stream.chunks(0, stream.shape[0])
-            else:
-                yield whole.ravel().reshape(stream.shape, order="F")
-            stream.read_to_end()
-
-    @contextlib.contextmanager
-    def _stream(self, name: str) -> Iterator[NpyStream]:
-        with reporting_damage(), self._file.open(member := f"{name}.npy") as file:
-            stream = NpyStream(file)
-            if stream.dtype.kind not in "iufb":
-                raise ValueError(f"{name} holds {stream.dtype}, not numbers")
-            if stream.num_bytes > self._file.getinfo(member).file_size:
-                raise ValueError(f"{name} is too small for its shape, {stream.shape}")
-            yield stream
-
-
-class _Hdf5:
-    def __init__(self, file: h5py.File) -> None:
-        self._file = file
-        with reporting_damage():
-            self.names = [name for name, item in file.items() if isinstance(item, h5py.Dataset)]
-
-    def shape(self, name: str) -> tuple[int, ...]:
-        return tuple(self._file[name].shape or ())
-
-    def chunks(self, name: str) -> Iterator[np.ndarray]:
-        array = self._file[name]
-        step = max(1, _CHUNK_BYTES // math.prod(array.shape[1:], start=array.dtype.itemsize))
-        with reporting_damage():
-            for start in range(0, len(array), step):
-                yield array[start : start + step]
+    episodes = range(len(lengths))
+    arrays = {name: _of_hdf5(source, file, [f"{name}_{i}" for i in episodes]) for name in names}
+    is_last = np.zeros(len(arrays["rewards"].whole()), bool)
+    is_last[np.cumsum(lengths) - 1] = True
+    terminals = is_last.copy()
+    terminals[is_last] = [file[f"terminated_{i}"][()] for i in episodes]
+    return {**arrays, "terminals": terminals, "dones": is_last}

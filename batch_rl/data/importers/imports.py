@@ -1,188 +1,180 @@
-"""Makes shards from files of a user's own episodes."""
+"""Makes shards from logged steps."""
 
-import hashlib
-import os
-import shutil
-from collections.abc import Callable, Iterator, Sequence
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from batch_rl.data.importers import array_files, minari_datasets
-from batch_rl.data.importers import sources as tables
-from batch_rl.data.importers.array_files import RawEpisode, Source
-from batch_rl.data.shards import replay
-from batch_rl.data.shards.episodes import Episode
+from batch_rl.data.importers import files, sources, tables
+from batch_rl.data.importers.steps import Steps
 from batch_rl.data.writing import output, preprocessing, writer
 from batch_rl.data.writing.output import Output
-from batch_rl.util import console, folders, safe_files
+from batch_rl.util import console, folders, kinds
 from batch_rl.util.errors import BatchRLError
 
+HELD_OUT = "held_out"  # A folder beside the imported `replay_logs`.
 
-def write(
-    paths: Sequence[Path],
-    output_dir: Path,
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """`batch-rl import`'s flags. The defaults keep the data as it is."""
+
+    num_actions: int | None = None
+    reduce: bool = False
+    clip_rewards: bool = False
+    time_limit: int | None = None
+    frame_stack: int | None = None
+    held_out: float = 0.0
+    seed: int = 0
+    uses_last_steps: bool = True  # If False, what followed a cut is left out, as older runs need.
+
+
+class Written(NamedTuple):
+    training: Output
+    held_out: Output | None
+
+
+def import_table(
+    table: Any,
+    output_dir: folders.Location,
     *,
-    num_actions: int | None,
-    reduce: bool,
-    clip_rewards: bool,
-    time_limit: int | None = None,
-    frame_stack: int | None = None,
-) -> Output:
-    sources = [source for path in paths for source in _sources_at(path, time_limit)]
-    stated = max((source.num_actions or 0 for source in sources), default=0) or None
-    num_actions = stated if num_actions is None else num_actions
-    named = ", ".join(str(path.absolute() if path.exists() else path) for path in paths)
-    plan = writer.own_data(named, num_actions, clip_rewards, frame_stack)
-    if unused := sorted({name for source in sources for name in source.unused_arrays}):
-        console.warn(
-            f"not using the array(s) {', '.join(unused)[:200]}. If one of them says where episodes "
-            "were cut, name it timeouts."
-        )
-    total = sum(source.num_steps for source in sources)
+    episode_column: str,
+    action_column: str,
+    reward_column: str,
+    time_column: str | None = None,
+    terminal_column: str | None = None,
+    probability_column: str | None = None,
+    allowed_column: str | None = None,
+    feature_columns: Sequence[str] | None = None,
+    num_actions: int | None = None,
+    held_out: float = 0.0,
+    seed: int = 0,
+) -> Path:
+    """Makes shards from a table of logged decisions, and gives the folder to train on.
 
-    with output.claim(output_dir, plan, resume=False) as target:
+    `table` is a pandas DataFrame, or the path of a CSV or Parquet file. The other arguments are
+    `batch-rl import`'s flags, which docs/tables.md explains.
+    """
+    names = tables.ColumnNames(
+        episode=episode_column,
+        action=action_column,
+        reward=reward_column,
+        time=time_column,
+        terminal=terminal_column,
+        probability=probability_column,
+        allowed=allowed_column,
+        features=[feature_columns] if isinstance(feature_columns, str) else feature_columns,
+    )
+    source = table if hasattr(table, "columns") else folders.local_path(table, "The table")
+    options = Options(num_actions, held_out=held_out, seed=seed)
+    written = write_table(source, names, folders.local_path(output_dir, "output_dir"), options)
+    return written.training.folder.parent
+
+
+def write_table(
+    source: Any, names: tables.ColumnNames, output_dir: Path, options: Options
+) -> Written:
+    found = sources.read_table(source, names, options.num_actions, options.time_limit)
+    origin = str(source.absolute()) if isinstance(source, Path) else "a DataFrame"
+    return _write(list(found.items()), origin, output_dir, options)
+
+
+def write(paths: Sequence[Path], output_dir: Path, options: Options = Options()) -> Written:
+    found = [each for path in paths for each in sources.read(path, options.time_limit).items()]
+    origin = ", ".join(str(path.absolute() if path.exists() else path) for path in paths)
+    return _write(found, origin, output_dir, options)
+
+
+def _write(
+    found: list[tuple[str, Steps]], origin: str, output_dir: Path, options: Options
+) -> Written:
+    for place, steps in found:
+        _refuse_continuous(place, steps)
+    num_actions = options.num_actions
+    if num_actions is None:
+        num_actions = max(steps.log.num_actions or 0 for _, steps in found) or None
+    if num_actions is None and options.held_out:  # Either part may lack the last action.
+        num_actions = max(int(steps.action.max()) for _, steps in found) + 1
+    are_held_out = _choose_held_out(sum(len(steps.episodes) for _, steps in found), options)
+    output_dirs = [output_dir, output_dir / HELD_OUT] if options.held_out else [output_dir]
+    total = sum(len(steps.order) for _, steps in found)
+
+    with contextlib.ExitStack() as claims:
+        targets = []
+        for folder in output_dirs:
+            plan = writer.own_data(origin, num_actions, options.clip_rewards, options.frame_stack)
+            plan.table = found[0][1].log.table
+            targets.append(claims.enter_context(output.claim(folder, plan, resume=False)))
         with (
             console.progress("Importing", total, "steps") as advance,
-            writer.EpisodeSink(target, writer.ROWS_PER_SHARD) as sink,
+            contextlib.ExitStack() as stack,
         ):
-            for source in sources:
-                with array_files.naming(source.path):
-                    for number, episode in enumerate(source.episodes()):
-                        with array_files.naming(f"Episode {number}"):
-                            sink.add(
-                                (sink.checked_frames(c, reduce) for c in episode.chunks),
-                                preprocessing.as_actions(episode.actions, num_actions),
-                                preprocessing.as_column(episode.rewards, "rewards"),
-                                episode.game_over and len(episode.actions) != time_limit,
-                                episode.probabilities,
-                            )
-                        advance(len(episode.actions))
-        if not target.manifest.summary()["transitions"]:
-            target.manifest.shards.clear()  # So that nothing is left behind.
-            raise BatchRLError(f"The {total} step(s) of {plan.source} hold no transition.")
-        target.publish()
-        return target
+            sinks = [stack.enter_context(writer.EpisodeSink(target)) for target in targets]
+            sink_of_each = (sinks[int(is_held_out)] for is_held_out in are_held_out)
+            for place, steps in found:
+                with files.naming(place):
+                    for length in _add_episodes(place, steps, sink_of_each, num_actions, options):
+                        advance(length)
+        for target in targets:
+            target.publish()
+    return Written(targets[0], targets[1] if options.held_out else None)
 
 
-def open_replay(location: folders.Location, cache_dir: Path) -> replay.Replay:
-    """Opens a folder of shards. RLlib's files, given in its place, become shards in the cache."""
-    try:
-        return replay.Replay(location)
-    except replay.NoShards:
-        path = Path(os.path.expanduser(location))
-        if "://" in os.fspath(location) or not _rllib_files(path):
-            raise
-    return replay.Replay(_cached_shards(path, cache_dir))
+def _add_episodes(
+    place: str,
+    steps: Steps,
+    sinks: Iterator[writer.EpisodeSink],
+    num_actions: int | None,
+    options: Options,
+) -> Iterator[int]:
+    """Gives each episode to the next of the sinks, and yields its length."""
+    chances, last = _probabilities(place, steps), np.flatnonzero(steps.is_last)
+    with_final = steps.knows_next[last] & ~steps.terminal[last] & options.uses_last_steps
+    for number, chunks in enumerate(steps.frames(with_final)):
+        rows, sink = steps.episodes[number], next(sinks)
+        with files.naming(f"Episode {number}"):
+            sink.add(
+                (sink.checked_frames(chunk, options.reduce) for chunk in chunks),
+                preprocessing.as_actions(steps.action[rows], num_actions),
+                steps.reward[rows],
+                game_over=bool(steps.terminal[last[number]]),
+                probabilities=None if chances is None else chances[rows],
+                has_final_frame=bool(with_final[number]),
+            )
+        yield rows.stop - rows.start
 
 
-def cached_episodes(episodes: Sequence[Episode], cache_dir: Path) -> Path:
-    """Writes episodes as shards, with their rewards as they are. Equal ones get the same folder."""
-    if not episodes or not all(isinstance(each, Episode) for each in episodes):
-        raise BatchRLError("The data must be a folder, or a list of batch_rl.data.Episode.")
-    digest = hashlib.sha256()
-    for episode in episodes:
-        for field in vars(episode).values():
-            array = np.ascontiguousarray([] if field is None else field)
-            digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
-
-    def write_into(folder: Path) -> None:
-        with writer.ReplayWriter(folder, clip_rewards=False) as target:
-            for number, episode in enumerate(episodes):
-                with array_files.naming(f"Episode {number}"):
-                    target.add_episode(episode)
-
-    return _cached(cache_dir / "episodes" / digest.hexdigest()[:32], write_into)
-
-
-def _cached_shards(path: Path, cache_dir: Path) -> Path:
-    """The folder is named by the files' contents."""
-    files = _rllib_files(path)
-    digest = hashlib.sha256("".join(map(safe_files.sha256, files)).encode()).hexdigest()
-    return _cached(
-        cache_dir / "rllib" / digest[:32],
-        lambda folder: write([path], folder, num_actions=None, reduce=False, clip_rewards=False),
-    )
-
-
-def _cached(folder: Path, write_into: Callable[[Path], object]) -> Path:
-    """The shards appear in `folder` only once all are written. Damaged ones are written again."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = safe_files.lock(folder / ".lock", wait=True)
-    except OSError as error:
+def _choose_held_out(num_episodes: int, options: Options) -> np.ndarray:
+    share = kinds.PROBABILITY.check("--held_out", options.held_out)
+    count = round(share * num_episodes)
+    if share and not 0 < count < num_episodes:
         raise BatchRLError(
-            f"This data must become shards in the cache, but {folder} cannot be written "
-            f"({error.strerror}). Pass another --cache_dir, or use `batch-rl import`."
-        ) from error
-    notes, logs, scratch = folder / "notes.txt", folder / replay.LOGS, folder / ".unfinished"
-    with lock:
-        if notes.exists() and _is_sound(folder):
-            for line in notes.read_text(errors="replace").splitlines():
-                console.note(line)
-            return folder
-        for old in (scratch, logs):
-            shutil.rmtree(old, ignore_errors=True)
-        with console.remembering() as said:
-            write_into(scratch)
-        safe_files.write_text(notes, "\n".join(said))
-        (scratch / replay.LOGS).rename(logs)
-        shutil.rmtree(scratch)
-    return folder
-
-
-def _is_sound(folder: Path) -> bool:
-    try:
-        manifest = output.finished_manifest(folder)
-    except BatchRLError:
-        return False
-    return manifest is not None and not output.spoilt_shards(folder / replay.LOGS, manifest)
-
-
-def _rllib_files(path: Path) -> list[Path]:
-    has_arrays = path.is_dir() and any(
-        p.suffix.lower() in array_files.SUFFIXES for p in path.iterdir()
-    )
-    return [] if has_arrays or minari_datasets.find(path) else tables.rllib_paths(path)
-
-
-def _from_rllib(path: Path, time_limit: int | None) -> Source:
-    table = tables.read(path, time_limit)
-    if not table.is_discrete:
-        raise BatchRLError(f"{path} has continuous actions. Give it to `batch-rl continuous`.")
-    chances = None if table.log_probability is None else np.exp(table.log_probability)
-    if chances is not None and not ((chances > 0) & (chances <= 1)).all():
-        console.warn(f"leaving out the action probabilities of {path}: some are not from 0 to 1.")
-        chances = None
-
-    def episodes() -> Iterator[RawEpisode]:
-        for steps in table.episodes:
-            columns = [table.observation[steps]], table.action[steps], table.reward[steps]
-            game_over = bool(table.terminal[steps.stop - 1])
-            yield RawEpisode(*columns, game_over, None if chances is None else chances[steps])
-
-    return Source(path, len(table.action), None, episodes)
-
-
-def _sources_at(path: Path, time_limit: int | None) -> list[Source]:
-    if dataset := minari_datasets.find(path):
-        return [minari_datasets.read_episodes(dataset)]
-    if _rllib_files(path):
-        return [_from_rllib(path, time_limit)]
-    if not path.exists():
-        raise BatchRLError(
-            f"{path} is no file, no folder and no Minari dataset on this machine."
-            + minari_datasets.download_advice(path)
+            f"--held_out={share} of {num_episodes:,} episode(s) leaves one of the two parts empty."
         )
-    if not path.is_dir():
-        return [array_files.read(path)]
+    rng = np.random.default_rng(kinds.COUNT.check("--seed", options.seed))
+    return np.asarray(rng.permutation(num_episodes) < count)
 
-    visible = sorted(
-        (p for p in path.iterdir() if p.name[0] != "."), key=array_files.in_counting_order
-    )
-    files = [p for p in visible if p.suffix.lower() in array_files.SUFFIXES]
-    if not files:
-        raise BatchRLError(f"{path} holds no {', '.join(array_files.SUFFIXES)} file.")
-    if others := sorted(p.name for p in set(visible) - set(files)):
-        console.warn(f"leaving out {len(others)} other name(s) in {path}, such as {others[0]}.")
-    return [array_files.read(file) for file in files]
+
+def _refuse_continuous(place: str, steps: Steps) -> None:
+    if steps.is_discrete:
+        return
+    action = steps.action
+    if action.shape[1] > 1:
+        problem = f"{steps.log.names['actions']} has shape {action.shape}"
+    else:
+        odd = action[(action % 1 != 0) | (action < 0) | (action >= preprocessing.MOST_ACTIONS)]
+        problem = f"Action {odd[0]:g} is not a whole number from 0"
+    raise BatchRLError(f"{place}: {problem}. Continuous actions are for `batch-rl continuous`.")
+
+
+def _probabilities(place: str, steps: Steps) -> np.ndarray | None:
+    if steps.log_probability is None:
+        return None
+    chances = np.exp(steps.log_probability)
+    if not ((chances > 0) & (chances <= 1)).all():
+        console.warn(f"leaving out the action probabilities of {place}: some are not from 0 to 1.")
+        return None
+    return np.asarray(chances)

@@ -12,22 +12,19 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from batch_rl.data.importers import table
-from batch_rl.data.importers.array_files import RawEpisode, Source, naming
-from batch_rl.data.importers.table import Table
+from batch_rl.data.importers import streams
+from batch_rl.data.importers.files import naming
+from batch_rl.data.importers.logs import Log
+from batch_rl.data.importers.streams import Stream
 from batch_rl.util.errors import BatchRLError
 
 _METADATA = "metadata.json"
-_FRAMES_PER_CHUNK = 256
+_SMALLEST_JPEG_SIDE = 32  # Minari stores smaller pictures as they are.
 _ID = re.compile(r"([-\w]+/)*[-\w]+-v\d+")  # Such as mujoco/hopper/medium-v0.
-_COLUMNS = {
-    "observations": "observations",
-    "next_observations": "next_observations",
-    "actions": "actions",
-    "rewards": "rewards",
-    "terminals": "terminations",
-    "timeouts": "truncations",
-}
+_JPEG_WARNING = (
+    "Minari stored these frames as JPEG, which is lossy. They differ from those that the game "
+    "shows, and take more memory here. To avoid that, record with jpeg_encoding=False."
+)
 
 
 def find(path: Path) -> Path | None:
@@ -49,47 +46,33 @@ def download_advice(missing: Path | str) -> str:
     )
 
 
-def read_episodes(folder: Path) -> Source:
-    """Streams frames or vectors with discrete actions, to make shards of."""
-    dataset = _open(folder)
-    seen, chosen = dataset.observation_space, dataset.action_space
-    with naming(folder):
-        if not (isinstance(chosen, spaces.Discrete) and chosen.start == 0):
-            raise BatchRLError(f"Its actions must be Discrete and count from 0, not {chosen}.")
-        if not isinstance(seen, spaces.Box):
-            raise BatchRLError(
-                f"Its observations must be frames or vectors, not a {type(seen).__name__}."
-            )
-
-    def episodes() -> Iterator[RawEpisode]:
-        for episode in _episodes(dataset):
-            steps = len(episode.actions)
-            frames = episode.observations[:steps]  # No action follows the last.
-            if not 0 < steps == len(frames) == len(episode.rewards) == len(episode.terminations):
-                raise BatchRLError(f"The arrays of episode {episode.id} differ in length.")
-            chunks = np.split(frames, range(_FRAMES_PER_CHUNK, steps, _FRAMES_PER_CHUNK))
-            game_over = bool(episode.terminations[-1])
-            yield RawEpisode(chunks, episode.actions, episode.rewards, game_over)
-
-    return Source(folder, int(dataset.total_steps), int(chosen.n), episodes)
-
-
-def read_table(folder: Path) -> Table:
-    """Reads all the steps of a dataset whose observations are vectors."""
+def read(folder: Path) -> Log:
     dataset = _open(folder)
     seen, chosen = dataset.observation_space, dataset.action_space
     with naming(folder), _reporting_damage():
         if not isinstance(chosen, spaces.Box | spaces.Discrete):
-            raise BatchRLError(f"Its actions must be a Box, not {chosen}.")
-        table.refuse_beyond_memory(8 * spaces.flatdim(seen) * int(dataset.total_steps))
-        episodes = [_columns(episode, seen) for episode in _episodes(dataset)]
+            raise BatchRLError(f"Its actions must be Discrete or a Box, not {chosen}.")
+        are_pictures = isinstance(chosen, spaces.Discrete) and _is_picture(seen)
+        if not are_pictures:
+            streams.refuse_beyond_memory(8 * spaces.flatdim(seen) * int(dataset.total_steps))
+        episodes = [_arrays(e, None if are_pictures else seen) for e in _episodes(dataset)]
         if not episodes:
             raise BatchRLError("It has no episode.")
-        columns = {name: np.concatenate([each[name] for each in episodes]) for name in episodes[0]}
-        found = Table.of(columns, "Minari")
-    if isinstance(chosen, spaces.Box) and chosen.is_bounded():
-        return dataclasses.replace(found, bounds=(chosen.low, chosen.high))
-    return found
+        arrays: dict[str, Any] = {
+            name: np.concatenate([each[name] for each in episodes]) for name in episodes[0]
+        }
+        if are_pictures:
+            shape = (len(arrays["rewards"]) + len(episodes), *seen.shape)
+            arrays["observations"] = Stream(shape, seen.dtype, lambda: _pictures(dataset))
+        if isinstance(chosen, spaces.Discrete):
+            arrays["actions"] = arrays["actions"] - chosen.start
+        log = Log.of(arrays, "Minari")
+
+    if isinstance(chosen, spaces.Discrete):
+        warnings = (_JPEG_WARNING,) if are_pictures and _are_jpegs(folder, seen) else ()
+        return dataclasses.replace(log, num_actions=int(chosen.n), warnings=warnings)
+    bounds = (chosen.low, chosen.high) if chosen.is_bounded() else None
+    return dataclasses.replace(log, bounds=bounds)
 
 
 def _open(folder: Path) -> Any:
@@ -112,22 +95,53 @@ def _episodes(dataset: Any) -> Iterator[Any]:
         yield from dataset.iterate_episodes()
 
 
-def _columns(episode: Any, space: spaces.Space[Any]) -> dict[str, np.ndarray]:
-    with naming(f"Episode {episode.id}"):
-        vectors = _flattened(space, episode.observations)
-        raw = vars(episode) | {"observations": vectors[:-1], "next_observations": vectors[1:]}
-        columns = table.checked(raw, _COLUMNS)
-    is_last = np.zeros(len(vectors) - 1, bool)
-    is_last[-1] = True
-    return columns | {"ends": is_last}
+def _arrays(episode: Any, vector_space: spaces.Space[Any] | None) -> dict[str, np.ndarray]:
+    """Without `vector_space`, the observations are pictures, and are left to be streamed."""
+    num_steps = len(episode.actions)
+    is_last = np.arange(num_steps) == num_steps - 1
+    observations = episode.observations
+    if vector_space is not None:
+        observations = _flattened(vector_space, observations)
+    if not 0 < num_steps == len(observations) - 1 == len(episode.rewards):
+        raise BatchRLError(f"The arrays of episode {episode.id} differ in length.")
+    arrays = {
+        "actions": episode.actions,
+        "rewards": episode.rewards,
+        "terminals": is_last & episode.terminations,
+        "dones": is_last,
+    }
+    return arrays if vector_space is None else arrays | {"observations": observations}
+
+
+def _pictures(dataset: Any) -> Iterator[np.ndarray]:
+    for episode in _episodes(dataset):
+        yield from Stream.of(episode.observations).chunks()
+
+
+def _is_picture(space: spaces.Space[Any]) -> bool:
+    return isinstance(space, spaces.Box) and len(space.shape) > 1 and space.dtype.kind != "f"
+
+
+def _are_jpegs(folder: Path, space: spaces.Box) -> bool:
+    """As Minari decides it."""
+    is_on = json.loads((folder / _METADATA).read_bytes()).get("jpeg_encoding", True)
+    is_large = min(space.shape[:2]) >= _SMALLEST_JPEG_SIDE
+    return bool(is_on and is_large and (space.low == 0).all() and (space.high == 255).all())
 
 
 def _flattened(space: spaces.Space[Any], values: Any) -> np.ndarray:
     """Flattens all steps at once, in the order in which Gymnasium flattens one."""
     if isinstance(space, spaces.Dict):
         return np.concatenate([_flattened(part, values[key]) for key, part in space.items()], 1)
+    if isinstance(space, spaces.Tuple):
+        return np.concatenate(list(map(_flattened, space, values)), 1)
+    if isinstance(space, spaces.Discrete):
+        return np.asarray(np.equal.outer(values - space.start, np.arange(space.n)), np.float32)
     if not isinstance(space, spaces.Box) or len(space.shape) > 2:
-        raise BatchRLError(f"Its observations must be vectors, or a Dict of them, not {space}.")
+        raise BatchRLError(
+            "Its observations must be vectors, whole numbers, or a Dict or Tuple of those, not "
+            f"{space}. Pictures are read only alone, and with discrete actions."
+        )
     return np.reshape(values, (len(values), -1))
 
 

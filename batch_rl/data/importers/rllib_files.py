@@ -1,181 +1,176 @@
-"""RLlib's JSON lines, plain or zipped. A line is a batch of steps, perhaps of several episodes."""
+"""RLlib's files: JSON lines, plain or zipped, and Parquet.
 
-import base64
-import io
+A line or row holds a batch of steps in older versions, and one step or one episode in newer ones.
+"""
+
+import dataclasses
 import itertools
 import json
-import pickle
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-import lz4.frame
 import numpy as np
 
-from batch_rl.data.importers import array_files, table
-from batch_rl.data.importers.table import Table
-from batch_rl.util import plain_pickles
+from batch_rl.data.importers import files, parquet_files, rllib_packing, streams
+from batch_rl.data.importers.logs import Log
 from batch_rl.util.errors import BatchRLError
 
-SUFFIXES = (".json", ".jsonl", ".zip")
+SUFFIXES = (".json", ".jsonl", ".zip", parquet_files.SUFFIX)
 _LONGEST_LINE = 1 << 28
-_MOST_UNPACKED_BYTES = 1 << 28
-_REQUIRED = {
-    "observations": "obs",
-    "next_observations": "new_obs",
-    "actions": "actions",
-    "rewards": "rewards",
-}
-_OPTIONAL = {
-    "terminals": "terminateds",
-    "timeouts": "truncateds",
-    "dones": "dones",
-    "log_probabilities": "action_logp",
-}
+_STEPS_PER_BATCH = 1000
+_REQUIRED = ("obs", "new_obs", "actions", "rewards")
+_OPTIONAL = (
+    "terminateds", "truncateds", "dones", "eps_id", "agent_id", "agent_index", "t", "action_logp",
+    "action_prob",
+)  # fmt: skip
+_PACKED_EPISODE = "item"
+
+_Batch = dict[str, Any]  # By key, a value for each step.
 
 
-def read(paths: Sequence[Path], time_limit: int | None) -> Table:
-    batches: list[dict[str, np.ndarray]] = []
-    episodes, num_bytes = _Episodes(), 0
-    for name, file in _files(paths):
-        for number in itertools.count(1):
-            with array_files.naming(f"{name}, line {number}"), array_files.reporting_damage():
-                if not (line := file.readline(_LONGEST_LINE)):
-                    break
-                if len(line) == _LONGEST_LINE:
-                    raise BatchRLError(f"It is over {_LONGEST_LINE >> 20} MB.")
-                if text := line.decode("utf-8-sig").strip():
-                    batch, ids = _batch(text)
-                    _check_alike(batches[0] if batches else batch, batch)
-                    batches.append(batch | {"episode": episodes.numbers(name, ids, batch)})
-                    num_bytes += sum(column.nbytes for column in batch.values())
-                    if len(batches) % 1000 == 0 or len(line) > 1 << 20:
-                        table.refuse_beyond_memory(num_bytes)
-    if not batches:
-        raise BatchRLError(f"{paths[0]} holds no line of steps.")
-
-    # Parallel workers interleave their episodes' pieces.
-    owners_of_steps = np.concatenate([batch.pop("episode") for batch in batches])
-    order = np.argsort(owners_of_steps, kind="stable")
-    shared = [name for name in batches[0] if all(name in batch for batch in batches)]
-    columns = {name: np.concatenate([b[name] for b in batches])[order] for name in shared}
-    if episodes.are_named:
-        columns["ends"] = np.diff(owners_of_steps[order], append=-1) != 0
-    return Table.of(columns, "RLlib", time_limit)
+def read(paths: Sequence[Path]) -> Log:
+    logs: list[Log] = []
+    file_of_log, num_bytes = [], 0
+    for number, batches in enumerate(_batches_by_file(paths)):
+        for place, batch in batches:
+            with files.naming(place):
+                logs.append(_log_of(batch))
+                _check_alike(logs[0], logs[-1])
+                num_bytes += 2 * logs[-1].observations.num_bytes
+                streams.refuse_beyond_memory(num_bytes)
+            file_of_log.append(number)
+    if not logs:
+        raise BatchRLError(f"{paths[0]} holds no steps.")
+    file_of_step = np.repeat(file_of_log, [len(log) for log in logs])
+    return _with_distinct_ids(Log.concatenate(logs), file_of_step)
 
 
-class _Episodes:
-    """Numbers them as they start. Two files may use one eps_id for two episodes, or for one."""
-
-    def __init__(self) -> None:
-        self._by_file: dict[tuple[str, str], int] = {}
-        self._latest: dict[str, tuple[int, np.ndarray]] = {}  # By eps_id: a number, and its state.
-
-    @property
-    def are_named(self) -> bool:
-        return any(self._latest)
-
-    def numbers(self, file: str, ids: list[str], batch: dict[str, np.ndarray]) -> np.ndarray:
-        for row, name in enumerate(ids):
-            if (file, name) not in self._by_file:
-                number, state = self._latest.get(name, (0, np.zeros(0)))
-                goes_on = np.array_equal(state, batch["observations"][row])
-                self._by_file[file, name] = number if goes_on else len(self._by_file)
-            self._latest[name] = self._by_file[file, name], batch["next_observations"][row]
-        return np.array([self._by_file[file, name] for name in ids])
+def _with_distinct_ids(log: Log, file_of_step: np.ndarray) -> Log:
+    """An episode may go on in another file. If two files start one eps_id, it is two episodes."""
+    if not {"episode_ids", "t"} <= log.columns.keys():
+        return log
+    ids, t = log.columns["episode_ids"].astype(str), log.columns["t"]
+    steps = set(zip(ids, t, strict=True))
+    if len(steps) == len(set(zip(ids, t, file_of_step, strict=True))):
+        return log
+    distinct = ids + " of file " + (file_of_step + 1).astype(str)
+    return dataclasses.replace(log, columns=log.columns | {"episode_ids": distinct})
 
 
-def _files(paths: Sequence[Path]) -> Iterator[tuple[str, IO[bytes]]]:
+def _batches_by_file(paths: Sequence[Path]) -> Iterator[Iterator[tuple[str, _Batch]]]:
     for path in paths:
-        if path.suffix.lower() != ".zip":
-            with path.open("rb") as file:
-                yield str(path), file
+        if path.suffix.lower() == parquet_files.SUFFIX:
+            yield _batches(str(path), "row", enumerate(parquet_files.rows(path), 1))
+        else:
+            for name, file in _text_files(path):
+                yield _batches(name, "line", _lines(name, file))
+
+
+def _text_files(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    if path.suffix.lower() != ".zip":
+        with path.open("rb") as file:
+            yield str(path), file
+        return
+    with files.naming(path), files.reporting_damage():
+        archive = zipfile.ZipFile(path)
+    with archive:
+        for name in sorted(archive.namelist(), key=files.in_counting_order):
+            is_hidden = Path(name).name.startswith(".")  # As macOS adds one for each file.
+            if name.lower().endswith((".json", ".jsonl")) and not is_hidden:
+                with files.naming(path), files.reporting_damage():
+                    member = archive.open(name)
+                with member:
+                    yield f"{path}: {name}", member
+
+
+def _lines(name: str, file: IO[bytes]) -> Iterator[tuple[int, Any]]:
+    for number in itertools.count(1):
+        with files.naming(f"{name}, line {number}"), files.reporting_damage():
+            if not (line := file.readline(_LONGEST_LINE)):
+                return
+            if len(line) == _LONGEST_LINE:
+                raise BatchRLError(f"It is over {_LONGEST_LINE >> 20} MB.")
+            if not (text := line.decode("utf-8-sig").strip()):
+                continue
+            try:
+                record = json.loads(text)
+            except json.JSONDecodeError as error:
+                raise BatchRLError(
+                    f"It is not JSON ({error.msg}, at column {error.colno}). Each line must be "
+                    "one batch or one step."
+                ) from None
+        yield number, record
+
+
+def _batches(
+    file: str, noun: str, records: Iterable[tuple[int, Any]]
+) -> Iterator[tuple[str, _Batch]]:
+    """Gives each batch with its place. Single steps are gathered, which is much faster."""
+
+    def checked() -> Iterator[tuple[int, _Batch]]:
+        for number, record in records:
+            with files.naming(f"{file}, {noun} {number}"):
+                fields = _fields(record)
+            yield number, fields
+
+    for are_steps, group in itertools.groupby(checked(), lambda each: _is_one_step(each[1])):
+        if not are_steps:
+            yield from ((f"{file}, {noun} {number}", batch) for number, batch in group)
             continue
-        with array_files.naming(path), array_files.reporting_damage():
-            archive = zipfile.ZipFile(path)
-        with archive:
-            for name in sorted(archive.namelist(), key=array_files.in_counting_order):
-                is_hidden = Path(name).name.startswith(".")  # As macOS adds one for each file.
-                if name.lower().endswith((".json", ".jsonl")) and not is_hidden:
-                    with array_files.naming(path), array_files.reporting_damage():
-                        member = archive.open(name)
-                    with member:
-                        yield f"{path}: {name}", member
+        while steps := dict(itertools.islice(group, _STEPS_PER_BATCH)):
+            keys = set().union(*steps.values())
+            batch = {key: [step.get(key) for step in steps.values()] for key in keys}
+            yield f"{file}, {noun}s {min(steps)} to {max(steps)}", batch
 
 
-def _batch(text: str) -> tuple[dict[str, np.ndarray], list[str]]:
-    """Its columns, and each step's eps_id, or '' if there is none."""
-    try:
-        raw = json.loads(text)
-    except json.JSONDecodeError as error:
-        raise BatchRLError(
-            f"It is not JSON ({error.msg}, at column {error.colno}). Each line must be one batch."
-        ) from None
-    if isinstance(raw, dict) and isinstance(by_policy := raw.get("policy_batches"), dict):
+def _fields(record: Any) -> _Batch:
+    if isinstance(record, dict) and isinstance(by_policy := record.get("policy_batches"), dict):
         if len(by_policy) != 1:
             raise BatchRLError(
                 f"It has the steps of {len(by_policy)} policies, and may have one's."
             )
-        (raw,) = by_policy.values()
-    if not isinstance(raw, dict):
+        (record,) = by_policy.values()
+    if not isinstance(record, dict):
         raise BatchRLError("It is not a JSON object.")
-    if missing := [name for name in _REQUIRED.values() if name not in raw]:
-        raise BatchRLError(f"It has no {missing[0]}.")
-    if not {"dones", "terminateds"} & raw.keys():
+    if isinstance(packed := record.get(_PACKED_EPISODE), bytes):
+        return rllib_packing.unpack_episode(packed)
+    if missing := [name for name in _REQUIRED if name not in record]:
+        raise BatchRLError(
+            f"It has no {missing[0]}, as RLlib's files do. A table of your own is for `batch-rl "
+            "import --episode_column=...`, as CSV or Parquet."
+        )
+    if not {"dones", "terminateds"} & record.keys():
         raise BatchRLError("It has neither dones nor terminateds.")
+    return record
 
-    names = _REQUIRED | {ours: name for ours, name in _OPTIONAL.items() if name in raw}
-    if "action_logp" not in raw and "action_prob" in raw:
-        names["log_probabilities"] = "action_prob"
-    columns = table.checked({name: _unpacked(raw[name], name) for name in names.values()}, names)
-    count = len(columns["rewards"])
-    if names.get("log_probabilities") == "action_prob":
-        with np.errstate(divide="ignore", invalid="ignore"):
-            columns["log_probabilities"] = np.log(columns["log_probabilities"])
-    if "timeouts" not in columns:  # Old Gym says it among the infos.
-        infos = raw.get("infos")
-        infos = infos if isinstance(infos, list) and len(infos) == count else [None] * count
+
+def _is_one_step(fields: _Batch) -> bool:
+    return isinstance(fields["rewards"], int | float)
+
+
+def _log_of(batch: _Batch) -> Log:
+    names = [name for name in (*_REQUIRED, *_OPTIONAL) if name in batch]
+    arrays = {name: rllib_packing.unpacked(batch[name], name) for name in names}
+    if "truncateds" not in arrays and isinstance(infos := batch.get("infos"), list):
         are_cut = [isinstance(info, dict) and info.get("TimeLimit.truncated") for info in infos]
-        columns["timeouts"] = np.array(list(map(bool, are_cut)))
-
-    ids = _unpacked(raw.get("eps_id", [""] * count), "eps_id")
-    if not (isinstance(ids, list | np.ndarray) and np.ndim(ids) == 1 and len(ids) == count):
-        raise BatchRLError(f"eps_id must name an episode for each of its {count} steps.")
-    return columns, list(map(str, ids))
-
-
-def _unpacked(value: Any, name: str) -> Any:
-    """RLlib may pack a whole column, or each of its observations."""
-    is_list_of_text = isinstance(value, list) and all(isinstance(row, str) for row in value)
-    try:
-        if isinstance(value, str):
-            return _unpack_array(value)
-        if name.endswith("obs") and is_list_of_text:
-            return list(map(_unpack_array, value))
-    except (EOFError, RuntimeError, ValueError, pickle.UnpicklingError) as error:
-        raise BatchRLError(f"{name} cannot be unpacked: {str(error)[:200]}.") from error
-    return value
+        if any(are_cut):
+            arrays["TimeLimit.truncated"] = list(map(bool, are_cut))
+    log = Log.of(arrays, "RLlib")
+    if "eps_id" in arrays and "episode_ids" not in log.columns:
+        raise BatchRLError(f"eps_id must name an episode for each of its {len(log)} steps.")
+    return dataclasses.replace(log, warnings=())  # What is not used is RLlib's own bookkeeping.
 
 
-def _unpack_array(text: str) -> np.ndarray:
-    """The text is base64 of an LZ4 frame of a pickle."""
-    frame = lz4.frame.LZ4FrameDecompressor()
-    pickled = frame.decompress(base64.b64decode(text, validate=True), _MOST_UNPACKED_BYTES)
-    if not frame.eof:
-        raise ValueError(f"it is cut short, or over {_MOST_UNPACKED_BYTES >> 20} MB")
-    array = plain_pickles.load(io.BytesIO(pickled), "an array")
-    if not isinstance(array, np.ndarray):
-        raise ValueError("it is not an array")
-    return array
-
-
-def _check_alike(first: dict[str, np.ndarray], batch: dict[str, np.ndarray]) -> None:
-    for ours, name in _REQUIRED.items():
-        if (shape := batch[ours].shape[1:]) != first[ours].shape[1:]:
+def _check_alike(first: Log, log: Log) -> None:
+    for name, expected, found in (
+        ("obs", first.observations.shape[1:], log.observations.shape[1:]),
+        ("actions", first.columns["actions"].shape[1:], log.columns["actions"].shape[1:]),
+    ):
+        if found != expected:
             raise BatchRLError(
-                f"Each of its {name} has shape {shape}, but the first line's "
-                f"{first[ours].shape[1:]}."
+                f"Each of its {name} has shape {found}, but the first line's {expected}."
             )
-    if ("terminals" in batch) != ("terminals" in first):
+    if ("terminals" in log.columns) != ("terminals" in first.columns):
         raise BatchRLError("Only one of it and the first line has terminateds.")

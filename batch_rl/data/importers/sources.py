@@ -2,75 +2,160 @@
 
 import glob
 import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from batch_rl.data.importers import (
     array_files,
-    d4rl_files,
     d4rl_names,
+    files,
     minari_datasets,
+    parquet_files,
     rllib_files,
+    tables,
 )
-from batch_rl.data.importers.table import Table
-from batch_rl.util import folders
+from batch_rl.data.importers.logs import Log
+from batch_rl.data.importers.steps import Steps
+from batch_rl.util import console, folders
 from batch_rl.util.errors import BatchRLError
 
 
-def read(location: folders.Location, time_limit: int | None = None) -> Table:
-    """`time_limit` is in steps. None has it guessed where the file does not say, and 0 is none."""
-    path = folders.local_path(location, "--dataset")
-    if dataset := minari_datasets.find(path):
-        return minari_datasets.read_table(dataset)
-    if path.suffix.lower() in d4rl_files.SUFFIXES and path.is_file():
-        with array_files.naming(path):
-            return d4rl_files.read(path, time_limit)
-    if files := rllib_paths(path):
-        return rllib_files.read(files, time_limit)
-    if not path.exists() and str(path) in d4rl_names.FILE_NAMES:
+def read(
+    location: folders.Location, time_limit: int | None = None, *, continuous: bool = False
+) -> dict[str, Steps]:
+    """Gives the steps of each file of arrays, or of a whole dataset of Minari's or RLlib's.
+
+    Args:
+        location: a file, a folder, a glob or a Minari ID.
+        time_limit: in steps. None has it guessed where the file does not say, and 0 is none.
+        continuous: whether actions that are floats stay so, though all are whole numbers.
+    """
+    logs = _logs(folders.local_path(location, "--dataset"))
+    return _steps_of(logs, location, time_limit, continuous)
+
+
+def read_table(
+    source: Any, names: tables.ColumnNames, num_actions: int | None, time_limit: int | None
+) -> dict[str, Steps]:
+    """Gives the steps of a DataFrame, or of the CSV or Parquet file at a `Path`."""
+    place = str(source) if isinstance(source, Path) else "The DataFrame"
+    if isinstance(source, Path) and not tables.is_one(source):
+        suffixes = ", ".join((*tables.TEXT_SUFFIXES, parquet_files.SUFFIX))
+        problem = f"is not a file that ends in {suffixes}" if source.exists() else "does not exist"
+        raise BatchRLError(f"The table {source} {problem}.")
+    with files.naming(place):
+        log = tables.read(source, names, num_actions)
+    return _steps_of([(place, log)], place, time_limit, continuous=False)
+
+
+def _steps_of(
+    logs: Iterable[tuple[object, Log]], location: object, time_limit: int | None, continuous: bool
+) -> dict[str, Steps]:
+    found = {}
+    for place, log in logs:
+        with files.naming(place):
+            found[str(place)] = Steps.of(log, time_limit, continuous=continuous)
+    for warning in dict.fromkeys(text for steps in found.values() for text in steps.warnings):
+        console.warn(warning)
+    for note in dict.fromkeys(text for steps in found.values() for text in steps.notes):
+        console.note(note)
+    if not any(steps.is_transition.any() for steps in found.values()):
+        count = sum(len(steps.order) for steps in found.values())
+        raise BatchRLError(f"The {count} step(s) of {location} hold no transition.")
+    return found
+
+
+def read_continuous(location: folders.Location, time_limit: int | None = None) -> Steps:
+    steps, *others = read(location, time_limit, continuous=True).values()
+    if steps.is_discrete:
+        raise BatchRLError(f"{location} has discrete actions. Give it to `batch-rl train`.")
+    if others:
+        raise BatchRLError(f"{location} holds several files of arrays. Name one, or join them.")
+    if not steps.are_vectors:
         raise BatchRLError(
-            f"{path} is a D4RL name, which `batch-rl continuous` takes as --env_name. Its file is "
-            f"{d4rl_names.folder() / d4rl_names.FILE_NAMES[str(path)]}, which "
-            f"`batch-rl download --dataset={path}` fetches."
+            f"{location}: {steps.log.names['observations']} has shape "
+            f"{steps.log.observations.shape}, but must be one vector for each step."
         )
-    if not path.exists():
-        raise BatchRLError(
-            f"{path} is no file, folder or Minari dataset, and matches no JSON file."
-            + minari_datasets.download_advice(path)
-        )
-    raise BatchRLError(
-        f"{path} is not a dataset. Name a D4RL .hdf5 file, a Minari dataset, or RLlib's .json or "
-        ".zip files: one, their folder or a glob."
-    )
+    return steps
 
 
 def is_one(location: folders.Location) -> bool:
     """Whether `read` is for it, and not the reader of shards."""
     if "://" in os.fspath(location):
         return False
+    return bool(files_of(location)) or tables.is_one(Path(os.path.expanduser(location)))
+
+
+def files_of(location: folders.Location) -> list[Path]:
+    """The files that `read` reads."""
     path = Path(os.path.expanduser(location))
-    is_d4rl = path.suffix.lower() in d4rl_files.SUFFIXES and path.is_file()
-    return is_d4rl or bool(minari_datasets.find(path) or rllib_paths(path))
-
-
-def rllib_paths(path: Path) -> list[Path]:
-    if path.is_dir():
-        found = list(path.iterdir())
-        # Shards and runs have JSON files of their own.
-        if any(
-            each.name in ("run.json", "manifest.json")
-            or "replay_logs" in each.name
-            or "_ckpt." in each.name
-            for each in found
-        ):
-            return []
-    else:
-        found = [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))
-    wanted = (each for each in found if each.suffix.lower() in rllib_files.SUFFIXES)
-    visible = (each for each in wanted if each.is_file() and (each == path or each.name[0] != "."))
-    return sorted(visible, key=array_files.in_counting_order)
+    if dataset := minari_datasets.find(path):
+        return sorted(each for each in dataset.rglob("*") if each.is_file())
+    found = _visible_files(path)
+    arrays = [each for each in found if each.suffix.lower() in array_files.SUFFIXES]
+    return arrays or [each for each in found if each.suffix.lower() in rllib_files.SUFFIXES]
 
 
 def address(location: folders.Location) -> str:
     """The same from any working folder. A Minari ID is already."""
     path = Path(os.path.expanduser(location))
     return str(path) if not path.exists() and minari_datasets.find(path) else os.path.abspath(path)
+
+
+def _logs(path: Path) -> Iterator[tuple[Path, Log]]:
+    if dataset := minari_datasets.find(path):
+        yield dataset, minari_datasets.read(dataset)
+        return
+    if not (wanted := files_of(path)):
+        raise BatchRLError(_why_it_is_no_dataset(path))
+    if wanted[0].suffix.lower() in rllib_files.SUFFIXES:
+        yield path, rllib_files.read(wanted)
+        return
+    if others := sorted(each.name for each in set(_visible_files(path)) - set(wanted)):
+        console.warn(f"leaving out {len(others)} other name(s) in {path}, such as {others[0]}.")
+    for file in wanted:
+        with files.naming(file):
+            log = array_files.read(file)
+        yield file, log
+
+
+def _visible_files(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if path.is_dir():
+        found = list(path.iterdir())
+        if any(map(_is_of_shards_or_a_run, found)):
+            return []
+        found += [*path.glob("run-*/*"), *path.glob("*/run-*/*")]  # Where RLlib puts its files.
+    else:
+        found = list(map(Path, glob.glob(str(path), recursive=True)))
+    visible = (each for each in found if each.is_file() and each.name[0] != ".")
+    return sorted(visible, key=files.in_counting_order)
+
+
+def _is_of_shards_or_a_run(path: Path) -> bool:
+    name = path.name
+    return name in ("run.json", "manifest.json") or "replay_logs" in name or "_ckpt." in name
+
+
+def _why_it_is_no_dataset(path: Path) -> str:
+    if tables.is_one(path):
+        return (
+            f"{path} is a table. Give it to `batch-rl import`, with --episode_column, "
+            "--time_column, --action_column, --reward_column and --terminal_column."
+        )
+    if path.exists():
+        suffixes = ", ".join(array_files.SUFFIXES + rllib_files.SUFFIXES)
+        return (
+            f"{path} is not a dataset. Name a Minari dataset, or files that end in {suffixes}: "
+            "one, their folder or a glob."
+        )
+    if str(path) in d4rl_names.FILE_NAMES:
+        return (
+            f"{path} is a D4RL name, which `batch-rl continuous` takes as --env_name. Its file is "
+            f"{d4rl_names.folder() / d4rl_names.FILE_NAMES[str(path)]}, which "
+            f"`batch-rl download --dataset={path}` fetches."
+        )
+    advice = minari_datasets.download_advice(path)
+    return f"{path} is no file, folder or Minari dataset, and matches no file of steps.{advice}"

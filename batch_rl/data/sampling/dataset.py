@@ -55,14 +55,15 @@ class ReplayDataset(Dataset):
 
     def locate(self, indices: np.ndarray) -> Batch:
         rows = self._start_rows[indices]
-        window = rows[:, None] + np.arange(self._horizon)
+        last_row = len(self._action) - 1  # Only what follows a game over can lie beyond it.
+        window = np.minimum(rows[:, None] + np.arange(self._horizon), last_row)
         ahead = n_step_return(self._reward[window], self._terminal[window], self._gamma)
         return Batch(
             observation=rows.astype(np.int32),
             action=self._action[rows],
             reward=ahead.reward,
             discount=ahead.discount,
-            next_observation=(rows + ahead.num_steps).astype(np.int32),
+            next_observation=np.minimum(rows + ahead.num_steps, last_row).astype(np.int32),
         )
 
     def median_state(self) -> np.ndarray:

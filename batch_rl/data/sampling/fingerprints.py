@@ -35,6 +35,11 @@ def changed_columns(
     return changed
 
 
+def used_last_steps(description: dict[str, Any]) -> bool:
+    """Runs from before that rule do not record it. They keep the rows that they began on."""
+    return bool(description.get("uses_last_steps"))
+
+
 def was_mended_since(selection: Selection, description: dict[str, Any]) -> bool:
     """Whether a run may have described this data before `download` aligned its rewards."""
     manifest = selection.replay.manifest
@@ -84,5 +89,6 @@ def describe(selection: Selection, frame_checksums: Sequence[int] = ()) -> dict[
         "observation_shape": selection.spec.state_shape,
         "policy": selection.recording.get("policy"),
         "reward_offset": selection.reward_offset,
+        "uses_last_steps": selection.uses_last_steps,
         "shards": shards,
     }

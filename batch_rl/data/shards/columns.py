@@ -13,13 +13,15 @@ class Columns:
     reward: np.ndarray  # float32
     terminal: np.ndarray  # bool
     marked_end: np.ndarray  # bool: an episode's last row, by episode_end_indices
+    is_final: np.ndarray  # bool: the row is no step, but the observation that followed a cut
 
     def __len__(self) -> int:
         return len(self.action)
 
     @classmethod
     def blank(cls, num_rows: int) -> Self:
-        return cls(*(np.zeros(num_rows, kind) for kind in (np.int32, np.float32, bool, bool)))
+        kinds = np.int32, np.float32, bool, bool, bool
+        return cls(*(np.zeros(num_rows, kind) for kind in kinds))
 
     @classmethod
     def concatenate(cls, pieces: Sequence[Self]) -> Self:
@@ -32,10 +34,19 @@ class Columns:
         """Terminals and cuts."""
         return np.flatnonzero(self.terminal | self.marked_end)
 
-    def transition_starts(self, horizon: int, padding: int) -> np.ndarray:
-        """Dopamine's `is_valid_transition` for every row, except that padding never passes."""
+    def transition_starts(
+        self, horizon: int, padding: int, uses_last_steps: bool = False
+    ) -> np.ndarray:
+        """Dopamine's `is_valid_transition` for every row, except that padding never passes.
+
+        Dopamine leaves out the last `horizon` rows, even where a game over among them means that
+        no next state is needed. `uses_last_steps` keeps those.
+        """
+        stop = max(0, len(self) - horizon)
+        if uses_last_steps and self.terminal[stop:].any():
+            stop = int(np.flatnonzero(self.terminal)[-1]) + 1
         can_start = np.zeros(len(self), bool)
-        can_start[padding : max(0, len(self) - horizon)] = True
+        can_start[padding:stop] = True
         for end in self.last_rows_of_episodes().tolist():
             # After a cut, what followed the last steps is unknown.
             first = end + 1 if self.terminal[end] else max(0, end - horizon + 1)

@@ -24,6 +24,7 @@ class Episode:
     rewards: np.ndarray
     game_over: bool  # False if the episode was cut short.
     probabilities: np.ndarray | None = None  # That each action had, under the policy that played.
+    final_frame: np.ndarray | None = None  # What followed a cut, if that is known.
 
 
 class Piece(NamedTuple):
@@ -51,13 +52,25 @@ class Segment:
         return sum(stop - start for _, start, stop in self.pieces)
 
     @property
+    def has_final_frame(self) -> bool:
+        """Whether its last row is no step, but the observation that followed a cut."""
+        part, _, stop = self.pieces[-1]
+        return bool(part.columns.is_final[stop - 1])
+
+    @property
+    def step_rows(self) -> slice:
+        """Where the steps lie among its rows: after the padding, and before a final frame."""
+        stop = self.num_rows - self.has_final_frame
+        padding = self.pieces[0].part.shard.padding if self.has_start else 0
+        return slice(min(padding, stop), stop)
+
+    @property
     def num_steps(self) -> int:
-        return max(0, self.num_rows - self.pieces[0].part.shard.padding * self.has_start)
+        return int(self.step_rows.stop - self.step_rows.start)
 
     def steps(self) -> Columns:
-        """Without the padding."""
         pieces = [part.columns.rows(start, stop) for part, start, stop in self.pieces]
-        return Columns.concatenate(pieces).rows(self.num_rows - self.num_steps, self.num_rows)
+        return Columns.concatenate(pieces).rows(self.step_rows.start, self.step_rows.stop)
 
     def probabilities(self) -> np.ndarray | None:
         """Of the steps' actions, if all were recorded."""
@@ -66,19 +79,25 @@ class Segment:
             if part.probabilities is None:
                 return None
             pieces.append(part.probabilities[start:stop])
-        return np.concatenate(pieces)[self.num_rows - self.num_steps :]
+        return np.concatenate(pieces)[self.step_rows]
 
 
 def read(parts: Sequence[Part], *, fragments: bool) -> Iterator[Episode]:
     parts = with_seams(parts)
-    frames = RowQueue(itertools.chain.from_iterable(part.frames() for part in parts))
+    queue = RowQueue(itertools.chain.from_iterable(part.frames() for part in parts))
     for segment in segments(parts):
-        chunks = list(frames.take(segment.num_rows))
+        chunks = list(queue.take(segment.num_rows))
         if segment.num_steps and (fragments or segment.is_whole):
-            steps, pictures = segment.steps(), np.concatenate(chunks)[-segment.num_steps :]
-            game_over = bool(steps.terminal[-1])
-            yield Episode(pictures, steps.action, steps.reward, game_over, segment.probabilities())
-    frames.finish()
+            steps, frames = segment.steps(), np.concatenate(chunks)
+            yield Episode(
+                frames[segment.step_rows],
+                steps.action,
+                steps.reward,
+                game_over=bool(steps.terminal[-1]),
+                probabilities=segment.probabilities(),
+                final_frame=frames[-1] if segment.has_final_frame else None,
+            )
+    queue.finish()
 
 
 def openings(parts: Sequence[Part], count: int, most_steps: int) -> list[Episode]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from batch_rl.data.shards.subset_spec import RULES, SubsetSpec
+from batch_rl.data.table_layout import TableLayout
 from batch_rl.util import kinds, safe_files
 from batch_rl.util.errors import BatchRLError
 from batch_rl.util.folders import Folder, LocalFolder
@@ -33,6 +34,7 @@ class Entry:
     policy: str | None = None
     returns: list[float] = dataclasses.field(default_factory=list)
     unfinished: list[int] = dataclasses.field(default_factory=list)
+    step: int = 0  # That the online run had reached when it finished the shard.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,6 +71,12 @@ class Manifest:
     reward_offset: int = 0  # In these shards: 0 if aligned, -1 if a step early.
     alignment: Alignment | None = None
     in_playing_order: bool | None = None  # Of the episodes, if a download has looked.
+    table: TableLayout | None = None  # If the steps were a table's rows.
+
+    @property
+    def uses_last_steps(self) -> bool:
+        """See `Columns.transition_starts`. The public data and the demo's keep Dopamine's rule."""
+        return self.is_own_data or bool(self.recording)
 
     def returns_of_whole_episodes(self) -> list[float]:
         """Raw. Only a recording has them."""
@@ -157,6 +165,8 @@ def _from_record(record: dict[str, Any]) -> Manifest:
         if not kinds.STACK.accepts(stack):
             raise ValueError(f"frame_stack {stack!r}")
         manifest.frame_stack = int(stack)
+    if table := record.get("table"):
+        manifest.table = TableLayout.from_json(table)
     if moved := record.get("alignment"):
         manifest.alignment = Alignment(int(moved["source_offset"]), str(moved["decided_by"]))
     manifest.returns_of_whole_episodes()  # Raises if they are not numbers.

@@ -18,6 +18,7 @@ class Part:
     spans: Spans
     horizon: int = 1
     reads_to_end: bool = False  # Of each file, where its checksum is.
+    uses_last_steps: bool = False  # See `Columns.transition_starts`.
 
     @functools.cached_property
     def columns(self) -> Columns:
@@ -26,7 +27,9 @@ class Part:
     @functools.cached_property
     def can_start(self) -> np.ndarray:
         """For each row, whether a transition may start there."""
-        return self.columns.transition_starts(self.horizon, self.shard.padding)
+        return self.columns.transition_starts(
+            self.horizon, self.shard.padding, self.uses_last_steps
+        )
 
     @functools.cached_property
     def num_rows(self) -> int:

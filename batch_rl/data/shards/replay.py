@@ -21,6 +21,7 @@ _COLUMNS = (
     shard_files.INVALID_RANGE,
     shard_files.EPISODE_ENDS,
     shard_files.PROBABILITY,
+    shard_files.IS_FINAL,
 )
 _STEM = re.compile(rf"({'|'.join(map(re.escape, _COLUMNS))})_ckpt\.(0|[1-9][0-9]*)")
 _FILE_NAME = re.compile(rf"{_STEM.pattern}\.gz")

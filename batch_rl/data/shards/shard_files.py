@@ -21,6 +21,7 @@ ACTION = "$store$_action"
 REWARD = "$store$_reward"
 TERMINAL = "$store$_terminal"
 PROBABILITY = "$store$_action_probability"
+IS_FINAL = "$store$_is_final_observation"
 ADD_COUNT = "add_count"
 INVALID_RANGE = "invalid_range"
 EPISODE_ENDS = "episode_end_indices"
@@ -105,12 +106,16 @@ class Shard:
         reward = self._column(REWARD, "iuf", spans, to_end)
         terminal = self._column(TERMINAL, "iub", spans, to_end)
         rows = np.concatenate([np.arange(0), *(np.arange(*s) for s in self._stored(spans))])
+        is_final = np.zeros(len(rows), bool)
+        if IS_FINAL in self._present:
+            is_final = self._column(IS_FINAL, "b", spans, to_end).astype(bool)
         with np.errstate(over="ignore"):
             columns = Columns(
                 action.astype(np.int32),
                 reward.astype(np.float32),
                 terminal.astype(bool),
                 np.isin(rows, self._marked_ends()),
+                is_final,
             )
         for column, values, is_bad in (
             (ACTION, action, (action < 0) | (columns.action != action)),

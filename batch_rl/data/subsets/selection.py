@@ -15,6 +15,7 @@ from batch_rl.data.shards.shard_files import Shard
 from batch_rl.data.shards.subset_spec import RULES, SubsetSpec
 from batch_rl.data.subsets import rules
 from batch_rl.data.subsets.rules import Ranked
+from batch_rl.data.table_layout import TableLayout
 from batch_rl.data.writing import preprocessing
 from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError, did_you_mean
@@ -27,6 +28,7 @@ class Selection:
     parts: list[Part]  # None of them empty.
     original_rows: dict[int, int]  # By shard.
     ranked: dict[int, list[Ranked]]  # By shard: the episodes kept, under a rule that ranks them.
+    uses_last_steps: bool  # See `Columns.transition_starts`.
 
     @property
     def spec(self) -> ObservationSpec:
@@ -65,6 +67,13 @@ class Selection:
     @property
     def is_own_data(self) -> bool:
         return bool(self.replay.manifest and self.replay.manifest.is_own_data)
+
+    @property
+    def table(self) -> TableLayout | None:
+        layout = self.replay.manifest.table if self.replay.manifest else None
+        if layout and self.spec.shape != (len(layout.state_names),):
+            raise BatchRLError(f"The manifest in {self.replay.folder} does not fit its shards.")
+        return layout
 
     @property
     def reward_offset(self) -> int:
@@ -132,8 +141,14 @@ def select(
     horizon: int = 1,
     max_rows_per_shard: int | None = None,
     only_shard: int | None = None,
+    uses_last_steps: bool = True,
 ) -> Selection:
-    """`subset` comes from `resolve`, and defaults to all that is there."""
+    """`subset` comes from `resolve`, and defaults to all that is there.
+
+    The public data always keeps Dopamine's rule, which leaves out a shard's last steps. Without
+    `uses_last_steps` other data does too, as runs that began under that rule need.
+    """
+    uses_last_steps &= bool(replay.manifest and replay.manifest.uses_last_steps)
     subset = subset or replay.subset
     if only_shard is not None and only_shard not in replay.numbers:
         raise BatchRLError(
@@ -159,7 +174,11 @@ def select(
         spans = {number: [(0, min(counts[number], s.num_rows))] for number, s in opened.items()}
 
     to_end = subset.rows_rule != "prefix"
-    parts = [Part(opened[n], spans[n], horizon, to_end) for n in spans if only_shard in (None, n)]
+    parts = [
+        Part(opened[n], spans[n], horizon, to_end, uses_last_steps)
+        for n in spans
+        if only_shard in (None, n)
+    ]
     parts = [part.first(max_rows_per_shard or part.num_rows) for part in parts if part.num_rows]
     with console.progress("Reading actions and rewards", len(parts), "shards") as advance:
         num_transitions = 0
@@ -173,7 +192,7 @@ def select(
             f"transition, which takes {fewest_rows} rows of one shard. Check the "
             f"fraction ({subset.fraction:g}), replay_capacity and update_horizon ({horizon})."
         )
-    return Selection(replay, subset, parts, original_rows, ranked)
+    return Selection(replay, subset, parts, original_rows, ranked, uses_last_steps)
 
 
 def _open(replay: Replay, numbers: Sequence[int]) -> dict[int, Shard]:

@@ -30,6 +30,7 @@ def write(replay: Replay, subset: SubsetSpec, output_dir: Path) -> Output:
         plan.rewards_are_clipped, plan.recording = source.rewards_are_clipped, source.recording
         plan.reward_offset, plan.alignment = source.reward_offset, source.alignment
         plan.in_playing_order, plan.frame_stack = source.in_playing_order, source.frame_stack
+        plan.table = source.table
     # Fewer rows hold no transition, and Dopamine cannot make a buffer that small.
     parts = [part for part in rows.parts if part.num_rows > part.shard.padding + 1]
     seams = episodes.seams(parts)
@@ -48,7 +49,7 @@ def write(replay: Replay, subset: SubsetSpec, output_dir: Path) -> Output:
                 number = part.shard.number
                 writer = ShardWriter(target.folder, number, rows.spec)
                 writer.add_rows(_counted(part, advance), part.columns, part.probabilities)
-                entry = writer.finish(seams.get(part))
+                entry = writer.finish(seams.get(part), uses_last_steps=part.uses_last_steps)
                 entry.episodes = [[e.stop - e.start, e.rank] for e in rows.ranked.get(number, ())]
                 target.add(number, entry, rows.original_rows[number])
         target.publish()

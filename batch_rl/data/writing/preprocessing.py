@@ -9,8 +9,14 @@ from batch_rl.data.shards.shard_files import MOST_FRAME_BYTES, MOST_PIXELS
 from batch_rl.util.errors import BatchRLError
 
 MOST_ACTIONS = 16384
+_MOST_FLATTENED = 512  # More floats in a table or a grid are probably a scaled picture.
 DOPAMINE_SIZE = (84, 84)
 _LUMINANCE = np.array([0.2989, 0.5870, 0.1140])  # As the emulator weighs red, green and blue.
+
+
+def is_vector(shape: tuple[int, ...], dtype: np.dtype) -> bool:
+    """Whether one observation is a number, a vector or a small array of floats, and no picture."""
+    return len(shape) < 2 or (dtype.kind == "f" and math.prod(shape) <= _MOST_FLATTENED)
 
 
 def as_frames(observations: Any, *, reduce: bool, is_stack_stated: bool = False) -> np.ndarray:
@@ -23,10 +29,11 @@ def as_frames(observations: Any, *, reduce: bool, is_stack_stated: bool = False)
     """
     frames = np.asarray(observations)
     shape = frames.shape[1:]
-    if len(shape) == 1 and frames.dtype.kind in "fiub" and 0 < shape[0] <= MOST_PIXELS:
+    has_numbers = frames.dtype.kind in "fiub" and 0 < math.prod(shape) <= MOST_PIXELS
+    if has_numbers and is_vector(shape, frames.dtype):
         if (is_bad := ~(np.abs(frames) <= np.finfo(np.float32).max)).any():
             raise BatchRLError(f"An observation holds {frames[is_bad][0]}.")
-        return frames.astype(np.float32)
+        return frames.reshape(len(frames), -1).astype(np.float32)
     if frames.dtype.kind not in "iub":
         raise BatchRLError(
             f"Frames must be whole numbers from 0 to 255 or booleans, not {frames.dtype}."

@@ -47,6 +47,7 @@ class Recorder:
         self._rows: list[Row] = []
         self._thread = ThreadPoolExecutor(1)
         self._waiting: collections.deque[Future[None]] = collections.deque()
+        self.step = 0  # An online run keeps it up to date.
         # From here on, the thread's own.
         self._has_failed = False
         self._episodes: dict[int, _OpenEpisode] = {}  # By environment.
@@ -140,8 +141,8 @@ class Recorder:
 
     def _finish_shard(self) -> None:
         if shard := self._shard:
-            entry = shard.finish()
+            entry = shard.finish(uses_last_steps=self._output.manifest.uses_last_steps)
             entry.policy, entry.returns = self._policy, self._returns
-            entry.unfinished = self._unfinished
+            entry.unfinished, entry.step = self._unfinished, self.step
             self._output.add(shard.number, entry, shard.num_rows)
             self._shard, self._returns, self._unfinished = None, [], []

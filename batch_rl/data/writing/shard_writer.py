@@ -77,22 +77,35 @@ class ShardWriter:
         game_over: bool,
         has_end: bool = True,
         probabilities: np.ndarray | None = None,
+        has_final_frame: bool = False,
     ) -> None:
-        """`frames` come in chunks. Without `has_end`, these are only its first steps."""
-        padding = np.zeros(self._padding, np.int32)
-        is_last = np.arange(-self._padding, len(actions)) == len(actions) - 1
+        """Adds an episode, with the padding before it.
+
+        Args:
+            frames: in chunks.
+            actions: [steps].
+            rewards: [steps].
+            game_over: False if the episode was cut.
+            has_end: False if these are only its first steps.
+            probabilities: [steps], of the actions.
+            has_final_frame: whether `frames` end with the one that followed the cut.
+        """
+        blank_rows = self._padding, int(has_final_frame)
+        num_rows = len(actions) + sum(blank_rows)
+        is_last = np.arange(num_rows) == num_rows - 1
         columns = Columns(
-            action=np.concatenate([padding, actions]).astype(np.int32),
-            reward=np.concatenate([padding, rewards]).astype(np.float32),
+            action=np.pad(actions, blank_rows).astype(np.int32),
+            reward=np.pad(rewards, blank_rows).astype(np.float32),
             terminal=is_last & game_over & has_end,
             marked_end=is_last & has_end,
+            is_final=is_last & has_final_frame,
         )
         if self._padding:
             self._write_frames([self._blanks(self._padding)])
-        chances = None if probabilities is None else np.concatenate([padding, probabilities])
+        chances = None if probabilities is None else np.pad(probabilities, blank_rows)
         self.add_rows(frames, columns, chances)
 
-    def finish(self, seam: Part | None = None) -> Entry:
+    def finish(self, seam: Part | None = None, *, uses_last_steps: bool = False) -> Entry:
         """Dopamine's cursor needs a row to rest on: `seam`, as in the dataset, or a blank one."""
         columns = Columns.concatenate(self._columns)
         last = seam.columns if seam else Columns.blank(1)
@@ -114,11 +127,13 @@ class ShardWriter:
             contents[shard_files.PROBABILITY] = np.concatenate(
                 [*self._probabilities, [0]], dtype="f4"
             )
+        if columns.is_final.any():
+            contents[shard_files.IS_FINAL] = np.append(columns.is_final, False)
         for column, content in contents.items():
             write_column(self._path(column), content)
 
         paths = [self._path(column) for column in (shard_files.OBSERVATION, *contents)]
-        transitions = int(columns.transition_starts(1, self._padding).sum())
+        transitions = int(columns.transition_starts(1, self._padding, uses_last_steps).sum())
         checksums = {path.name: safe_files.sha256(path) for path in paths}
         return Entry(rows, transitions, checksums, continues=seam is not None)
 

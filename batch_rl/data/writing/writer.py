@@ -23,7 +23,7 @@ ROWS_PER_SHARD = 1_000_000
 class EpisodeSink:
     """Internal. Fills numbered shards with whole episodes."""
 
-    def __init__(self, target: Output, rows_per_shard: int) -> None:
+    def __init__(self, target: Output, rows_per_shard: int = ROWS_PER_SHARD) -> None:
         self._output, self._rows_per_shard = target, rows_per_shard
         self._shard: ShardWriter | None = None
         self._spec: ObservationSpec | None = None
@@ -52,6 +52,7 @@ class EpisodeSink:
         rewards: np.ndarray,
         game_over: bool,
         probabilities: np.ndarray | None = None,
+        has_final_frame: bool = False,
     ) -> None:
         """Takes what `preprocessing` gives, and chunks from `checked_frames`."""
         chunks = iter(chunks)
@@ -71,7 +72,12 @@ class EpisodeSink:
         shard = shard or ShardWriter(self._output.folder, len(manifest.shards), self._spec)
         frames = itertools.chain([first], chunks)
         shard.add_episode(
-            frames, actions, rewards, game_over=game_over, probabilities=probabilities
+            frames,
+            actions,
+            rewards,
+            game_over=game_over,
+            probabilities=probabilities,
+            has_final_frame=has_final_frame,
         )
         self._shard = shard
         if shard.num_rows >= self._rows_per_shard:
@@ -80,7 +86,8 @@ class EpisodeSink:
     def finish_shard(self) -> None:
         shard, self._shard = self._shard, None
         if shard:
-            self._output.add(len(self._output.manifest.shards), shard.finish(), shard.num_rows)
+            entry = shard.finish(uses_last_steps=True)
+            self._output.add(len(self._output.manifest.shards), entry, shard.num_rows)
 
     def __enter__(self) -> Self:
         return self
@@ -145,9 +152,10 @@ class ReplayWriter:
         frames, actions, rewards = self._checked(episode.frames, episode.actions, episode.rewards)
         chances = episode.probabilities
         chances = None if chances is None else preprocessing.as_probabilities(chances, len(actions))
-        self._store(
-            lambda: self._sink.add([frames], actions, rewards, bool(episode.game_over), chances)
-        )
+        chunks, game_over = [frames], bool(episode.game_over)
+        if has_final := episode.final_frame is not None and not game_over:
+            chunks.append(self._sink.checked_frames([episode.final_frame], self._reduce))
+        self._store(lambda: self._sink.add(chunks, actions, rewards, game_over, chances, has_final))
 
     def close(self) -> None:
         """Stores an unfinished episode as cut."""

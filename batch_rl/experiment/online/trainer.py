@@ -109,6 +109,7 @@ class OnlineTrainer:
             recording.games = RecordedGames(
                 self.game, self.num_envs, self.max_episode_steps, recording.recorder, rng
             )
+        recording.recorder.step = step + self.steps_at_once
         sums = recording.actor.advance(recording.games, step)
         if step + self.steps_at_once == stop:
             recording.recorder.finish_shard(cut=stop == self.last_step)

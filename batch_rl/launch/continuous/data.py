@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from batch_rl.data.importers import sources
-from batch_rl.data.importers.table import Table
+from batch_rl.data.importers.steps import Steps
 from batch_rl.envs import d4rl, gyms
 from batch_rl.launch.jobs import ContinuousJob
 from batch_rl.util import console
@@ -22,13 +22,13 @@ _CLEARLY_WIDER = 1.25
 
 @dataclasses.dataclass(frozen=True)
 class Data:
-    table: Table
+    steps: Steps
     bounds: tuple[np.ndarray, np.ndarray]  # Of the environment's actions.
     description: dict[str, Any]
 
     def actions(self, job: ContinuousJob) -> np.ndarray:
-        """The table's, with the bounds at -1 and 1."""
-        scaled = _scaled(self.table.action, self.bounds, job.buffer.actions_are_normalized)
+        """The steps', with the bounds at -1 and 1."""
+        scaled = _scaled(self.steps.action, self.bounds, job.buffer.actions_are_normalized)
         return scaled.clip(-1, 1) if job.agent.clip_actions else scaled
 
 
@@ -59,41 +59,38 @@ def load(job: ContinuousJob) -> Data:
     game, time_limit = _simulator(job), job.buffer.time_limit
     if time_limit is None and game:
         time_limit = game.time_limit
-    table = sources.read(job.dataset, time_limit)
-    if table.is_discrete:
-        raise BatchRLError(
-            f"{job.dataset} has discrete actions. `batch-rl import` makes shards of it, for "
-            "`batch-rl train`."
-        )
-    bounds = _bounds(job, table)
-    _mention_misfit(job, table, bounds)
+    steps = sources.read_continuous(job.dataset, time_limit)
+    bounds = _bounds(job, steps)
+    _mention_misfit(job, steps, bounds)
     description = {
         "folder": sources.address(job.dataset),
-        "policy": _label(job, table),
-        "format": table.format,
-        "transitions": int(table.is_transition.sum()),
-        "mean_return": float(table.returns.mean()),
+        "policy": _label(job, steps),
+        "format": steps.log.format,
+        "transitions": int(steps.is_transition.sum()),
+        "mean_return": float(steps.returns.mean()),
         "time_limit": time_limit,
-        "crc32": table.checksums,
+        "crc32": steps.checksums,
         "published": job.presets,
     }
     if isinstance(job.game, d4rl.Task):
         description["simulator_version"] = d4rl.SIMULATOR_VERSION
-    return Data(table, bounds, description)
+    return Data(steps, bounds, description)
 
 
-def _label(job: ContinuousJob, table: Table) -> str | None:
+def _label(job: ContinuousJob, steps: Steps) -> str | None:
     """A report keeps datasets apart by it. A D4RL name does that already, for its own file."""
     if job.game and Path(job.dataset).name == d4rl.FILE_NAMES.get(job.game.name):
         return None
-    return f"{Path(job.dataset).name} ({sum(table.checksums.values()) % 16**6:06x})"
+    return f"{Path(job.dataset).name} ({sum(steps.checksums.values()) % 16**6:06x})"
 
 
 def is_other_than(job: ContinuousJob, recorded: dict[str, Any]) -> bool:
     """Whether a run recorded other data. A finished run does not mind if it is gone."""
     if not sources.is_one(job.dataset):
         return False
-    return bool(sources.read(job.dataset, recorded["time_limit"]).checksums != recorded["crc32"])
+    return bool(
+        sources.read_continuous(job.dataset, recorded["time_limit"]).checksums != recorded["crc32"]
+    )
 
 
 def _scaled(
@@ -103,8 +100,8 @@ def _scaled(
     return actions if are_normalized else (2 * actions - (high + low)) / (high - low)
 
 
-def _bounds(job: ContinuousJob, table: Table) -> tuple[np.ndarray, np.ndarray]:
-    sizes = table.observation.shape[1], table.action.shape[1]
+def _bounds(job: ContinuousJob, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
+    sizes = steps.observation.shape[1], steps.action.shape[1]
     if game := _simulator(job):
         if sizes != (own := (game.spec.state_shape[0], len(game.action_bounds[0]))):
             raise BatchRLError(
@@ -112,17 +109,17 @@ def _bounds(job: ContinuousJob, table: Table) -> tuple[np.ndarray, np.ndarray]:
                 f"{sizes[1]}, but {game.name} has {own[0]} and {own[1]}."
             )
         return game.action_bounds
-    if table.bounds:
-        return table.bounds
+    if steps.log.bounds:
+        return steps.log.bounds
     reach = np.ones(sizes[1], np.float32)
-    most = np.abs(table.action).max(axis=0)
+    most = np.abs(steps.action).max(axis=0)
     if job.buffer.actions_are_normalized:
         return -reach, reach
     if most.max() > _SLACK:
         reach = np.maximum(reach, most)
     # Such as a dose, which the policy must never make negative.
-    low = np.where(table.action.min(axis=0) >= 0, 0, -reach)
-    high = np.where((table.action.max(axis=0) <= 0) & (low < 0), 0, reach)
+    low = np.where(steps.action.min(axis=0) >= 0, 0, -reach)
+    high = np.where((steps.action.max(axis=0) <= 0) & (low < 0), 0, reach)
     if (low != -1).any() or (high != 1).any():
         console.note(
             f"With no environment, the actions' bounds are the data's: from {low.min():,.4g} to "
@@ -132,14 +129,14 @@ def _bounds(job: ContinuousJob, table: Table) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _mention_misfit(
-    job: ContinuousJob, table: Table, bounds: tuple[np.ndarray, np.ndarray]
+    job: ContinuousJob, steps: Steps, bounds: tuple[np.ndarray, np.ndarray]
 ) -> None:
-    actions = _scaled(table.action, bounds, job.buffer.actions_are_normalized)
-    are_normalized, largest = job.buffer.actions_are_normalized, np.abs(table.action).max()
+    actions = _scaled(steps.action, bounds, job.buffer.actions_are_normalized)
+    are_normalized, largest = job.buffer.actions_are_normalized, np.abs(steps.action).max()
     outside, widest = np.mean(np.abs(actions) > _SLACK), np.abs(bounds).max()
     if outside > _MOST_OUTSIDE:
         limits = "[-1, 1]" if are_normalized else "the environment's bounds"
-        fits_otherwise = (np.abs(_scaled(table.action, bounds, not are_normalized)) <= _SLACK).all()
+        fits_otherwise = (np.abs(_scaled(steps.action, bounds, not are_normalized)) <= _SLACK).all()
         message = f"{outside:.0%} of the data's actions lie outside {limits}, up to {largest:,.4g}"
         message += ", and are clipped." if job.agent.clip_actions else "."
         if fits_otherwise:

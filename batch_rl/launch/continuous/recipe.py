@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from batch_rl.backend import Device
-from batch_rl.data.importers.table_dataset import TableDataset
+from batch_rl.data.importers.steps_dataset import StepsDataset
 from batch_rl.data.sampling.loaders import SingleDataset
 from batch_rl.envs import d4rl
 from batch_rl.experiment.trainer import OfflineTrainer
@@ -37,11 +37,11 @@ class ContinuousRecipe:
                 data = dataclasses.replace(data, bounds=(np.array(low, "f4"), np.array(high, "f4")))
         _introduce(job, data, claim, devices.describe(job, device))
 
-        learner = job.agent.build(data.table.observation.shape[1], data.bounds, batch_size)
+        learner = job.agent.build(data.steps.observation.shape[1], data.bounds, batch_size)
         yield recipes.Setup(
             trainer=OfflineTrainer(
                 learner,
-                SingleDataset(TableDataset(data.table, data.actions(job), job.agent.gamma)),
+                SingleDataset(StepsDataset(data.steps, data.actions(job), job.agent.gamma)),
                 device,
                 batch_size=batch_size,
                 vectorize_seeds=recipes.vectorizes_seeds(job.runner),
@@ -73,18 +73,18 @@ def _mention_earlier_simulator(before: dict[str, Any], now: dict[str, Any], run:
 
 
 def _introduce(job: ContinuousJob, data: continuous_data.Data, claim: Claim, device: str) -> None:
-    agent, runner, table = job.agent, job.runner, data.table
+    agent, runner, steps = job.agent, job.runner, data.steps
     tuning = ""
     if agent.lagrange_thresh >= 0:
         tuning = f", tuned to a threshold of {agent.lagrange_thresh:g}"
     facts = {
         "Agent": f"{agent.gin_name}, min_q_weight {agent.min_q_weight:g}{tuning}",
         "Task": f"{job.game.name if job.game else 'none, so no evaluation'}; observations of "
-        f"{table.observation.shape[1]}, actions of {table.action.shape[1]}; {claim.seeds_in_words}",
+        f"{steps.observation.shape[1]}, actions of {steps.action.shape[1]}; {claim.seeds_in_words}",
         "Device": device,
-        "Data": f"{data.description['transitions']:,} transitions in {len(table.episodes):,} "
+        "Data": f"{data.description['transitions']:,} transitions in {len(steps.episodes):,} "
         f"episode(s), whose mean return is {data.description['mean_return']:,.1f}",
-        "From": f"{job.dataset} ({table.format})",
+        "From": f"{job.dataset} ({steps.log.format})",
         "Plan": f"{runner.num_iterations:,} iteration(s) of {runner.training_steps:,} updates, of "
         f"which the first {agent.bc_iters:,} clone",
         "Folder": claim.place_in_words,

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from batch_rl.data.importers import imports
+from batch_rl.data.importers import cached_shards
 from batch_rl.data.sampling import fingerprints, loaders
 from batch_rl.data.subsets import selection
 from batch_rl.data.subsets.selection import Selection
@@ -44,9 +44,10 @@ class Data:
         )
 
 
-def select(job: ReplayJob) -> Data:
+def select(job: ReplayJob, uses_last_steps: bool = True) -> Data:
     """Chooses the rows and checks them against the game. It reads no frames."""
-    rows, *others = (_rows(each, job) for each in (job.dataset, *job.more_datasets))
+    locations = job.dataset, *job.more_datasets
+    rows, *others = (_rows(location, job, uses_last_steps) for location in locations)
     mixtures.check([rows, *others], job.buffer)
     game, *_ = (game_of(each, job) for each in (rows, *others))
     num_shards, num_buffers = len(rows.parts_with_transitions), job.buffer.num_buffers
@@ -55,14 +56,23 @@ def select(job: ReplayJob) -> Data:
     return Data(rows, num_actions, game, num_buffers if rotates else None, others)
 
 
-def _rows(location: str, job: ReplayJob) -> Selection:
-    replay, buffer = imports.open_replay(location, job.cache_dir), job.buffer
+def as_earlier_runs_had_it(data: Data, job: ReplayJob, claim: Claim) -> Data:
+    """A run goes on with the rows that it began on."""
+    earlier = [record["data"] for record in claim.records.values() if record]
+    if data.rows.uses_last_steps and not all(map(fingerprints.used_last_steps, earlier)):
+        return select(job, uses_last_steps=False)
+    return data
+
+
+def _rows(location: str, job: ReplayJob, uses_last_steps: bool) -> Selection:
+    replay, buffer = cached_shards.open_replay(location, job.cache_dir, uses_last_steps), job.buffer
     return selection.select(
         replay,
         selection.resolve(replay, buffer.data_fraction, buffer.data_rule, buffer.data_seed),
         horizon=job.agent.update_horizon,
         max_rows_per_shard=buffer.replay_capacity,
         only_shard=job.agent.replay_suffix,
+        uses_last_steps=uses_last_steps,
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from batch_rl.compat import tf1_checkpoints
 from batch_rl.config.agents import QLearning
+from batch_rl.data.table_layout import TableLayout
 from batch_rl.experiment import checkpoints, stored_networks
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.networks import QNetwork
@@ -21,6 +22,7 @@ class InitialWeights:
     path: Path
     state: Arrays
     inputs: dict[str, object]  # The agent's settings without which the weights mean nothing.
+    description: dict[str, Any]  # Of the network. It is empty for the original's.
 
     @functools.cached_property
     def record(self) -> dict[str, str]:
@@ -34,6 +36,12 @@ class InitialWeights:
             )
         if self.state["background"].shape != network.observation_shape:
             raise BatchRLError(f"--init_checkpoint_dir: {self.path} is for frames of another size.")
+        table = self.description.get("table")
+        if table and network.table and TableLayout.from_json(table) != network.table:
+            raise BatchRLError(
+                f"--init_checkpoint_dir: {self.path} is for a table of "
+                f"{TableLayout.from_json(table)}, not {network.table}."
+            )
         for name, value in self.inputs.items():
             has_effect = name != "pixel_scale" or network.spec.is_pixels
             if value and not hasattr(agent, name):
@@ -84,6 +92,7 @@ def _load(location: str) -> InitialWeights:
         "pixel_scale": description.get("pixel_scale", 255.0),
         "subtract_background": bool(state["background"].any()),
         "normalize_features": description.get("normalize_features", False),
+        "standardize": bool(description.get("standardization")),
     }
     kept = {name: a for name, a in state.items() if name.startswith(("online/", "background"))}
-    return InitialWeights(path, kept, inputs)
+    return InitialWeights(path, kept, inputs, description)

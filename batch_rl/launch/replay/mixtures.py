@@ -46,6 +46,7 @@ def _facts(rows: Selection) -> dict[str, object]:
     return {
         "games are": rows.recording.get("game"),
         "states are": f"{rows.spec.stack} {rows.spec.dtype} frame(s) of {rows.spec}",
+        "tables are": rows.table,
         "numbers of actions are": rows.stated_num_actions,
         "shares are": str(rows.subset),
     }

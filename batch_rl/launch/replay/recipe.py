@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 from batch_rl.backend import Device
 from batch_rl.config.offline_agents import FixedReplayAgent, FixedReplayQuantileAgent
@@ -14,7 +15,10 @@ from batch_rl.launch import devices, recipes
 from batch_rl.launch.claims import Claim
 from batch_rl.launch.jobs import ReplayJob
 from batch_rl.launch.replay import data as replay_data
-from batch_rl.launch.replay import demo, initial_weights
+from batch_rl.launch.replay import demo, initial_weights, scaling
+from batch_rl.launch.replay.initial_weights import InitialWeights
+from batch_rl.learning import descriptions
+from batch_rl.learning.networks import QNetwork
 from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError
 
@@ -40,15 +44,26 @@ class ReplayRecipe:
         if job.is_demo:
             demo.prepare(job)
         data = self._data or replay_data.select(job)
+        data = replay_data.as_earlier_runs_had_it(data, job, claim)
 
         learner = agent.build(data.rows.spec, data.num_actions)
+        network = dataclasses.replace(learner.network, table=data.rows.table)
         if initial:
-            initial.check(agent, learner.network)
+            initial.check(agent, network)
             learner = dataclasses.replace(learner, initial_state=initial.state)
         _introduce(job, data, claim, device, initial.path if initial else None)
 
         loader = data.load(job)
         description = replay_data.compare_with_earlier_runs(data, loader.description, claim)
+        if agent.standardize and not data.rows.spec.is_vector:
+            raise BatchRLError(f"{agent.gin_name}.standardize is for vectors, not pictures.")
+        if data.rows.spec.is_vector:
+            network = scaling.fitted(network, loader.dataset(0, poll=lambda: None), agent)
+        if agent.standardize and (earlier := _earlier_network(claim, initial)):
+            network = dataclasses.replace(
+                network, standardization=earlier.standardization, reward_unit=earlier.reward_unit
+            )
+        learner = dataclasses.replace(learner, network=network)
         all_resume = all(start.checkpoint for start in claim.starts.values())
         if agent.subtract_background and not (initial or all_resume):  # Checkpoints hold it.
             background = loader.dataset(0, poll=lambda: None).median_state()
@@ -72,6 +87,13 @@ class ReplayRecipe:
         )
         if job.is_demo:
             demo.conclude(job, claim)
+
+
+def _earlier_network(claim: Claim, initial: InitialWeights | None) -> QNetwork | None:
+    """The network whose weights the run goes on from, and whose scales it must keep."""
+    described = [start.checkpoint.policy for start in claim.starts.values() if start.checkpoint]
+    described += [initial.description] if initial else []
+    return cast(QNetwork, descriptions.rebuild(described[0])) if described else None
 
 
 def check(job: ReplayJob) -> None:

@@ -45,7 +45,7 @@ class BCQHead(ScalarHead):
         return distribution[:, :, 0]
 
     def best_action(self, outputs: Outputs) -> Tensor:
-        logits = self.logits(outputs)
+        logits = outputs.among_allowed(self.logits(outputs))
         relative_probability = ops.exp(logits - ops.max(logits, axis=1, keepdims=True))
         allowed = ops.where(relative_probability > self.threshold, outputs.q_values, float("-inf"))
         return backend.argmax(allowed, axis=1)
@@ -60,4 +60,5 @@ class Cloning(Penalty):
     def loss(self, context: Context) -> Tensor:
         logits = BCQHead.logits(context.online)
         mean_square = ops.mean(ops.square(logits))
-        return losses.cloning(logits, context.batch.action) + self.logit_decay * mean_square
+        cloning = losses.cloning(context.online.among_allowed(logits), context.batch.action)
+        return cloning + self.logit_decay * mean_square

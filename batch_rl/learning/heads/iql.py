@@ -35,7 +35,7 @@ class IQLHead(Head):
         return distribution[:, :, _Q]
 
     def best_action(self, outputs: Outputs) -> Tensor:
-        return backend.argmax(outputs.distribution[:, :, _POLICY], axis=1)
+        return backend.argmax(_logits(outputs), axis=1)
 
     def value_loss(self, context: Context) -> Tensor:
         """Equation 5: V regresses on an upper expectile of the data's Q-values."""
@@ -52,9 +52,13 @@ class IQLHead(Head):
     def policy_loss(self, context: Context) -> Tensor:
         """Equation 7: cloning, in which a better action counts for more."""
         exponent = ops.minimum(self.beta * _advantage(context), math.log(_LARGEST_WEIGHT))
-        log_policy = ops.log_softmax(context.online.distribution[:, :, _POLICY], axis=1)
+        log_policy = ops.log_softmax(_logits(context.online), axis=1)
         weight = ops.stop_gradient(ops.exp(exponent))
         return -ops.mean(weight * at_action(log_policy, context.batch.action))
+
+
+def _logits(outputs: Outputs) -> Tensor:
+    return outputs.among_allowed(outputs.distribution[:, :, _POLICY])
 
 
 def _value(outputs: Outputs) -> Tensor:

@@ -41,7 +41,7 @@ class EnsembleHead(Head):
             self._estimates(outputs, context.noise)
             for outputs in (context.online, context.next_target, context.next_chooser)
         )
-        next_actions = ops.argmax(next_chooser, axis=1)
+        next_actions = ops.argmax(context.next_chooser.among_allowed(next_chooser), axis=1)
         is_chosen = ops.one_hot(next_actions, next_chooser.shape[1], axis=1, dtype="float32")
         next_values = ops.sum(next_target * is_chosen, axis=1)
         targets = batch.reward[:, None] + batch.discount[:, None] * next_values

@@ -1,0 +1,93 @@
+"""Tells game overs from time-outs, where a log does not. docs/own-data.md has the cases."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from batch_rl.data.importers.logs import Log
+
+_MARKS_OF_CUTS = {"timeouts", "dones", "episode_starts", "episode_ids", "t", "times"}
+# `import` takes discrete actions, and `continuous` the others.
+_SET_BY_FLAG = "make shards with `batch-rl import --time_limit={}`"
+_SET_IN_GIN = "bind TransitionDataset.time_limit = {}"
+
+
+class Endings(NamedTuple):
+    """The arrays are in playing order."""
+
+    is_last: np.ndarray
+    terminal: np.ndarray
+    note: str | None = None
+    warning: str | None = None
+
+
+def find(
+    log: Log, order: np.ndarray, is_last: np.ndarray, time_limit: int | None, is_discrete: bool
+) -> Endings:
+    """`order` and `is_last` are from `ordering`. A `time_limit` of 0 says that there was none."""
+    how_to_set = _SET_BY_FLAG if is_discrete else _SET_IN_GIN
+    knows_next = bool(log.next_observations) or bool(log.has_final[:-1].any())
+    if "terminals" in log.columns:
+        found = Endings(is_last, log.flag("terminals")[order])
+        if not knows_next and _MARKS_OF_CUTS.isdisjoint(log.columns):
+            found = _cut_at_limit(found, time_limit, how_to_set)
+    else:
+        is_cut = log.flag("timeouts") | log.flag("TimeLimit.truncated")
+        found = Endings(is_last, (log.flag("dones") & ~is_cut)[order])
+        if "timeouts" not in log.columns:
+            found = _find_timeouts(found, time_limit, knows_next, how_to_set)
+    if is_discrete:  # For continuous actions the limit may be an environment's, not the user's.
+        return found._replace(terminal=found.terminal & (_ages(found.is_last) != time_limit))
+    return found
+
+
+def _ages(is_last: np.ndarray) -> np.ndarray:
+    """Each step's number in its episode, from one."""
+    steps = np.arange(1, len(is_last) + 1)
+    return np.asarray(steps - np.maximum.accumulate(np.append(0, (steps * is_last)[:-1])))
+
+
+def _cut_at_limit(found: Endings, time_limit: int | None, how_to_set: str) -> Endings:
+    """As D4RL does for a file that marks only game overs."""
+    if time_limit is None:
+        return found._replace(
+            warning="the data has neither timeouts nor next_observations, so episodes are taken to "
+            f"end only at terminals. If they had a limit of N steps, {how_to_set.format('N')}."
+        )
+    if time_limit == 0:
+        return found
+    return found._replace(
+        is_last=found.is_last | (_ages(found.is_last) % time_limit == 0),
+        note=f"The data marks no time-outs, so episodes are cut after {time_limit:,} steps.",
+    )
+
+
+def _find_timeouts(
+    found: Endings, time_limit: int | None, knows_next: bool, how_to_set: str
+) -> Endings:
+    """Gym's `done` is also set at a time limit. That shows as a longest length that recurs."""
+    done, ages = found.terminal, _ages(found.is_last)
+    at_limit = done & (ages == time_limit)
+    if time_limit == 0 or at_limit.any():
+        return found._replace(terminal=done & ~at_limit)
+    longest = ages.max()
+    at_longest = done & (ages == longest)
+    if at_longest.sum() < 2 or are_mostly_single_steps(found.is_last):
+        return found
+
+    seen = f"{at_longest.sum():,} episodes are done after exactly {longest:,} steps, and none is"
+    if knows_next:
+        return found._replace(
+            terminal=done & ~at_longest,
+            note=f"{seen} longer, so those are taken for time-outs. If they are game overs, "
+            f"{how_to_set.format(0)}.",
+        )
+    # With no next observation a cut loses its last step, and perhaps the only reward.
+    return found._replace(
+        note=f"{seen} longer. They are taken for game overs. If they are time-outs, "
+        f"{how_to_set.format(longest)}."
+    )
+
+
+def are_mostly_single_steps(is_last: np.ndarray) -> bool:
+    return bool(is_last.mean() > 0.5)

@@ -1,0 +1,70 @@
+"""An array that is read only when it is needed, so that pictures need not fit in memory."""
+
+import dataclasses
+import hashlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Self
+
+import numpy as np
+
+from batch_rl.data.store import memory
+from batch_rl.util import allocation
+from batch_rl.util.errors import BatchRLError
+
+_COPIES = 4  # Of a file's arrays, while they are read, ordered and handed to the device.
+_PICTURES_PER_CHUNK = 256
+_TOO_FEW_BYTES_TO_ASK = 1 << 20  # Asking for the limit takes longer than reading these.
+
+
+@dataclasses.dataclass(frozen=True)
+class Stream:
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    chunks: Callable[[], Iterator[np.ndarray]]  # Each call starts at the first row.
+    in_memory: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, array: np.ndarray) -> Self:
+        def chunks() -> Iterator[np.ndarray]:
+            size = _PICTURES_PER_CHUNK if array.ndim > 2 else len(array)
+            return (array[start : start + size] for start in range(0, len(array), size))
+
+        return cls(array.shape, array.dtype, chunks, array)
+
+    @classmethod
+    def concatenate(cls, streams: Sequence[Self]) -> Self:
+        def chunks() -> Iterator[np.ndarray]:
+            return (chunk for stream in streams for chunk in stream.chunks())
+
+        shape = (sum(stream.shape[0] for stream in streams), *streams[0].shape[1:])
+        return streams[0] if len(streams) == 1 else cls(shape, streams[0].dtype, chunks)
+
+    @property
+    def num_bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def whole(self) -> np.ndarray:
+        if self.in_memory is not None:
+            return self.in_memory
+        refuse_beyond_memory(self.num_bytes)
+        return np.concatenate(list(self.chunks()))
+
+    def comparable(self) -> np.ndarray:
+        """[rows, n], equal where the rows are: vectors as they are, and pictures as hashes."""
+        if len(self.shape) == 2:
+            return self.whole()
+        pictures = (picture for chunk in self.chunks() for picture in chunk)
+        hashes = (hashlib.sha256(picture.tobytes()).digest()[:8] for picture in pictures)
+        return np.frombuffer(b"".join(hashes), np.uint8).reshape(-1, 8)
+
+
+def refuse_beyond_memory(num_bytes: int) -> None:
+    if num_bytes < _TOO_FEW_BYTES_TO_ASK:
+        return
+    needed, limit = memory.BYTES_BESIDES_DATA + _COPIES * num_bytes, allocation.memory_bytes()
+    if needed > limit:
+        raise BatchRLError(
+            f"Reading it needs at least {needed / 1e9:,.1f} GB of memory, and this job has "
+            f"{limit / 1e9:.1f} GB."
+        )

@@ -1,0 +1,40 @@
+"""Fits a network to the sizes of its data's features and rewards, or warns of them."""
+
+import dataclasses
+
+import numpy as np
+
+from batch_rl.config.offline_agents import FixedReplayAgent
+from batch_rl.data.sampling.dataset import ReplayDataset
+from batch_rl.learning import scaling
+from batch_rl.learning.networks import QNetwork
+from batch_rl.util import console
+
+_MOST_TRANSITIONS = 200_000
+_VERY_DIFFERENT = 100  # Times a typical feature's size.
+
+
+def fitted(network: QNetwork, dataset: ReplayDataset, agent: FixedReplayAgent) -> QNetwork:
+    """For vectors."""
+    batch = dataset.gather(np.arange(0, len(dataset), 1 + len(dataset) // _MOST_TRANSITIONS))
+    if not agent.standardize:
+        _warn_of_sizes(batch.observation, network, agent)
+        return network
+    return dataclasses.replace(
+        network,
+        standardization=scaling.Standardization.of(batch.observation),
+        reward_unit=scaling.reward_unit(batch.reward) if network.head.predicts_returns else 1.0,
+    )
+
+
+def _warn_of_sizes(vectors: np.ndarray, network: QNetwork, agent: FixedReplayAgent) -> None:
+    sizes = np.abs(vectors).mean(axis=0, dtype=float)
+    typical = max(1.0, np.quantile(sizes, 0.5, method="lower"))
+    if sizes.max() > _VERY_DIFFERENT * typical:
+        largest = int(sizes.argmax())
+        name = repr(network.table.state_names[largest]) if network.table else largest
+        console.warn(
+            f"feature {name} is about {sizes.max():,.0f} in size, over {_VERY_DIFFERENT} times a "
+            f"typical one, and will drown the others. Bind {agent.gin_name}.standardize = True, as "
+            "configs/table.gin does."
+        )
