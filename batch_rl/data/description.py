@@ -37,7 +37,7 @@ def describe(rows: Selection) -> dict[str, Any]:
         "whole_episodes": sum(map(len, returns.values())),
         "frame_shape": list(rows.spec.shape),
         "action_histogram": _action_histogram(rows),
-        "returns_are_clipped": _rewards_are_clipped(rows),
+        "returns_are_clipped": rewards_are_clipped(rows),
         "by_shard": [_of_shard(part, counts, returns) for part in rows.parts],
         "raw_frame_bytes": rows.num_rows * rows.spec.frame_bytes,
         "training_memory_bytes": memory.for_training(rows.parts_with_transitions),
@@ -45,7 +45,7 @@ def describe(rows: Selection) -> dict[str, Any]:
     }
 
 
-def _rewards_are_clipped(rows: Selection) -> bool:
+def rewards_are_clipped(rows: Selection) -> bool:
     """Dopamine's are, unless they show otherwise."""
     manifest = rows.replay.manifest
     is_stated = not manifest or manifest.rewards_are_clipped

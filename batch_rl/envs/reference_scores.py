@@ -64,16 +64,17 @@ RANDOM_AND_HUMAN = {
     "Zaxxon": (32.5, 9173.3),
 }
 
-# From d3rlpy-benchmarks, by Takuma Seno.
-PUBLISHED_NAME = "d3rlpy's CQL, 1% by episodes"
+# From atari_table.csv of d3rlpy-benchmarks, by Takuma Seno: by method, checkpoint and game. They
+# are for 1% of a DQN Replay run as random whole episodes, after 12.5 million updates.
+_GAMES = ("Asterix", "Breakout", "Pong", "Qbert", "Seaquest")
 PUBLISHED = {
-    "last": {"Asterix": 979.0, "Breakout": 22.0, "Pong": 3.9, "Qbert": 8166.0, "Seaquest": 577.0},
-    "best": {
-        "Asterix": 1637.0,
-        "Breakout": 89.8,
-        "Pong": 16.3,
-        "Qbert": 15792.0,
-        "Seaquest": 821.0,
+    "d3rlpy's CQL": {
+        "last": dict(zip(_GAMES, (979.0, 22.0, 3.9, 8166.2, 576.9), strict=True)),
+        "best": dict(zip(_GAMES, (1636.5, 89.8, 16.3, 15791.5, 820.5), strict=True)),
+    },
+    "d3rlpy's QR-DQN": {
+        "last": dict(zip(_GAMES, (365.5, 1.2, -20.5, 274.5, 108.2), strict=True)),
+        "best": dict(zip(_GAMES, (533.5, 9.0, -16.6, 695.8, 603.2), strict=True)),
     },
 }
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from batch_rl.analysis.reports.comparison import MEASURES
+from batch_rl.analysis.reports.comparison import MEASURES, is_reference
 from batch_rl.config import environments, shipped
 from batch_rl.envs import atari
 from batch_rl.util import folders, kinds
@@ -33,11 +33,15 @@ _OF_THE_FILE = (
     *_AXES,
     *_OF_A_VARIANT,
     *("variants", "zip", "command", "record", "backend", "cpus_per_job"),
-    *("report_at_updates", "report_by", "report_measure"),
+    *("report_at_updates", "report_by", "report_measure", "report_references"),
 )
 _COMMAND = kinds.one_of("train", "continuous")
 _LIST = Kind("a list, in [brackets], that is not empty", lambda v: isinstance(v, list) and bool(v))
 _TABLE = Kind("a table", lambda value: isinstance(value, dict))
+_REFERENCES = Kind(
+    "a table of games, each with two scores, the lower first",
+    lambda value: isinstance(value, dict) and all(map(is_reference, value.values())),
+)
 
 
 class Config(NamedTuple):
@@ -77,6 +81,7 @@ class Grid:
     report_at_updates: list[int]
     report_by: str | None  # An axis of bindings.
     report_measure: str
+    report_references: dict[str, Any]  # By game: a low score and a high one.
 
 
 def read(location: folders.Location, gin_bindings: Sequence[str] = ()) -> Grid:
@@ -142,6 +147,7 @@ def _grid(file: dict[str, Any], folder: Path) -> Grid:
         report_at_updates=_list(file, "report_at_updates", kinds.POSITIVE_COUNT),
         report_by=report_by,
         report_measure=optional("report_measure", kinds.one_of(*MEASURES)) or "last5",
+        report_references=optional("report_references", _REFERENCES) or {},
     )
 
 

@@ -16,7 +16,12 @@ def write(plan: grid.Grid, root: Path, title: str) -> list[Path]:
     for updates in points:
         folder = root / ("report" if updates is None else f"report_at_{updates}")
         for part, cells in _parts(plan).items():
-            present = [root / cell.name for cell in cells if (root / cell.name).is_dir()]
+            present = collections.defaultdict(list)
+            for cell in cells:
+                if (root / cell.name).is_dir():
+                    present[cell.variant].append(root / cell.name)
+                else:
+                    console.warn(f"the report lacks {cell.name}, which has not started.")
             try:
                 made = writing.report(
                     present,
@@ -24,6 +29,7 @@ def write(plan: grid.Grid, root: Path, title: str) -> list[Path]:
                     updates=updates,
                     title=f"{title}, {part}" if part else title,
                     measure=plan.report_measure,
+                    references=plan.report_references,
                 )
             except BatchRLError as error:
                 reason = error.message.splitlines()[-1]

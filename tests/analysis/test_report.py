@@ -25,6 +25,8 @@ def ours(folder, returns, game="Pong", seed=0, bindings=(), every=100, **more):
     record["bindings"] |= {
         "atari_lib.create_atari_environment.game_name": game,
         "FixedReplayRunner.num_iterations": len(returns),
+        "FixedReplayRunner.max_steps_per_episode": 27000,
+        "FixedReplayQuantileAgent.epsilon_eval": 0.001,
         **dict(bindings),
     }
     Path(folder).mkdir(parents=True)
@@ -72,12 +74,11 @@ def test_a_whole_grid(command):
             ours(f"runs/a/{game}/{seed}", curve.tolist(), game, seed, same if seed else {})
             ours(f"runs/b/{game}/{seed}", (curve - 5).tolist(), game, seed, {WEIGHT: 0.0})
     result = command("report", "runs/a", "runs", "--output_dir=out")
-    assert "| Pong | 700 | 4.0 ± 1.4 (2) | -1.0 ± 1.4 (2) | 3.9 | -20.7 | 14.6 |" in result.out
+    assert "| Pong | 700 | 4.0 ± 1.4 (2) | -1.0 ± 1.4 (2) | -20.7 | 14.6 |" in result.out
     assert "Note:" not in result.out
     assert means("raw_last")["Breakout", "CQL"] == 16
     assert means("raw_best")["Breakout", "QR-DQN"] == 15
     assert means("normalized_last5")["Pong", "CQL"] == pytest.approx(24.7 / 35.3)
-    assert "| 89.8 |" in Path("out/tables/raw_best.md").read_text()
     (mean,) = [r for r in records("aggregates") if (r["group"], r["statistic"]) == ("CQL", "Mean")]
     assert float(mean["value"]) == pytest.approx((24.7 / 35.3 + 12.3 / 28.8) / 2)
     assert float(mean["low"]) == pytest.approx((23.7 / 35.3 + 11.3 / 28.8) / 2)
@@ -222,6 +223,118 @@ def test_names_stay_text():
 
 def test_nothing_to_report(failure):
     Path("empty").mkdir()
-    assert "No folder has a run.json" in failure("report", "empty", "--output_dir=out")
+    assert "empty holds no run.json" in failure("report", "empty", "--output_dir=out")
     assert "none is not a folder" in failure("report", "none", "--output_dir=out")
     assert "Give RUNS" in failure("report", "--output_dir=out")
+
+
+def data_of(folder="data", **facts):
+    """Data in another folder has other contents."""
+    data = json.loads(RECORD)["data"]
+    return data | {"folder": f"/{folder}/replay_logs", "shards": {"0": folder}} | facts
+
+
+def test_a_method_has_the_given_name_or_its_heads_and_keeps_its_colour(succeed):
+    def colours():
+        return {
+            n: c
+            for c, n in re.findall(r'(#\w{6})"></span>([^<]*)', Path("out/report.html").read_text())
+        }
+
+    head = {"FixedReplayCustomAgent.head": "@heads.MunchausenHead()"}
+    ours("runs/weight=4/mine", [1])
+    ours("runs/other", [2], bindings=head, agent="FixedReplayCustomAgent")
+    ours("runs/plain", [3], bindings={WEIGHT: 0.0})
+    succeed("report", "runs", "Ours=runs/weight=4", "qr_dqn=runs/plain", "--output_dir=out")
+    assert means("raw_last") == {
+        ("Pong", "Ours"): 1,
+        ("Pong", "Munchausen"): 2,
+        ("Pong", "QR-DQN"): 3,
+    }
+    before = colours()
+    analysis.report({"Ours": "runs/weight=4", "": ["runs/plain"]}, "out")
+    assert colours() == {name: before[name] for name in ("Ours", "QR-DQN")}
+    assert "CQL" in succeed("report", "runs/weight=4", "--output_dir=out").out
+
+
+def test_the_datas_return_is_shown_where_it_is_a_score():
+    for seed, (game, clipped) in enumerate([("Pong", True), ("Pong", True), ("Qbert", True)]):
+        data = data_of(f"{game}/{seed}", mean_return=-3.0 - seed, returns_are_clipped=clipped)
+        ours(f"runs/{seed}", [1], game, seed, data=data)
+    assert "own return is not shown for Qbert" in notes()
+    for table, expected in (("raw_last", -3.5), ("normalized_last", 17.2 / 35.3)):
+        (record,) = [r for r in records(table) if r["group"] == "Data"]
+        assert (record["game"], float(record["mean"])) == ("Pong", pytest.approx(expected))
+
+
+def test_reference_scores_give_any_game_an_iqm_with_an_interval(succeed, failure):
+    for seed, score in enumerate((120, 220, 320, 420)):
+        ours(f"runs/{seed}", [score], "CartPole-v1", seed, data=data_of(mean_return=70.0))
+    succeed("report", "runs", "--output_dir=out", "--reference=CartPole-v1=20:520")
+    ours_, of_data = [r for r in records("aggregates") if r["statistic"] == "IQM"]
+    assert float(ours_["low"]) < float(ours_["value"]) == pytest.approx(0.5)
+    assert (of_data["group"], float(of_data["value"])) == ("Data", 0.1)
+    assert "GAME=LOW:HIGH" in failure("report", "runs", "--output_dir=out", "--reference=500")
+    assert "lower first" in failure("report", "runs", "--output_dir=out", "--reference=a=5:5")
+
+
+@pytest.mark.parametrize(
+    ("change", "is_alike"),
+    [
+        ({}, True),
+        ({"every": 100}, False),
+        ({"data": data_of(rule="episodes", fraction=0.01, rows=5000)}, False),
+        ({"bindings": {"FixedReplayQuantileAgent.epsilon_eval": 0.2}}, False),
+    ],
+)
+def test_published_scores_stand_only_beside_runs_like_theirs(change, is_alike):
+    like_theirs = {
+        "data": data_of(rule="episodes", fraction=0.01, rows=500_321),
+        "every": 12_500_000,
+    }
+    ours("runs/a", [1], "Breakout", **like_theirs | change)
+    said = notes()
+    published = {r["group"]: r["mean"] for r in records("raw_best") if "d3rlpy" in r["group"]}
+    assert published == ({"d3rlpy's CQL": "89.8", "d3rlpy's QR-DQN": "9.0"} if is_alike else {})
+    assert ("epsilon_eval is 0.2, not 0.001" in said) == ("bindings" in change)
+
+
+def test_datasets_are_replicates_only_if_they_are_runs_of_one_set_up():
+    for seed, (folder, facts) in enumerate(
+        [
+            ("dqn/Pong/1", {}),
+            ("dqn/Pong/2", {}),
+            ("humans", {}),
+            ("monday", {"set_up": "abc"}),
+            ("tuesday", {"set_up": "abc"}),
+            ("own/1", {"set_up": "def"}),
+            ("own/2", {"set_up": "ghi"}),
+        ]
+    ):
+        ours(f"runs/{seed}", [seed], seed=seed, data=data_of(folder, **facts))
+    notes()
+    found = {
+        group.partition("data_name=")[2]: mean for (_, group), mean in means("raw_last").items()
+    }
+    assert found == {"dqn": 0.5, "humans": 2, "monday": 3.5, "def": 5, "ghi": 6}
+
+
+def test_no_folder_is_skipped_in_silence():
+    ours("runs/good", [1])
+    Path("runs/lost/checkpoints").mkdir(parents=True)
+    Path("nothing").mkdir()
+    said = " ".join(analysis.report(["runs", "nothing", "runs/good"], "out").notes)
+    assert "runs/lost looks like a run" in said and "nothing holds no run.json" in said
+    assert "good" not in said
+
+
+def test_latex_has_the_best_in_bold_a_label_and_no_advice():
+    for seed in (0, 1):
+        ours(f"runs/a{seed}", [-4 - seed], seed=seed)
+        ours(f"runs/b{seed}", [-9], seed=seed, bindings={WEIGHT: 0.0})
+    notes()
+    scores, overall = (Path(f"out/tables/{n}.tex").read_text() for n in ("raw_last", "aggregates"))
+    assert re.findall(r"boldmath (.*?)}", scores) == [r"$-$4.5 $\pm$ 0.7 (2)"]
+    assert r"\label{tab:raw_last}" in scores
+    assert [line.count("boldmath") for line in overall.splitlines() if "[" in line] == [4, 0]
+    assert "too narrow" in Path("out/tables/aggregates.md").read_text() and "narrow" not in overall

@@ -5,6 +5,7 @@ import io
 import math
 import textwrap
 import warnings
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,8 +17,21 @@ from matplotlib.lines import Line2D
 from batch_rl.analysis.reports.groups import Group
 
 # Okabe and Ito's, which stay apart for the colour-blind.
-_COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333")
-_DASHES = ("solid", "dashed", "dotted", "dashdot")
+_COLORS = {
+    "CQL": "#0072B2",
+    "QR-DQN": "#D55E00",
+    "REM": "#009E73",
+    "BC": "#CC79A7",
+    "DQN": "#E69F00",
+    "IQN": "#56B4E9",
+    "IQL": "#333333",
+}
+# Paul Tol's muted ones, for any other label.
+_MORE_COLORS = (
+    "#332288", "#88CCEE", "#44AA99", "#117733", "#999933", "#DDCC77", "#CC6677", "#882255",
+    "#AA4499",
+)  # fmt: skip
+_DASHES = ("solid", "dashed", "dashdot", "dotted")
 _PANEL_WIDTH, _PANEL_HEIGHT = 3.9, 2.7  # Inches.
 _MOST_COLUMNS = 3
 _STYLE: Any = {
@@ -56,10 +70,14 @@ class Chart:
 
 
 def styles(groups: Sequence[Group]) -> dict[str, Style]:
-    return {
-        group.label: Style(_COLORS[i % len(_COLORS)], _DASHES[i // len(_COLORS) % len(_DASHES)])
-        for i, group in enumerate(groups)
-    }
+    """A colour depends on the label alone, so it is the same in every report."""
+    found: dict[str, Style] = {}
+    for group in groups:
+        name = group.label.replace(" (demo)", "")
+        color = _COLORS.get(name) or _MORE_COLORS[zlib.crc32(name.encode()) % len(_MORE_COLORS)]
+        rivals = sum(style.color == color for style in found.values())
+        found[group.label] = Style(color, _DASHES[rivals % len(_DASHES)])
+    return found
 
 
 def _render(chart: Chart, titles: list[str], file_format: str, legend: dict[str, Style]) -> bytes:

@@ -3,12 +3,13 @@
 import collections
 import dataclasses
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from batch_rl.analysis.reports import groups, runs
+from batch_rl.analysis.reports import groups, protocol, runs
 from batch_rl.analysis.reports.groups import Group
 from batch_rl.analysis.reports.runs import Run
 from batch_rl.envs import d4rl, reference_scores
+from batch_rl.util import kinds
 
 _LAST_FEW = 5
 _MOST_NAMED = 4
@@ -25,6 +26,7 @@ class Comparison:
     limits: dict[str, int]  # By game: the updates at which its runs are compared.
     counted: dict[str, set[int]]  # By game: the updates whose evaluations count.
     measure: str  # Of the first tables, and of the aggregates.
+    references: Mapping[str, tuple[float, float]]  # The user's, by game: what is 0, and what is 1.
 
     @property
     def games(self) -> list[str]:
@@ -37,6 +39,8 @@ class Comparison:
     @property
     def standard(self) -> str:
         """Whose score is 1, once normalised."""
+        if self.references.keys() & self.games:
+            return "reference"
         if any(map(d4rl.references, self.games)):
             return "expert"
         is_published = any(map(reference_scores.references, self.games))
@@ -48,15 +52,44 @@ class Comparison:
         scores = [score for score in by_data.values() if score is not None]
         return statistics.fmean(scores) if len(scores) == len(by_data) else None
 
+    def data_returns(self, game: str) -> dict[str, float]:
+        """The mean score of the episodes in each kind of data, if all its runs state theirs."""
+        found = {}
+        for name, members in groups.by_data(self.groups).items():
+            own = (run for group in members for run in group.runs if run.game == game)
+            by_folder = {run.data_folder: run.data_return for run in own}
+            scores = [score for score in by_folder.values() if score is not None]
+            if scores and len(scores) == len(by_folder):
+                found[name] = statistics.fmean(scores)
+        return found
+
     def levels(self, game: str) -> dict[str, float]:
         """Other players' scores, by name."""
-        published = reference_scores.references(game) or ()
-        levels = dict(zip(("random", self.standard), published, strict=False))
+        levels = self.data_returns(game)
         if (score := self.recorder(game)) is not None:
             levels["recorder"] = score
-        return levels
+        if game in self.references:
+            return levels | dict(zip(("baseline", "reference"), self.references[game], strict=True))
+        names = ("random", "expert" if d4rl.references(game) else "human")
+        return levels | dict(zip(names, reference_scores.references(game) or (), strict=False))
+
+    def published(self, game: str, checkpoint: str) -> dict[str, float]:
+        """Others' scores at their 'last' or 'best' checkpoint, if these runs are like theirs."""
+        if not protocol.matches_published(self._runs_of(game), self.limits[game]):
+            return {}
+        by_name = {name: own[checkpoint] for name, own in reference_scores.PUBLISHED.items()}
+        return {name: scores[game] for name, scores in by_name.items() if game in scores}
+
+    @property
+    def protocol(self) -> str:
+        """A sentence if Atari was not scored in the standard way. Otherwise ''."""
+        changes = protocol.changes([run for group in self.groups for run in group.runs])
+        return f"Evaluation is not the standard one: {'; '.join(changes)}." if changes else ""
 
     def normalized(self, game: str, score: float) -> float | None:
+        if game in self.references:
+            low, high = self.references[game]
+            return (score - low) / (high - low)
         if self.standard != "recorder":
             return reference_scores.normalized(game, score)
         recorder = self.recorder(game) or 0
@@ -94,8 +127,19 @@ class Comparison:
         ]
 
 
+def is_reference(scores: object) -> bool:
+    """Whether it is two numbers, the lower first."""
+    if not (isinstance(scores, list | tuple) and len(scores) == 2):
+        return False
+    return all(map(kinds.NUMBER.accepts, scores)) and bool(scores[0] < scores[1])
+
+
 def compare(
-    found: Sequence[Run], updates: int | None, measure: str, notes: list[str]
+    found: Sequence[Run],
+    updates: int | None,
+    measure: str,
+    references: Mapping[str, tuple[float, float]],
+    notes: list[str],
 ) -> Comparison:
     """At `updates`, or else where each game's shortest run ends."""
     if short := [run for run in found if max(run.returns) < (updates or 0)]:
@@ -113,7 +157,10 @@ def compare(
             kept += own
             counted[game] = points
     limits = {game: max(points) for game, points in counted.items()}
-    comparison = Comparison(groups.of(kept), limits, counted, measure)
+    comparison = Comparison(groups.of(kept), limits, counted, measure, references)
+    notes += filter(None, [comparison.protocol])
+    if unknown := sorted(references.keys() - limits.keys()):
+        notes.append(f"There are reference scores for {', '.join(unknown)}, but no runs.")
     if measure == "last5":
         notes += filter(None, [comparison.too_few(comparison.games).strip()])
     notes += _about_runs(kept) + _about_replicates(comparison)
@@ -154,6 +201,11 @@ def _about_runs(kept: Sequence[Run]) -> list[str]:
         notes.append("Groups marked (demo) have neither the paper's data nor its settings.")
     if unfinished := [run for run in kept if run.iterations < (run.planned_iterations or 0)]:
         notes.append(f"{len(unfinished)} run(s) are unfinished: {_paths(unfinished)}.")
+    if clipped := {r.game for r in kept if "mean_return" in r.data and r.data_return is None}:
+        notes.append(
+            f"The data's own return is not shown for {', '.join(sorted(clipped))}: its rewards are "
+            "clipped, and the scores are not."
+        )
     if any(not run.record for run in kept):
         notes.append(
             "The original's runs keep no settings. They are grouped by their paths, and taken to "
@@ -191,7 +243,8 @@ def _about_replicates(comparison: Comparison) -> list[str]:
     if left_out := sorted(set(comparison.games) - set(comparison.games_of_aggregates)):
         notes.append(
             f"The aggregates leave out {', '.join(left_out)}: they need a run of every group, and "
-            f"{'an' if comparison.standard == 'expert' else 'a'} {comparison.standard} score."
+            f"{'an' if comparison.standard == 'expert' else 'a'} {comparison.standard} score. "
+            "--reference gives any game one."
         )
     if len(comparison.games_of_aggregates) == 1:
         notes.append("The aggregates cover one game, so they say nothing of others.")

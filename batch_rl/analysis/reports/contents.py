@@ -1,34 +1,40 @@
 """What a report's tables hold."""
 
 import statistics
+from collections.abc import Sequence
 
 from batch_rl.analysis.reports import aggregates, groups
 from batch_rl.analysis.reports.aggregates import Estimate
 from batch_rl.analysis.reports.comparison import MEASURES, Comparison
 from batch_rl.analysis.reports.summary import STATISTICS, Summary
 from batch_rl.analysis.reports.tables import Record, Table
-from batch_rl.envs.reference_scores import PUBLISHED, PUBLISHED_NAME
 
 _ABSENT = "n/a"
 _INTERVALS = (
-    f"In brackets are 95% intervals from {aggregates.SAMPLES:,} stratified bootstrap samples. They "
-    "need two runs of every game, and are too narrow with fewer than about ten."
+    f"In brackets are 95% intervals from {aggregates.SAMPLES:,} stratified bootstrap samples."
 )
+_ABOUT_INTERVALS = "They need two runs of every game, and are too narrow with fewer than about ten."
+
+
+def _others(
+    comparison: Comparison, checkpoint: str, normalized: bool
+) -> dict[str, dict[str, float]]:
+    """The columns beside the groups': by title, each game's score."""
+    others: dict[str, dict[str, float]] = {}
+    for game in comparison.games:
+        levels = comparison.data_returns(game) if normalized else comparison.levels(game)
+        titled = {name[0].upper() + name[1:]: score for name, score in levels.items()}
+        for title, score in (comparison.published(game, checkpoint) | titled).items():
+            others.setdefault(title, {})[game] = score
+    return others
 
 
 def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
     checkpoint = "best" if measure == "best" else "last"
-    others = {f"{PUBLISHED_NAME}, {checkpoint}": PUBLISHED[checkpoint]}
-    if not normalized:
-        for game in comparison.games:
-            for name, score in comparison.levels(game).items():
-                others.setdefault(name.title(), {})[game] = score
-    others = {
-        name: by_game for name, by_game in others.items() if by_game.keys() & comparison.games
-    }
-
+    others = _others(comparison, checkpoint, normalized)
     top = 100 if comparison.standard == "expert" else 1  # As each field's papers have it.
-    rows, records = [], []
+    rows: list[list[str]] = []
+    records, best = [], set()
     for game in comparison.games:
         row = [game, f"{comparison.limits[game]:,}"]
         ours = [(g.label, comparison.scores(g, game, measure), True) for g in comparison.groups]
@@ -53,10 +59,18 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
             of_runs = {"runs": len(values), comparison.unit: comparison.limits[game]}
             of_runs_or_none = of_runs if is_ours else dict.fromkeys(of_runs)
             records.append({**record, **of_runs_or_none, "measure": measure if is_ours else None})
+        means = [statistics.fmean(values) if values else None for _, values, _ in ours]
+        best |= {
+            (len(rows), 2 + place) for place in _places_of_best(means) if row[2 + place] != _ABSENT
+        }
         rows.append(row)
 
     caption = "Mean ± standard deviation (runs)."
-    if normalized and comparison.standard != "recorder":
+    if any(title.startswith("Data") for title in others):
+        caption += " Data is the mean score of the dataset's own episodes."
+    if normalized and comparison.standard == "reference":
+        caption += " 0 is the baseline score, and 1 the reference score."
+    elif normalized and comparison.standard != "recorder":
         caption += f" 0 is random play, and {top} {comparison.standard}."
     elif normalized or "Recorder" in others:
         caption += " The recorder is the agent that made the data, played greedily at its end."
@@ -66,11 +80,9 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
         caption += comparison.too_few(comparison.games)
     if measure == "best":
         caption += " The best is chosen by the very games that score it, so it flatters."
-    if PUBLISHED[checkpoint].keys() & comparison.games:
-        caption += (
-            f" d3rlpy's is the {checkpoint} checkpoint's score in d3rlpy-benchmarks, whose 1% is "
-            "random whole episodes; the CQL paper's is the start of each shard."
-        )
+    if any(comparison.published(game, checkpoint) for game in comparison.games):
+        caption += f" d3rlpy's are the {checkpoint} checkpoints' scores in d3rlpy-benchmarks."
+    caption = f"{caption} {comparison.protocol}".strip()
     return Table(
         name=f"{'normalized' if normalized else 'raw'}_{measure}",
         title=f"{kind} score: {MEASURES[measure]}",
@@ -83,22 +95,38 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
         ],
         rows=rows,
         records=records,
+        best=best,
     )
 
 
+def _places_of_best(values: Sequence[float | None]) -> list[int]:
+    """Of the highest, if there is anything to compare it with."""
+    known = [value for value in values if value is not None]
+    return [i for i, value in enumerate(values) if len(known) > 1 and value == max(known)]
+
+
 def aggregate_scores(summary: Summary) -> Table:
-    estimates = summary.estimates.items()
+    estimates = {group.label: own for group, own in summary.estimates.items()}
+    best = set()
+    for column, name in enumerate(STATISTICS, start=1):
+        sign = -1 if name == "Optimality gap" else 1
+        values = [sign * float(own[name].value) for own in estimates.values()]
+        best |= {(row, column) for row in _places_of_best(values)}
+    if summary.of_data:
+        estimates["Data"] = {name: Estimate(x, None, None) for name, x in summary.of_data.items()}
     return Table(
         name="aggregates",
         title=f"Aggregates of the {summary.standard}-normalised score: {MEASURES[summary.measure]}",
         caption=f"{summary.scope} A lower gap is better. {_INTERVALS}",
+        advice=_ABOUT_INTERVALS,
         header=["Group", *STATISTICS],
-        rows=[[group.label, *map(_with_interval, own.values())] for group, own in estimates],
+        rows=[[label, *map(_with_interval, own.values())] for label, own in estimates.items()],
         records=[
-            {"group": group.label, "statistic": name, **_as_record(estimate)}
-            for group, own in estimates
+            {"group": label, "statistic": name, **_as_record(estimate)}
+            for label, own in estimates.items()
             for name, estimate in own.items()
         ],
+        best=best,
     )
 
 
@@ -109,6 +137,7 @@ def improvements(summary: Summary) -> Table:
         title=f"Probability of improvement: {MEASURES[summary.measure]}",
         caption=f"The chance that a run of X beats a run of Y in a random game. {summary.scope} "
         + _INTERVALS,
+        advice=_ABOUT_INTERVALS,
         header=["X", "Y", "P(X > Y)"],
         rows=[[x.label, y.label, _with_interval(estimate)] for (x, y), estimate in pairs],
         records=[{"x": x.label, "y": y.label, **_as_record(e)} for (x, y), e in pairs],

@@ -1,5 +1,6 @@
 """What a report's figures show."""
 
+import dataclasses
 import functools
 import textwrap
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from batch_rl.analysis.reports.charts import Chart, Style, styles
 from batch_rl.analysis.reports.comparison import MEASURES, Comparison
 from batch_rl.analysis.reports.summary import STATISTICS, Summary
 
+_LEVEL: Any = {"color": "gray", "linewidth": 0.7, "linestyle": "dotted"}
 _MOST_MARKED_POINTS = 12
 _LARGEST_LINEAR_VALUE = 1000
 
@@ -75,8 +77,7 @@ def scores_by_weight(comparison: Comparison) -> Chart | None:
     """For methods that were run with several values of `minq_weight`, and nothing else changed."""
     if not (series := groups.by_weight(comparison.groups)):
         return None
-    legend = styles([members[-1] for members in series.values()])
-    legend = dict(zip(series, legend.values(), strict=True))
+    legend = styles([dataclasses.replace(own[-1], label=name) for name, own in series.items()])
     weights = sorted({group.weight for members in series.values() for group in members})
 
     def draw(game: str, axes: Axes) -> None:
@@ -117,11 +118,23 @@ def _mean_curve(curves: Sequence[dict[int, float]], style: Style, axes: Axes) ->
 def _levels(comparison: Comparison, game: str, axes: Axes) -> None:
     """Marks other players' scores. One that is far off would flatten the curves."""
     bottom, top = axes.get_ylim()
-    for name, score in comparison.levels(game).items():
-        if bottom < score < top or name == "recorder":
-            axes.axhline(score, color="gray", linewidth=0.7, linestyle="dotted")
-            place = axes.get_yaxis_transform()
-            axes.text(1.01, score, name, transform=place, va="center", color="gray", fontsize=7)
+    always = ("recorder", *comparison.data_returns(game))
+    levels = comparison.levels(game).items()
+    shown = sorted((y, name) for name, y in levels if bottom < y < top or name in always)
+    for score, _ in shown:
+        axes.axhline(score, **_LEVEL)
+    least_gap, height = 0.05 * np.ptp(axes.get_ylim()), -np.inf
+    for score, name in shown:
+        height = max(score, height + least_gap)  # So that the names do not overlap.
+        place = axes.get_yaxis_transform()
+        axes.text(1.01, height, name, transform=place, va="center", color="gray", fontsize=7)
+
+
+def _mark_data(score: float | None, axes: Axes) -> None:
+    if score is not None:
+        axes.axvline(score, **_LEVEL)
+        place = axes.get_xaxis_transform()
+        axes.text(score, 1, "data", transform=place, ha="center", color="gray", fontsize=7)
 
 
 def _along_training(comparison: Comparison, quantity: str, axes: Axes) -> None:
@@ -132,12 +145,12 @@ def _along_training(comparison: Comparison, quantity: str, axes: Axes) -> None:
 def aggregate_scores(summary: Summary) -> Chart:
     colors = [style.color for style in styles(list(summary.estimates)).values()]
     labels = [_wrapped(group.label) for group in summary.estimates]
-    panels = {
-        name: functools.partial(
-            _intervals, labels, [own[name] for own in summary.estimates.values()], colors
-        )
-        for name in STATISTICS
-    }
+
+    def draw(name: str, axes: Axes) -> None:
+        _intervals(labels, [own[name] for own in summary.estimates.values()], colors, axes)
+        _mark_data(summary.of_data.get(name), axes)
+
+    panels = {name: functools.partial(draw, name) for name in STATISTICS}
     caption = (
         f"{summary.standard.title()}-normalised {MEASURES[summary.measure]}, with 95% intervals."
     )
@@ -181,6 +194,7 @@ def profiles(summary: Summary) -> Chart:
             axes.plot(summary.thresholds, value, linewidth=1.4, **style._asdict())
             if low is not None and high is not None:
                 axes.fill_between(summary.thresholds, low, high, **_band(style))
+        _mark_data(summary.of_data.get("Mean"), axes)
         axes.set(xlabel=f"{summary.standard}-normalised score", ylabel="share of runs above it")
 
     caption = f"By the {MEASURES[summary.measure]}, with pointwise 95% bands."

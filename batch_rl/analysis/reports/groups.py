@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import batch_rl.launch.runners  # noqa: F401  It registers the settings.
+from batch_rl.analysis.reports import datasets
 from batch_rl.analysis.reports.runs import Run
 from batch_rl.config import registry
 
@@ -26,7 +27,14 @@ _OF_ANY_METHOD = (
     "ContinuousRunner.",
     "TransitionDataset.",
     "data_policy",
+    "data_name",
     "folders_of_data",
+)
+_OF_THE_DATA = (
+    "WrappedFixedReplayBuffer.data_fraction",
+    "WrappedFixedReplayBuffer.data_rule",
+    "data_policy",
+    "data_name",
 )
 _FEWEST_WEIGHTS = 3  # That make a curve.
 _METHODS = {
@@ -52,8 +60,12 @@ class Group:
 
 def of(runs: Sequence[Run]) -> list[Group]:
     members, identities = collections.defaultdict(list), _code_identities(runs)
+    data_names = datasets.names(runs)
     for run in runs:
-        members[_method(run), tuple(sorted(_settings(run, identities).items()))].append(run)
+        settings = _settings(run, identities)
+        if run in data_names:
+            settings["data_name"] = data_names[run]
+        members[_name(run), tuple(sorted(settings.items()))].append(run)
     keys = [(method, dict(settings)) for method, settings in members]
     shared = [name for name in varying([s for _, s in keys]) if name.startswith(_OF_ANY_METHOD)]
     groups: list[Group] = []
@@ -86,11 +98,31 @@ def by_weight(all_groups: Sequence[Group]) -> dict[str, list[Group]]:
     }
 
 
+def by_data(all_groups: Sequence[Group]) -> dict[str, list[Group]]:
+    """The sets of groups with the same data, by a name such as 'data (data_fraction=0.1)'."""
+    differing = [name for name in varying([g.settings for g in all_groups]) if name in _OF_THE_DATA]
+    alike = collections.defaultdict(list)
+    for group in all_groups:
+        details = ", ".join(f"{n.rpartition('.')[2]}={group.settings.get(n)}" for n in differing)
+        alike[f"data ({details})" if details else "data"].append(group)
+    return alike
+
+
 def varying(all_settings: Sequence[dict[str, str]], *, or_absent: bool = False) -> list[str]:
     """The names that have two values, or else that some lack."""
     known = [settings for settings in all_settings if settings]
     names = sorted({name for settings in known for name in settings})
     return [n for n in names if len({s.get(n) for s in known if or_absent or n in s}) > 1]
+
+
+def _name(run: Run) -> str:
+    def letters(text: str) -> str:
+        return re.sub(r"[-_ ]", "", text.lower())
+
+    name = _method(run)
+    if run.given_name and letters(run.given_name) != letters(name):  # qr_dqn stays QR-DQN.
+        name = run.given_name
+    return f"{name} (demo)" if run.record and run.record["demo"] else name
 
 
 def _method(run: Run) -> str:
@@ -99,11 +131,13 @@ def _method(run: Run) -> str:
     agent, bindings = run.record["agent"], run.record["bindings"]
     name = agent.removeprefix("FixedReplay").removeprefix("Logged").removesuffix("Agent")
     name = _METHODS.get(name, name)
+    if head := re.match(r"@?(\w+[./])*(\w+)", str(bindings.get(f"{agent}.head", ""))):
+        name = head[2].removesuffix("Head") or head[2]
     if bindings.get(f"{agent}.transform_strategy") == "STOCHASTIC":
         name = "REM" if name == "MultiHeadDQN" else "Multi-network REM"
     if bindings.get(f"{agent}.minq_weight"):
         name = "CQL" if name == "QR-DQN" else f"{name} with CQL"
-    return f"{name} (demo)" if run.record["demo"] else str(name)
+    return str(name)
 
 
 def _code_identities(runs: Sequence[Run]) -> dict[str, str]:

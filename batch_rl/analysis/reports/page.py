@@ -64,18 +64,23 @@ def render(
         for item in contents:
             if item.title != name:
                 parts.append(f"<h3>{escape(item.title)}</h3>")
-            parts.append(f'<p class="caption">{escape(item.caption)}</p>')
+            caption = item.caption_with_advice if isinstance(item, Table) else item.caption
+            parts.append(f'<p class="caption">{escape(caption)}</p>')
             parts.append(_table(item) if isinstance(item, Table) else _chart(item))
     return "\n".join([*parts, "</body></html>\n"])
 
 
 def _table(table: Table) -> str:
-    def row(tag: str, cells: list[str]) -> str:
+    def row(tag: str, cells: list[str], number: int | None = None) -> str:
+        texts = [
+            f"<strong>{text}</strong>" if (number, column) in table.best else text
+            for column, text in enumerate(map(_breakable, cells))
+        ]
         classes = ["" if i < table.text_columns else ' class="number"' for i in range(len(cells))]
-        inner = (f"<{tag}{c}>{_breakable(t)}</{tag}>" for c, t in zip(classes, cells, strict=True))
+        inner = (f"<{tag}{c}>{t}</{tag}>" for c, t in zip(classes, texts, strict=True))
         return f"<tr>{''.join(inner)}</tr>"
 
-    body = "\n".join(row("td", cells) for cells in table.rows)
+    body = "\n".join(row("td", cells, number) for number, cells in enumerate(table.rows))
     inner = f"<thead>{row('th', table.header)}</thead><tbody>\n{body}</tbody>"
     return f'<div class="scroll" tabindex="0"><table>{inner}</table></div>'
 

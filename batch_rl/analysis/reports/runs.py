@@ -12,16 +12,17 @@ from batch_rl.compat import dopamine_pickles
 from batch_rl.envs import atari
 from batch_rl.experiment import metrics
 from batch_rl.experiment.run_folder import RunFolder
-from batch_rl.util import kinds
+from batch_rl.util import console, kinds
 from batch_rl.util.errors import BatchRLError
 
 ORIGINAL_UPDATES_PER_ITERATION = 62_500
 _REPLICATE = re.compile(r"(?<![a-z])(seed|run)[-_= ]?\d+", re.IGNORECASE)
+_SIGNS_OF_A_RUN = frozenset(("checkpoints", "metrics.jsonl", "train.log"))
 _PLANNED = "Runner.num_iterations"
 _SEPARATORS = "-_,= "
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Run:
     path: Path
     game: str
@@ -29,9 +30,9 @@ class Run:
     record: dict[str, Any] | None = None  # None for the original's, which keep no settings.
     iterations: int = 0  # Those that it has finished.
     name: str = ""  # For the original's: its path, less what tells replicates apart.
+    given_name: str = ""  # Of its method, by the user or a sweep's variant.
     # By `unit`: the return that it predicted as episodes began, and the discounted one that came.
     values: dict[int, tuple[float, float]] = dataclasses.field(default_factory=dict)
-    recorder_return: float | None = None  # Of the agent that recorded its data, played greedily.
 
     @property
     def planned_iterations(self) -> int | None:
@@ -39,29 +40,62 @@ class Run:
         return next((count for name, count in bindings.items() if name.endswith(_PLANNED)), None)
 
     @property
+    def data(self) -> dict[str, Any]:
+        return (self.record or {}).get("data") or {}
+
+    @property
     def data_folder(self) -> str | None:
-        return ((self.record or {}).get("data") or {}).get("folder")
+        return self.data.get("folder")
+
+    @property
+    def recorder_return(self) -> float | None:
+        """Of the agent that recorded its data, played greedily."""
+        score = self.data.get("recorder_return")
+        return score if kinds.NUMBER.accepts(score) else None
+
+    @property
+    def data_return(self) -> float | None:
+        """The mean score of its data's episodes. Clipped rewards give a score only in Pong."""
+        score = self.data.get("mean_return")
+        is_score = self.game == "Pong" or not self.data.get("returns_are_clipped")
+        return score if is_score and kinds.NUMBER.accepts(score) else None
 
     @property
     def unit(self) -> str:
         return "steps" if self.record and not self.record["data"] else "updates"
 
 
-def find(folders: Sequence[Path], game: str | None, notes: list[str]) -> list[Run]:
-    """Runs that cannot be used are named in `notes`. `game` is for those that do not say theirs."""
-    found, seen = [], set[Path]()
-    absolute = [Path(os.path.abspath(folder)) for folder in folders]
+def find(roots: Sequence[tuple[str, Path]], game: str | None, notes: list[str]) -> list[Run]:
+    """Reads the runs under folders. Those that cannot be used are named in `notes`.
+
+    Args:
+        roots: each folder, after the name of its method or ''.
+        game: of the original's runs, if their paths do not say it.
+        notes: gets sentences for the reader.
+    """
+    absolute = [Path(os.path.abspath(root)) for _, root in roots]
     common = Path(os.path.commonpath(absolute or [Path()]))
     above = common.parent if common in absolute else common  # What lies below it tells runs apart.
-    for root in folders:
+    names, seen = dict[Path, str](), set[Path]()
+    # Named folders come first, so that a folder around them does not take their runs.
+    for name, root in sorted(roots, key=lambda each: not each[0]):
         if not root.is_dir():
             raise BatchRLError(f"{root} is not a folder.")
-        for path in _run_folders(root, seen):
+        own = dict.fromkeys(_run_folders(root, seen, notes), name)
+        names |= own
+        if not own and not any(path.resolve().is_relative_to(root.resolve()) for path in names):
+            notes.append(f"Left out: {root} holds no run.json, and no logs/log_N.")
+
+    found = []
+    with console.progress("Reading", len(names), "runs") as advance:
+        for path, name in names.items():
             try:
                 is_ours = RunFolder(path).has_record
-                found.append(_ours(path) if is_ours else _original(path, above, game, notes))
+                run = _ours(path) if is_ours else _original(path, above, game, notes)
+                found.append(dataclasses.replace(run, given_name=name))
             except (BatchRLError, OSError) as error:
                 notes.append(f"Left out: {error}")
+            advance(1)
     offline = [run for run in found if run.unit == "updates"]
     if 0 < len(offline) < len(found):
         online = next(run for run in found if run.unit == "steps")
@@ -72,8 +106,11 @@ def find(folders: Sequence[Path], game: str | None, notes: list[str]) -> list[Ru
     return offline or found
 
 
-def _run_folders(root: Path, seen: set[Path]) -> Iterator[Path]:
-    for folder, children, _ in os.walk(root, followlinks=True):
+def _run_folders(root: Path, seen: set[Path], notes: list[str]) -> Iterator[Path]:
+    def on_error(error: OSError) -> None:
+        notes.append(f"Left out: {error}")
+
+    for folder, children, files in os.walk(root, onerror=on_error, followlinks=True):
         path = Path(folder)
         children.sort()
         if path.resolve() in seen:  # Named twice, or reached by a link.
@@ -82,6 +119,8 @@ def _run_folders(root: Path, seen: set[Path]) -> Iterator[Path]:
         seen.add(path.resolve())
         if RunFolder(path).has_record or dopamine_pickles.paths(path):
             yield path
+        elif not _SIGNS_OF_A_RUN.isdisjoint([*children, *files]):
+            notes.append(f"Left out: {path} looks like a run, but has no run.json or logs/log_N.")
 
 
 def _ours(path: Path) -> Run:
@@ -101,16 +140,7 @@ def _ours(path: Path) -> Run:
         }
     except (KeyError, TypeError, ValueError) as error:
         raise BatchRLError(f"{RunFolder(path).metrics} is damaged ({error}).") from error
-    recorder = (record["data"] or {}).get("recorder_return")
-    return Run(
-        path,
-        record["game"],
-        _checked(returns, path),
-        record,
-        iterations=len(lines),
-        values=values,
-        recorder_return=recorder if kinds.NUMBER.accepts(recorder) else None,
-    )
+    return Run(path, record["game"], _checked(returns, path), record, len(lines), values=values)
 
 
 def _original(path: Path, above: Path, game: str | None, notes: list[str]) -> Run:

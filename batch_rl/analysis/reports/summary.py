@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +33,7 @@ class Summary:
     thresholds: np.ndarray
     profiles: dict[Group, Estimate]
     improvements: dict[tuple[Group, Group], Estimate]  # The one with the higher IQM is first.
+    of_data: dict[str, Any]  # Each statistic of the data's own returns, if all groups share them.
 
 
 def summarize(comparison: Comparison) -> Summary | None:
@@ -62,7 +64,16 @@ def summarize(comparison: Comparison) -> Summary | None:
             (x, y): aggregates.estimate(aggregates.probability_of_improvement, scores[x], scores[y])
             for x, y in pairs
         },
+        _of_data(comparison, games),
     )
+
+
+def _of_data(comparison: Comparison, games: list[str]) -> dict[str, Any]:
+    raw = {game: comparison.data_returns(game) for game in games}
+    if not all("data" in own for own in raw.values()):
+        return {}
+    scores = [np.array([comparison.normalized(game, own["data"])]) for game, own in raw.items()]
+    return {name: aggregates.estimate(each, scores).value for name, each in STATISTICS.items()}
 
 
 def _scope(comparison: Comparison, games: list[str]) -> str:
@@ -71,7 +82,7 @@ def _scope(comparison: Comparison, games: list[str]) -> str:
     )
     parts = (f"{', '.join(own)} at {limit:,} {comparison.unit}" for limit, own in by_limit)
     too_few = comparison.too_few(games) if comparison.measure == "last5" else ""
-    return f"Over {'; '.join(parts)}.{too_few}"
+    return f"Over {'; '.join(parts)}.{too_few} {comparison.protocol}".strip()
 
 
 def _scores(comparison: Comparison, group: Group, game: str) -> np.ndarray:

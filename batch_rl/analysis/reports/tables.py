@@ -4,7 +4,7 @@ import csv
 import dataclasses
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TypeAlias
 
 Record: TypeAlias = dict[str, str | float | None]
@@ -31,6 +31,12 @@ class Table:
     rows: list[list[str]]
     records: list[Record]  # For CSV: a number in each cell, at full precision.
     text_columns: int = 1  # The others hold numbers.
+    best: Collection[tuple[int, int]] = ()  # The rows and columns of the cells to set in bold.
+    advice: str = ""  # For whoever made the report, and so not for a paper's caption.
+
+    @property
+    def caption_with_advice(self) -> str:
+        return f"{self.caption} {self.advice}".strip()
 
 
 def as_markdown(table: Table) -> str:
@@ -38,7 +44,7 @@ def as_markdown(table: Table) -> str:
         return f"| {' | '.join(map(markdown_text, cells))} |\n"
 
     rule = "".join("---|" if i < table.text_columns else "--:|" for i in range(len(table.header)))
-    heading = f"## {markdown_text(table.title)}\n\n{markdown_text(table.caption)}\n\n"
+    heading = f"## {markdown_text(table.title)}\n\n{markdown_text(table.caption_with_advice)}\n\n"
     return f"{heading}{line(table.header)}|{rule}\n{''.join(map(line, table.rows))}"
 
 
@@ -64,8 +70,12 @@ def as_latex(table: Table) -> str:
         plain = " ".join(text.split()).translate(str.maketrans(_LATEX))
         return re.sub(r"(?<![\w-])-(?=\d)", "$-$", plain).replace("--", "-{}-")
 
-    def line(cells: list[str]) -> str:
-        return " & ".join(map(escaped, cells)) + r" \\"
+    def line(cells: list[str], row: int | None = None) -> str:
+        texts = [
+            rf"{{\bfseries\boldmath {text}}}" if (row, column) in table.best else text
+            for column, text in enumerate(map(escaped, cells))
+        ]
+        return " & ".join(texts) + r" \\"
 
     columns = "".join("l" if i < table.text_columns else "r" for i in range(len(table.header)))
     lines = [
@@ -73,12 +83,13 @@ def as_latex(table: Table) -> str:
         r"\begin{table}",
         r"\centering",
         rf"\caption{{{escaped(f'{table.title}. {table.caption}')}}}",
+        rf"\label{{tab:{table.name}}}",
         r"\begin{adjustbox}{max width=\linewidth}",
         rf"\begin{{tabular}}{{{columns}}}",
         r"\toprule",
         line(table.header),
         r"\midrule",
-        *map(line, table.rows),
+        *(line(cells, row) for row, cells in enumerate(table.rows)),
         r"\bottomrule",
         r"\end{tabular}",
         r"\end{adjustbox}",

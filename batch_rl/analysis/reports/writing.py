@@ -2,14 +2,15 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from batch_rl.analysis.reports import comparison, contents, figures, page, runs, summary, tables
 from batch_rl.analysis.reports.charts import Chart
 from batch_rl.analysis.reports.tables import Table
 from batch_rl.envs import atari
-from batch_rl.util import folders, kinds, safe_files
+from batch_rl.util import console, folders, kinds, safe_files
 from batch_rl.util.errors import BatchRLError
 from batch_rl.util.version import VERSION
 
@@ -32,18 +33,20 @@ class Report:
 
 
 def report(
-    run_folders: folders.Location | Iterable[folders.Location],
+    run_folders: folders.Location | Iterable[folders.Location] | Mapping[str, Any],
     output_dir: folders.Location,
     *,
     updates: int | None = None,
     game: str | None = None,
     title: str | None = None,
     measure: str = "last5",
+    references: Mapping[str, tuple[float, float]] | None = None,
 ) -> Report:
     """Writes `report.html`, `tables/` and `figures/` for all the runs under some folders.
 
     Args:
-        run_folders: one folder, or several.
+        run_folders: one folder, or several. 'Ours=runs/mine' names a folder's method, and so does
+            a dictionary of a folder, or several, by name.
         output_dir: where the files go. An earlier report there is replaced.
         updates: where to compare, leaving out shorter runs. By default, each game's runs are
             compared where the shortest ends.
@@ -51,20 +54,20 @@ def report(
         title: of the page.
         measure: a run's score in the first tables and the aggregates: 'last5', the mean of its
             last five evaluations, 'last' or 'best'.
+        references: by game, the scores that are 0 and 1 once normalised. They take the place of
+            random play's and the human's, or of the recorder's.
     """
-    locations = [run_folders] if isinstance(run_folders, str | os.PathLike) else list(run_folders)
-    roots = [folders.local_path(location, "A folder of runs") for location in locations]
+    roots = _named_folders(run_folders)
     output = folders.local_path(output_dir, "--output_dir")
     updates = kinds.optional(kinds.POSITIVE_COUNT).check("--updates", updates)
     measure = kinds.one_of(*comparison.MEASURES).check("--measure", measure)
     notes: list[str] = []
     found = runs.find(roots, game and atari.Game.named(game).name, notes)
-    compared = comparison.compare(found, updates, measure, notes)
+    compared = comparison.compare(found, updates, measure, _checked(references or {}), notes)
     if not compared.groups:
         reasons = notes[:_MOST_REASONS_SHOWN] or ["No folder has a run.json or a logs/log_N."]
-        raise BatchRLError(
-            "\n".join([f"There is no run to report under {', '.join(map(str, roots))}.", *reasons])
-        )
+        places = ", ".join(str(root) for _, root in roots[:_MOST_REASONS_SHOWN])
+        raise BatchRLError("\n".join([f"There is no run to report under {places}.", *reasons]))
 
     if title is None:
         title = "Offline RL" if compared.unit == "updates" else "Online RL"
@@ -76,14 +79,48 @@ def report(
     lead += f"on {_counted(len(compared.games), 'game')}. "
     lead += f"Seeds and data runs are replicates. Made by batch_rl {VERSION}."
     items = [item for section in sections.values() for item in section]
-    files = dict(file for item in items for file in _files_of(item))
+    files: dict[str, str | bytes] = {}
+    with console.progress("Drawing", len(items) + 1, "tables and figures") as advance:
+        for item in items:
+            files.update(_files_of(item))
+            advance(1)
+        files["report.html"] = page.render(title, lead, notes, sections)
     files["notes.md"] = "".join(f"- {tables.markdown_text(note)}\n" for note in notes)
-    files["report.html"] = page.render(title, lead, notes, sections)
     output.mkdir(parents=True, exist_ok=True)
     with safe_files.lock(output / ".lock", wait=True):  # Another job may be reporting here too.
         _write(output, files)
     first = next(item for item in items if isinstance(item, Table))
     return Report(output / "report.html", notes, tables.as_markdown(first))
+
+
+def _named_folders(given: Any) -> list[tuple[str, Path]]:
+    """Each folder, after the name of its method or ''."""
+
+    def each_of(locations: Any) -> list[Any]:
+        return [locations] if isinstance(locations, str | os.PathLike) else list(locations)
+
+    def split(location: Any) -> tuple[str, Any]:
+        name, has_name, rest = str(location).partition("=")
+        # A sweep's folders have = in their names.
+        is_path = not isinstance(location, str) or "/" in name or os.path.isdir(location)
+        return (name, rest) if has_name and not is_path else ("", location)
+
+    if isinstance(given, Mapping):
+        pairs = [(name, each) for name, locations in given.items() for each in each_of(locations)]
+    else:
+        pairs = list(map(split, each_of(given)))
+    return [(name.strip(), folders.local_path(each, "A folder of runs")) for name, each in pairs]
+
+
+def _checked(references: Mapping[str, Any]) -> dict[str, tuple[float, float]]:
+    checked = {}
+    for game, scores in references.items():
+        if not comparison.is_reference(scores):
+            raise BatchRLError(
+                f"The reference scores of {game} must be two numbers, the lower first: {scores}."
+            )
+        checked[atari.find_game(game) or game] = float(scores[0]), float(scores[1])
+    return checked
 
 
 def _counted(count: int, noun: str) -> str:

@@ -1,9 +1,9 @@
 """Turn run folders into a page, tables and figures.
 
-  batch-rl report runs/cql runs/rem --output_dir=report
+  batch-rl report runs/cql 'Ours=runs/mine' --output_dir=report
 
 It finds the runs under the folders, the original's too, and groups them by
-their settings. Seeds and data runs are replicates.
+their settings. Seeds and data runs are replicates. NAME=FOLDER names a method.
 """
 
 from absl import flags
@@ -22,6 +22,12 @@ def define(values: flags.FlagValues) -> None:
         flag_values=values,
     )
     flags.DEFINE_string("game", None, "Of the original's runs whose paths name none.", values)
+    flags.DEFINE_multi_string(
+        "reference",
+        [],
+        "GAME=LOW:HIGH, the scores that are 0 and 1 once normalised. It may be repeated.",
+        values,
+    )
     flags.DEFINE_string("title", None, "Of the page.", values)
     flags.DEFINE_string(
         "measure",

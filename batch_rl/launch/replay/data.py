@@ -10,11 +10,9 @@ from batch_rl.data.subsets import selection
 from batch_rl.data.subsets.selection import Selection
 from batch_rl.envs import atari, catalog
 from batch_rl.envs.games import Game
-from batch_rl.experiment import metrics
-from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.launch.claims import Claim
 from batch_rl.launch.jobs import AnyJob, ReplayJob
-from batch_rl.launch.replay import mixtures
+from batch_rl.launch.replay import mixtures, provenance
 from batch_rl.util import console, folders
 from batch_rl.util.errors import BatchRLError
 
@@ -81,8 +79,8 @@ def compare_with_earlier_runs(
 ) -> dict[str, Any]:
     """Refuses other data than the runs began on. Gives what `run.json` says of the data."""
     description = fingerprint | {"num_actions": data.num_actions}
-    if not data.mixed_with and (score := _recorder_return(data.rows)) is not None:
-        description["recorder_return"] = score
+    if not data.mixed_with:
+        description |= provenance.facts(data.rows)
     for seed, folder in claim.folders.items():
         if previous := claim.records[seed]:
             folder.refuse_if_any("data", list(_differences(data.rows, description, previous)))
@@ -93,19 +91,6 @@ def compare_with_earlier_runs(
                     "aligned ones. For a result on sound data, choose another --base_dir."
                 )
     return description
-
-
-def _recorder_return(rows: Selection) -> float | None:
-    """If the data lies in the run that recorded it, the score of that run's last checkpoint."""
-    logs = rows.replay.folder
-    if not (rows.recording and isinstance(logs, folders.LocalFolder)):
-        return None
-    try:
-        lines = metrics.read(RunFolder(logs.path.absolute().parent).metrics)
-    except BatchRLError as error:  # Training does not need it.
-        console.warn(f"a report will lack the score of the agent that made the data. {error}")
-        return None
-    return lines[-1].get("eval_average_return") if lines and "steps" in lines[-1] else None
 
 
 def _differences(rows: Selection, data: dict[str, Any], previous: dict[str, Any]) -> Iterator[str]:
