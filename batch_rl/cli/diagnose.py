@@ -18,10 +18,9 @@ _ROWS = {
     "q_minus_return": ("That Q, less that return", "+.3f"),
     "rms_td_error": ("TD error, root mean square", ".3f"),
 }
-_FIRST_STEPS = {
-    "fqe": "The policy's, by fitted Q evaluation",
-    "own_q": "The policy's, by its own Q",
-    "observed_return": "What the data's player got",
+_AGAINST_DATA = {
+    "better": "It is estimated to be better than the data's player.",
+    "unclear": "Whether it is better than the data's player is not clear.",
 }
 _WEIGHED = {
     "ordinary": "Ordinary",
@@ -50,7 +49,10 @@ def _lines(facts: dict[str, Any]) -> list[str]:
             "No episode is held out. Pass --held_out_dir, or train on a share of the folder."
         )
     lines += ["", f"The discounted return from the start of {first['episodes']:,} episode(s)"]
-    lines += _aligned([row(label, ".3f", first[key]) for key, label in _FIRST_STEPS.items()])
+    starts = [row("The policy's, by its own Q", ".3f", first["own_q"])]
+    if not facts["ranking"]:
+        starts.append(row("What the data's player got", ".3f", first["observed_return"]))
+    lines += _aligned(starts)
     if weighed := facts["importance_sampling"]:
         lines += ["", f"The policy's, by importance sampling of {weighed['episodes']:,} episode(s)"]
         lines += _aligned([row(label, ".4g", weighed[key]) for key, label in _WEIGHED.items()])
@@ -58,6 +60,10 @@ def _lines(facts: dict[str, Any]) -> list[str]:
             lines.append("Too few episodes carry weight for either estimate to be trusted.")
         elif not 0.5 < (weighed["mean_weight"] or 0) < 2:
             lines.append("The data lacks much of what this policy does, so trust neither estimate.")
+    if facts["peak"]:
+        lines += ["", _course_of_values(facts["peak"])]
+    if facts["ranking"]:
+        lines += ["", *_ranking(facts["ranking"], facts["data_return"])]
     lines += ["", _advice(facts)]
     if facts["plot"]:
         lines.append(f"Plot: {facts['plot']}")
@@ -70,22 +76,51 @@ def _aligned(rows: list[list[str]]) -> list[str]:
     return [f"{label:<38}" + "".join(c.rjust(width) for c in cells) for label, *cells in rows]
 
 
-def _advice(facts: dict[str, Any]) -> str:
-    if facts["training"]["data_action_q"] is None:
-        return "Behaviour cloning has no Q-values, so no checkpoint can be recommended by them."
-    if not (peak := facts["recommended"]):
-        return "The run has logged no dataset_q, so no checkpoint can be recommended by it."
-    course = (
-        f"dataset_q peaks at {peak['dataset_q']:.3f} after {peak['updates']:,} updates, and ends "
-        f"at {peak['last_dataset_q']:.3f}."
-    )
-    if peak["is_only_the_start"]:
-        return (
-            f"{course}\nValues start near 0 and sink to negative returns, so this peak says "
-            "little. No checkpoint is recommended."
-        )
-    place = peak["checkpoint"] and f"{peak['checkpoint']} (--checkpoint=peak)"
+def _course_of_values(peak: dict[str, Any]) -> str:
     reading = "A clear rise and then a fall suggests overfitting."
-    if not peak["has_penalty"]:
+    if peak["is_only_the_start"]:
+        reading = "Values start near 0 and sink to negative returns, so this peak says little."
+    elif not peak["has_penalty"]:
         reading = "Without a penalty, overestimation raises it too, so the peak says little."
-    return f"{course}\n{reading}\nRecommended: {place or 'that checkpoint, but it was not kept'}"
+    return (
+        f"dataset_q peaks at {peak['dataset_q']:.3f} after {peak['updates']:,} updates, and ends "
+        f"at {peak['last_dataset_q']:.3f}.\n{reading}"
+    )
+
+
+def _ranking(entries: list[dict[str, Any]], player: dict[str, Any]) -> list[str]:
+    def cell(estimate: dict[str, Any] | None) -> str:
+        if not estimate:
+            return "n/a"
+        margin = (
+            "" if estimate["low"] is None else f" ± {estimate['high'] - estimate['value']:,.2f}"
+        )
+        return f"{estimate['value']:,.2f}{margin}"
+
+    rows = [["updates", "fitted Q", "doubly robust", "leaves data", "against the data"]]
+    for entry in entries:
+        updates = "n/a" if entry["updates"] is None else f"{entry['updates']:,}"
+        returns = cell(entry["fqe"]), cell(entry["doubly_robust"])
+        rows.append([updates, *returns, f"{entry['leaves_data']:.0%}", entry["against_data"]])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    kind = "held-out" if player["are_held_out"] else "training"
+    judges = f"{player['episodes']:,} {kind} episode(s)"
+    lines = [f"Estimated discounted returns, with 95% intervals, by {judges}"]
+    lines += ["   ".join(map(str.rjust, row, widths)) for row in rows]
+    lines.append(f"What the data's player got: {cell(player)}")
+    if player["are_probabilities_cloned"]:
+        lines.append(
+            "The actions' probabilities were not logged, so they are estimated by cloning."
+        )
+    return lines
+
+
+def _advice(facts: dict[str, Any]) -> str:
+    if best := facts["recommended"]:
+        return f"Recommended: {best['checkpoint']}\n{_AGAINST_DATA[best['against_data']]}"
+    if not facts["ranking"]:
+        return "Nothing is recommended: that needs fitted Q evaluation, and an episode's start."
+    if any(not entry["doubts"] for entry in facts["ranking"]):
+        return "Nothing is recommended: what the data can judge is worse than the data's player."
+    reasons = "".join(f"\n  - {doubt}" for doubt in facts["ranking"][0]["doubts"])
+    return f"The data cannot tell how good this policy is, so nothing is recommended:{reasons}"

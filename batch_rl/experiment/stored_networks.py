@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from batch_rl.compat import tf1_checkpoints
-from batch_rl.experiment import checkpoints, metrics
+from batch_rl.experiment import checkpoints, diagnoses, metrics
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.learning import descriptions
 from batch_rl.learning.arrays import Arrays, select
@@ -50,7 +50,8 @@ def load_policy(
 
     Args:
         folder: a run folder, ours or the original's, or one checkpoint's file.
-        checkpoint: 'last' (the default), 'best', 'peak', or the number in a checkpoint's name.
+        checkpoint: 'last' (the default), 'best', 'peak', 'recommended', or the number in a
+            checkpoint's name.
         agent: for the original's TensorFlow 1 checkpoints, which do not describe themselves:
             'dqn', 'c51', 'multi_head_dqn' or 'quantile'.
         num_atoms: of such a checkpoint, if not as in the original's configs.
@@ -70,7 +71,7 @@ def load_policy(
 def find(location: folders.Location, argument: str, choice: Choice = None) -> Path:
     """A checkpoint of a run folder or of its `checkpoints`, or else the file itself.
 
-    `choice` is 'last' or None, 'best', 'peak', the number in a checkpoint's name, or its path.
+    `choice` is what `load_policy` takes as `checkpoint`, or a path.
     """
     path = folders.local_path(location, argument)
     if file := _as_file(path if choice is None else Path(os.path.expanduser(str(choice)))):
@@ -105,6 +106,13 @@ def _choose(choice: Choice, last: Path, by_number: dict[int, Path], run: Path) -
             )
         wanted = str(metrics.global_step(line))
         text += f" ({wanted})"
+    if text == "recommended":
+        if not (diagnosis := diagnoses.read(RunFolder(run))):
+            raise BatchRLError(f"{run} has no recommended checkpoint yet. Run `batch-rl diagnose`.")
+        if not diagnosis["recommended"]:
+            raise BatchRLError(f"`batch-rl diagnose` recommended no checkpoint of {run}.")
+        wanted = str(diagnosis["recommended"]["updates"])
+        text += f" ({wanted})"
     wanted = wanted.removeprefix("ckpt_").removeprefix("tf_ckpt-").removesuffix(".npz")
     if wanted.isdecimal() and int(wanted) in by_number:
         return by_number[int(wanted)]
@@ -112,8 +120,8 @@ def _choose(choice: Choice, last: Path, by_number: dict[int, Path], run: Path) -
     if len(numbers) > _MOST_LISTED:
         numbers = ["...", *numbers[-_MOST_LISTED:]]
     raise BatchRLError(
-        f"{run} has no checkpoint {text}. Give last, best, peak, a file, or one of the numbers "
-        f"{', '.join(numbers)}. The runner's keep_every keeps more."
+        f"{run} has no checkpoint {text}. Give last, best, peak, recommended, a file, or one of "
+        f"the numbers {', '.join(numbers)}. The runner's keep_every keeps more."
     )
 
 

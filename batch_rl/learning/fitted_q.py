@@ -1,73 +1,83 @@
-"""Fitted Q evaluation (Le et al. 2019): learns the values of a fixed policy from others' data."""
+"""Fitted Q evaluation (Le et al. 2019): learns the values of fixed policies from others' data.
+
+One network learns K policies at once, with an output for each. It never sees a policy, only the
+action that each takes at the next state. So a batch's `action` is [B, 1 + K, ...]: the data's
+action at s, and then each policy's at s'.
+"""
 
 import dataclasses
-from typing import Self
+from typing import ClassVar
 
 from batch_rl.backend import Tensor, ops
-from batch_rl.learning import losses
-from batch_rl.learning.arrays import Arrays, nest, select
-from batch_rl.learning.context import Context, Outputs
-from batch_rl.learning.heads import Head
-from batch_rl.learning.networks import QNetwork
-from batch_rl.learning.optimizers import adam
+from batch_rl.data.batch import Batch
+from batch_rl.learning.arrays import Arrays, select
+from batch_rl.learning.context import Outputs
+from batch_rl.learning.heads import EnsembleHead
 from batch_rl.learning.q_learner import QLearner
 
-_LEARNING_RATE = 1e-3
-_HALVINGS = 4  # How often the learning rate halves during the fit.
 _HORIZONS = 3  # A reward this many times 1 / (1 - gamma) steps away counts for 5%.
 _LONGEST_HORIZON = 1000
-_BLOCK = 10  # Target copies that fall between blocks of updates cost nothing.
 
 
 @dataclasses.dataclass(frozen=True)
-class _ExpectedReturn(Head):
-    def td_loss(self, context: Context) -> Tensor:
-        """The squared error. Huber's loss would not estimate a mean."""
-        value = losses.at_action(context.online.q_values, context.batch.action)
-        return ops.mean(ops.square(self.scalar_target(context) - value))
+class PolicyValues(EnsembleHead):
+    """An output for each of `num_heads` policies."""
+
+    uses_target_network: ClassVar[bool] = False  # The learner makes that pass itself.
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True)
 class FittedQLearner(QLearner):
-    """Q-learning in which the policy, whose weights the state holds, picks the next action."""
+    """For continuous actions, the network takes a state and an action as one vector."""
 
-    policy: QNetwork
-
-    @classmethod
-    def of(cls, policy: QNetwork, state: Arrays, gamma: float, num_updates: int) -> Self:
-        """A learner for `policy`. It starts from the policy's torso, whose features are trained."""
-        online = select("online", state)
-        weights = select("tower0", online) if policy.num_towers > 1 else online
-        torso = {name: w for name, w in weights.items() if not name.startswith("head/")}
-        half_life = max(1, num_updates // _HALVINGS)
-        blocks_per_backup = max(1, num_updates // backups_needed(gamma) // _BLOCK)
-        # A head that replaced the torso's dense layer leaves that layer to be drawn anew.
-        return cls(
-            network=dataclasses.replace(policy, head=_ExpectedReturn(), num_towers=1),
-            penalties=(),
-            optimizer=adam(_LEARNING_RATE, epsilon=3.125e-4, half_life=half_life),
-            update_period=1,
-            target_update_period=_BLOCK * blocks_per_backup,
-            initial_state={
-                **nest("online", torso),
-                **nest("policy", online),
-                "background": state["background"],
-            },
-            policy=policy,
-        )
+    @property
+    def metric_names(self) -> list[str]:
+        return ["td_loss"]
 
     def init(self, seed: int) -> Arrays:
-        state = super().init(seed) | nest("policy", select("policy", self.initial_state))
+        state = super().init(seed)
         for network in ("online", "target"):  # Else the first targets are noise.
             state[f"{network}/head/kernel"] = 0 * state[f"{network}/head/kernel"]
         return state
 
-    def _target_pass(self, state: Arrays, observations: Tensor) -> Outputs:
-        """Gives every action the value of the policy's action, so a maximum backs that one up."""
-        outputs = super()._target_pass(state, observations)
-        policy_outputs = self.policy(select("policy", state), state["background"], observations)
-        value = losses.at_action(outputs.q_values, self.policy.head.best_action(policy_outputs))
-        return outputs._replace(q_values=value[:, None] + ops.zeros_like(outputs.q_values))
+    def loss(
+        self, online: Arrays, state: Arrays, batch: Batch, next_target: Outputs, noise: Tensor
+    ) -> tuple[Tensor, Arrays]:
+        """The squared error of Q(s, a) from r + gamma * Q(s', the policy's action there).
+
+        Huber's loss would not estimate a mean.
+        """
+        taken, next_actions = batch.action[:, :1], batch.action[:, 1:]
+        background = state["background"]
+        value = self.values(online, background, batch.observation, taken)
+        ahead = self.values(
+            select("target", state), background, batch.next_observation, next_actions
+        )
+        target = batch.reward[:, None] + batch.discount[:, None] * ahead
+        loss = ops.mean(ops.square((target - value) / self.network.reward_unit))
+        return loss, {"td_loss": loss}
+
+    def values(
+        self, weights: Arrays, background: Tensor, states: Tensor, actions: Tensor
+    ) -> Tensor:
+        """Gives each policy's Q(s, a), [B, K].
+
+        Args:
+            weights: the online network's, or the target's.
+            background: the learner's.
+            states: [B, ...].
+            actions: [B, K] with one for each policy, or [B, 1] with one for all. Continuous ones
+                have a further axis.
+        """
+        count, unit = actions.shape[1], self.network.reward_unit
+        if len(actions.shape) == 2:
+            outputs = self.network(weights, background, states).distribution  # [B, A, K]
+            is_chosen = ops.one_hot(actions, outputs.shape[1], axis=1, dtype="float32")
+            return unit * ops.sum(outputs * is_chosen, axis=1)
+        pairs = ops.concatenate([ops.repeat(states[:, None], count, axis=1), actions], axis=2)
+        outputs = self.network(weights, background, ops.reshape(pairs, (-1, pairs.shape[2])))
+        by_action = ops.reshape(outputs.distribution, (-1, count, self.network.head.width))
+        return unit * (by_action[:, 0] if count == 1 else ops.sum(by_action * ops.eye(count), 1))
 
 
 def backups_needed(gamma: float) -> int:

@@ -1,4 +1,4 @@
-"""`diagnose`. Its fitted Q evaluation is tested in test_known_values.py."""
+"""`diagnose`. Its estimates of returns are tested in test_selection.py."""
 
 import json
 from pathlib import Path
@@ -36,7 +36,7 @@ def random_episodes(seed, endings):
 
 
 def expected_of(episodes):
-    """Step by step. A shard's last row starts no transition, and nor does a cut episode's."""
+    """Step by step. A cut episode's last row starts no transition."""
     policy, rows = load_policy(RUN), []
     for episode in episodes:
         padded = np.concatenate([np.zeros((3, 8, 8), np.uint8), episode.frames])
@@ -95,7 +95,7 @@ def test_long_numbers_keep_to_their_columns(train, command):
     episode = Episode(np.zeros((12, 8, 8), np.uint8), np.arange(12) % 3, np.full(12, 2.0**20), True)
     train_on(train, [episode] * 4, data_fraction=0.35)
     table = command(*DIAGNOSE).out.split("\n\n")[1].splitlines()
-    steps_left = np.r_[1:13, 2:13]  # Two episodes are held out, less the shard's last row.
+    steps_left = np.r_[1:13, 1:13]  # Two episodes are held out.
     mean_return = np.mean(2.0**21 * (1 - GAMMA**steps_left))
     (returns,) = (line for line in table if "return that followed" in line)
     assert float(returns.split()[-1]) == pytest.approx(mean_return)
@@ -123,16 +123,16 @@ def test_a_peak_that_is_only_the_start_is_doubted(train, command, as_json, value
     (RUN / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     said = command(*DIAGNOSE, "--fqe_updates=0").out
     assert ("this peak says little" in said) == is_doubted
-    assert ("Recommended:" in said) != is_doubted
-    assert as_json(*DIAGNOSE, "--fqe_updates=0")["recommended"]["is_only_the_start"] == is_doubted
+    assert "Nothing is recommended" in said
+    assert as_json(*DIAGNOSE, "--fqe_updates=0")["peak"]["is_only_the_start"] == is_doubted
 
 
-def test_the_peak_is_recommended(train, as_json, command):
+def test_a_peak_alone_gets_no_recommendation(train, as_json, command):
     train(*tiny_flags(RUN, {"WrappedFixedReplayBuffer.data_fraction": 0.01}))
     lines = [line | {"dataset_q": q} for line, q in zip(metrics_of(RUN), (2.0, 1.0), strict=True)]
     (RUN / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     result = command(*DIAGNOSE, "--fqe_updates=10", "--plot=a.pdf")
     assert "peaks at 2.000 after 5 updates, and ends at 1.000" in result.out
-    assert "Recommended: run/checkpoints/ckpt_0000000005.npz" in result.out
+    assert "The data cannot tell" in result.out and "has not converged" in result.out
     assert "Raise --fqe_updates" in result.err
     assert Path("a.pdf").read_bytes().startswith(b"%PDF")

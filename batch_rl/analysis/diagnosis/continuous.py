@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from batch_rl.analysis.diagnosis import importance, samples, values
+from batch_rl.analysis.diagnosis.transitions import Transitions
 from batch_rl.analysis.trained import Trained
 from batch_rl.config.datasets import TransitionDataset
 from batch_rl.data.importers import sources
@@ -38,7 +39,9 @@ def read(run: Trained, location: folders.Location | None, *, is_own: bool) -> St
     return steps
 
 
-class Judge:
+class Valuer:
+    """Sets the policy's own values against some steps."""
+
     def __init__(self, run: Trained, steps: Steps) -> None:
         network, bindings = run.stored.network, run.record["bindings"]
         assert isinstance(network, ActorCritic)
@@ -65,14 +68,17 @@ class Judge:
         td_error = self._reward[rows] + future - of_data
         return values.Values(of_data, of_policy, np.zeros(0), td_error, self._returns[rows])
 
+    def transitions(self) -> Transitions:
+        actions = self._actions.astype(np.float32)
+        return Transitions.of_steps(self._steps, actions, self._reward, self._gamma)
+
     def first_steps(self) -> dict[str, Any]:
         rows = [episode.start for episode in self._steps.episodes]
         observed = self._returns[rows]
         return {
             "episodes": len(rows),
-            "fqe": None,
             "own_q": float(self._policy.q_values(self._steps.observation[rows]).mean()),
-            "observed_return": values.mean(observed[~np.isnan(observed)]),
+            "observed_return": values.mean_if_all_known(observed),
         }
 
     def importance_sampling(self) -> dict[str, Any] | None:

@@ -1,34 +1,40 @@
 """`diagnose`: judges a run without an emulator."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from batch_rl import backend
 from batch_rl.analysis import trained
-from batch_rl.analysis.diagnosis import continuous, picture, samples, values
+from batch_rl.analysis.diagnosis import continuous, judging, picture, ranking, samples, values
 from batch_rl.analysis.diagnosis.samples import Sample
+from batch_rl.analysis.diagnosis.transitions import Transitions
+from batch_rl.analysis.trained import Trained
 from batch_rl.data.importers import cached_shards, imports
-from batch_rl.data.importers.steps import Steps
-from batch_rl.data.sampling import loaders
 from batch_rl.data.shards.parts import Part
+from batch_rl.data.shards.replay import Replay
 from batch_rl.data.store import frame_cache
 from batch_rl.data.subsets import selection
-from batch_rl.experiment import checkpoints, metrics
+from batch_rl.experiment import checkpoints, diagnoses, metrics
 from batch_rl.experiment.metrics import Line
 from batch_rl.experiment.stored_networks import Choice
-from batch_rl.experiment.trainer import OfflineTrainer
-from batch_rl.learning import fitted_q
-from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.policies import GreedyPolicy
 from batch_rl.util import console, folders, kinds
 from batch_rl.util.errors import BatchRLError
 
-_FQE_BATCH_SIZE = 32
+
+class _Findings(NamedTuple):
+    """What the data shows of one checkpoint, with nothing fitted."""
+
+    on_training: values.Values
+    on_held_out: values.Values | None
+    first_steps: dict[str, Any]
+    importance_sampling: dict[str, Any] | None
+    training: Transitions
+    held_out: Transitions | None
 
 
 def diagnose(
@@ -46,7 +52,8 @@ def diagnose(
 
     Args:
         base_dir: a run folder, ours or the original's.
-        checkpoint: as for `batch_rl.load_policy`.
+        checkpoint: as for `batch_rl.load_policy`. By default the last is described, and ranked
+            among the others that were kept.
         replay_dir: the run's data, if it is not where the run found it.
         held_out_dir: other data of the same game. By default, the episodes that the run left out
             of its own folder.
@@ -63,119 +70,153 @@ def diagnose(
     plot_path = folders.file_to_write(plot, "--plot", folders.PICTURES)
     gamma, cache = run.agent_setting("gamma"), frame_cache.folder(cache_dir, "--cache_dir")
     lines, network = metrics.read(run.folder.metrics), run.stored.network
-    are_returns = not isinstance(network, QNetwork) or network.head.uses_target_network
-
-    def draw(on_seen: values.Values) -> None:
-        name = f"{run.folder.path.resolve().name}: {run.stored.path.name}"
-        picture.draw(plot_path, lines, on_seen, run.caption(name))
+    are_returns = not isinstance(network, QNetwork) or network.head.predicts_returns
 
     with (device := backend.select_device(0)).as_default():
         if isinstance(network, QNetwork):
-            rows = samples.trained_rows(run, replay_dir, cache)
-            unseen = Sample.of(_held_out(run, rows, held_out_dir, cache), gamma, cache)
-            seen = Sample.of(samples.bounded(rows), gamma, cache)
-            assert seen
-            policy = GreedyPolicy(network, run.stored.state)
-            on_seen = values.measure(policy, seen, "Valuing the training data")
-            on_unseen = unseen and values.measure(policy, unseen, "Valuing held-out episodes")
-            if are_returns:
-                draw(on_seen)
-            epsilon = run.agent_setting("epsilon_eval")
-            weighed = values.importance_sampling(policy, seen, gamma=gamma, epsilon=epsilon)
-            fitted = (
-                _fit(network, run.stored.state, seen, gamma, fqe_updates, device)
-                if fqe_updates
-                else None
-            )
-            first_steps = _first_steps(policy, seen, fitted, are_returns)
+            found = _look_at_shards(run, replay_dir, held_out_dir, cache)
         else:
-            judge = continuous.Judge(run, continuous.read(run, replay_dir, is_own=True))
-            other = held_out_dir and continuous.read(run, held_out_dir, is_own=False)
-            draw(on_seen := judge.values())
-            on_unseen = continuous.Judge(run, other).values() if isinstance(other, Steps) else None
-            first_steps, weighed = judge.first_steps(), judge.importance_sampling()
-    return run.facts | {
+            found = _look_at_steps(run, replay_dir, held_out_dir)
+        if are_returns:
+            name = f"{run.folder.path.resolve().name}: {run.stored.path.name}"
+            picture.draw(plot_path, lines, found.on_training, run.caption(name))
+        ranks_all = checkpoint is None and Path(base_dir).expanduser().is_dir()
+        stored, judged = [run.stored], None
+        if fqe_updates:
+            stored = ranking.candidates(run, lines) if ranks_all else stored
+            judged = judging.judge(
+                [each.policy().act for each in stored],
+                found.training,
+                found.held_out,
+                stored=run.stored,
+                gamma=gamma,
+                num_updates=fqe_updates,
+                device=device,
+            )
+
+    facts: dict[str, Any] = run.facts | {
         "gamma": gamma,
-        "training": on_seen.summary(are_returns=are_returns),
-        "held_out": on_unseen and on_unseen.summary(are_returns=are_returns),
-        "first_steps": first_steps,
-        "importance_sampling": weighed,
-        "recommended": _recommendation(run, lines) if are_returns else None,
+        "training": found.on_training.summary(are_returns=are_returns),
+        "held_out": found.on_held_out and found.on_held_out.summary(are_returns=are_returns),
+        "first_steps": found.first_steps | {"fqe": None},
+        "importance_sampling": found.importance_sampling,
+        "peak": _peak(run, lines) if are_returns else None,
+        "data_return": None,
+        "ranking": [],
+        "recommended": None,
         "plot": str(plot_path) if are_returns else None,
     }
+    if judged:
+        facts["first_steps"]["fqe"] = judged.of_policies[-1].fqe.value
+        facts["first_steps"]["observed_return"] = judged.of_player.value
+        facts["data_return"] = judged.of_player._asdict() | {
+            "episodes": judged.episodes,
+            "are_held_out": judged.are_held_out,
+            "are_probabilities_cloned": judged.are_probabilities_cloned,
+        }
+        facts["ranking"] = ranking.ranked(stored, judged)
+        facts["recommended"] = _recommendation(run, lines, ranking.best(facts["ranking"]))
+        if ranks_all and run.stored.position:
+            _save(run, facts)
+    return facts
 
 
-def _first_steps(
-    policy: GreedyPolicy, seen: Sample, fitted: GreedyPolicy | None, are_returns: bool
-) -> dict[str, Any]:
-    def value_by(estimator: GreedyPolicy) -> float | None:
-        return values.mean_at_first_steps(
-            seen, lambda s: estimator.q_values(s)[np.arange(len(s)), policy.act(s)]
-        )
+def _look_at_shards(
+    run: Trained,
+    replay_dir: folders.Location | None,
+    held_out_dir: folders.Location | None,
+    cache: Path,
+) -> _Findings:
+    network, gamma = run.stored.network, run.agent_setting("gamma")
+    assert isinstance(network, QNetwork)
+    rows = samples.trained_rows(run, replay_dir, cache)
+    unseen = Sample.of(_held_out(run, rows, held_out_dir, cache), gamma, cache)
+    seen = Sample.of(samples.bounded(rows.parts), gamma, cache)
+    assert seen
+    policy = GreedyPolicy(network, run.stored.state)
 
-    observed = seen.returns[seen.first_rows]
-    return {
+    def own_q(states: np.ndarray) -> np.ndarray:
+        answers = policy.predict(states)
+        return np.asarray(answers["q_values"][np.arange(len(states)), answers["actions"]])
+
+    first_steps = {
         "episodes": len(seen.first_rows),
-        "fqe": fitted and value_by(fitted),
-        "own_q": value_by(policy) if are_returns else None,
-        "observed_return": values.mean(observed[~np.isnan(observed)]),
+        "own_q": values.mean_at_first_steps(seen, own_q) if network.head.predicts_returns else None,
+        "observed_return": values.mean_if_all_known(seen.returns[seen.first_rows]),
     }
+    epsilon = run.agent_setting("epsilon_eval")
+    return _Findings(
+        values.measure(policy, seen, "Valuing the training data"),
+        values.measure(policy, unseen, "Valuing held-out episodes") if unseen else None,
+        first_steps,
+        values.importance_sampling(policy, seen, gamma=gamma, epsilon=epsilon),
+        Transitions.of_sample(seen),
+        Transitions.of_sample(unseen) if unseen else None,
+    )
+
+
+def _look_at_steps(
+    run: Trained, dataset: folders.Location | None, held_out: folders.Location | None
+) -> _Findings:
+    seen, unseen = continuous.Valuer(run, continuous.read(run, dataset, is_own=True)), None
+    if held_out:
+        unseen = continuous.Valuer(run, continuous.read(run, held_out, is_own=False))
+    return _Findings(
+        seen.values(),
+        unseen.values() if unseen else None,
+        seen.first_steps(),
+        seen.importance_sampling(),
+        seen.transitions(),
+        unseen.transitions() if unseen else None,
+    )
 
 
 def _held_out(
-    run: trained.Trained, rows: selection.Selection, location: folders.Location | None, cache: Path
+    run: Trained, rows: selection.Selection, location: folders.Location | None, cache: Path
 ) -> list[Part]:
     if location is None and isinstance(logs := rows.replay.folder, folders.LocalFolder):
         set_aside = logs.path.absolute().parent / imports.HELD_OUT
         if rows.is_own_data and set_aside.is_dir():
-            return selection.select(cached_shards.open_replay(set_aside, cache)).parts
+            return samples.bounded(selection.select(Replay(set_aside)).parts)
     replay = rows.replay if location is None else cached_shards.open_replay(location, cache)
     candidates = selection.select(replay)
     samples.check_fit(candidates, run)
     return samples.held_out(candidates, rows)
 
 
-def _fit(
-    network: QNetwork,
-    state: Arrays,
-    sample: Sample,
-    gamma: float,
-    num_updates: int,
-    device: backend.Device,
-) -> GreedyPolicy:
-    learner = fitted_q.FittedQLearner.of(network, state, gamma, num_updates)
-    if (backups := num_updates // learner.target_update_period) < fitted_q.backups_needed(gamma):
-        console.warn(
-            f"with {num_updates:,} updates, fitted Q evaluation sees only the rewards of the next "
-            f"{backups} steps. Raise --fqe_updates."
-        )
-    trainer = OfflineTrainer(
-        learner, loaders.SingleDataset(sample.dataset), device, batch_size=_FQE_BATCH_SIZE
-    )
-    trainer.start(0)
-    trainer.begin_iteration(0, poll=lambda: None)
-    with console.progress("Fitted Q evaluation", num_updates, "updates") as advance:
-        for (blocks,) in trainer.advance([0], 0, num_updates):
-            if not math.isfinite(blocks[-1].metric_sums["td_loss"]):
-                raise BatchRLError("Fitted Q evaluation diverged. --fqe_updates=0 gives the rest.")
-            advance(sum(block.length for block in blocks))
-    return GreedyPolicy(learner.network, trainer.snapshot(0))
-
-
-def _recommendation(run: trained.Trained, lines: Sequence[Line]) -> dict[str, Any] | None:
+def _peak(run: Trained, lines: Sequence[Line]) -> dict[str, Any] | None:
     """Kumar et al. 2021, "A Workflow for Offline Model-Free Robotic Reinforcement Learning"."""
     if not (peak := metrics.highest(lines, "dataset_q")):
         return None
     path = checkpoints.by_global_step(run.folder.checkpoints).get(peak["updates"])
-    return {
-        "updates": peak["updates"],
-        "iteration": peak["iteration"],
-        "dataset_q": peak["dataset_q"],
-        "last_dataset_q": lines[-1]["dataset_q"],
-        "has_penalty": bool(
-            run.agent_setting("minq_weight") or (run.is_continuous and "minq_loss" in peak)
-        ),
+    return _place_in_run(run, lines, peak["updates"]) | {
         # Values start near 0, so on their way down to negative returns the first is the highest.
         "is_only_the_start": peak["iteration"] == 0 and peak["dataset_q"] < 0,
         "checkpoint": path and str(path),
     }
+
+
+def _recommendation(
+    run: Trained, lines: Sequence[Line], best: dict[str, Any] | None
+) -> dict[str, Any] | None:
+    """It has the keys of `_peak` too, since programs read those here."""
+    return best and _place_in_run(run, lines, best["updates"]) | {"is_only_the_start": False} | best
+
+
+def _place_in_run(run: Trained, lines: Sequence[Line], updates: int | None) -> dict[str, Any]:
+    line = next((line for line in lines if metrics.global_step(line) == updates), {})
+    is_penalized = run.agent_setting("minq_weight") or (run.is_continuous and "minq_loss" in line)
+    return {
+        "updates": updates,
+        "iteration": line.get("iteration"),
+        "dataset_q": line.get("dataset_q"),
+        "last_dataset_q": lines[-1].get("dataset_q") if lines else None,
+        "has_penalty": bool(is_penalized),
+    }
+
+
+def _save(run: Trained, facts: dict[str, Any]) -> None:
+    try:
+        diagnoses.write(run.folder, facts)
+    except OSError as error:
+        console.warn(f"--checkpoint=recommended will not know this ranking: {error}")

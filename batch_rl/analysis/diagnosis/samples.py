@@ -22,7 +22,8 @@ from batch_rl.learning.networks import QNetwork
 from batch_rl.util import console, folders
 from batch_rl.util.errors import BatchRLError
 
-_MOST_TRAINING_ROWS = 1_000_000
+_MOST_TRAINING_ROWS = {"float32": 1_000_000, "bool": 200_000, "uint8": 50_000}  # By their type.
+_FEWEST_ROWS_OF_A_SHARD = 5000  # Fewer might hold no episode's start.
 _HELD_OUT_ROWS = 50_000
 _ROWS_COMPARED, _FEWEST_ROWS_COMPARED = 256, 32
 _NEGLIGIBLE_DISCOUNT = 0.01
@@ -103,11 +104,13 @@ def check_fit(rows: Selection, run: Trained) -> None:
         )
 
 
-def bounded(rows: Selection) -> list[Part]:
-    """With more than a million training rows, gives only the start of each shard."""
-    if rows.num_rows <= _MOST_TRAINING_ROWS:
-        return rows.parts
-    return [part.first(_MOST_TRAINING_ROWS // len(rows.parts)) for part in rows.parts]
+def bounded(parts: list[Part]) -> list[Part]:
+    """Of too many rows, gives only the starts of shards, from all over the data."""
+    most = _MOST_TRAINING_ROWS[parts[0].shard.spec.dtype]
+    if sum(part.num_rows for part in parts) <= most:
+        return parts
+    count = min(len(parts), most // _FEWEST_ROWS_OF_A_SHARD)
+    return [parts[round(i)].first(most // count) for i in np.linspace(0, len(parts) - 1, count)]
 
 
 def held_out(candidates: Selection, trained: Selection) -> list[Part]:

@@ -112,3 +112,8 @@ def _batches(indices: np.ndarray) -> list[np.ndarray]:
 
 def mean(values: np.ndarray) -> float | None:
     return float(values.mean()) if values.size else None
+
+
+def mean_if_all_known(returns: np.ndarray) -> float | None:
+    """Leaving out the episodes that were cut would favour those that end early."""
+    return None if np.isnan(returns).any() else mean(returns)

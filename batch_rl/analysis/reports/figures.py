@@ -130,7 +130,7 @@ def _levels(comparison: Comparison, game: str, axes: Axes) -> None:
         axes.text(1.01, height, name, transform=place, va="center", color="gray", fontsize=7)
 
 
-def _mark_data(score: float | None, axes: Axes) -> None:
+def mark_data(score: float | None, axes: Axes) -> None:
     if score is not None:
         axes.axvline(score, **_LEVEL)
         place = axes.get_xaxis_transform()
@@ -144,35 +144,37 @@ def _along_training(comparison: Comparison, quantity: str, axes: Axes) -> None:
 
 def aggregate_scores(summary: Summary) -> Chart:
     colors = [style.color for style in styles(list(summary.estimates)).values()]
-    labels = [_wrapped(group.label) for group in summary.estimates]
+    labels = [wrapped(group.label) for group in summary.estimates]
 
     def draw(name: str, axes: Axes) -> None:
-        _intervals(labels, [own[name] for own in summary.estimates.values()], colors, axes)
-        _mark_data(summary.of_data.get(name), axes)
+        draw_intervals(labels, [own[name] for own in summary.estimates.values()], colors, axes)
+        mark_data(summary.of_data.get(name), axes)
 
     panels = {name: functools.partial(draw, name) for name in STATISTICS}
     caption = (
         f"{summary.standard.title()}-normalised {MEASURES[summary.measure]}, with 95% intervals."
     )
-    return Chart("aggregates", "Aggregates", caption, dict(panels), panel_height=_height(labels))
+    return Chart("aggregates", "Aggregates", caption, dict(panels), panel_height=height_for(labels))
 
 
 def improvements(summary: Summary) -> Chart:
     by_label = styles(list(summary.estimates))
-    labels = [_wrapped(f"{x.label} > {y.label}") for x, y in summary.improvements]
+    labels = [wrapped(f"{x.label} > {y.label}") for x, y in summary.improvements]
     colors = [by_label[x.label].color for x, _ in summary.improvements]
 
     def draw(axes: Axes) -> None:
-        _intervals(labels, list(summary.improvements.values()), colors, axes)
+        draw_intervals(labels, list(summary.improvements.values()), colors, axes)
         axes.axvline(0.5, color="gray", linewidth=0.8)
         axes.set_xlim(-0.03, 1.03)
 
     caption = "The chance that a run of the first beats one of the second, with 95% intervals."
     title = "Probability of improvement"
-    return Chart("improvement", title, caption, {title: draw}, panel_height=_height(labels))
+    return Chart("improvement", title, caption, {title: draw}, panel_height=height_for(labels))
 
 
-def _intervals(labels: list[str], estimates: list[Estimate], colors: list[str], axes: Axes) -> None:
+def draw_intervals(
+    labels: list[str], estimates: list[Estimate], colors: list[str], axes: Axes
+) -> None:
     axes.use_sticky_edges = False
     for i, ((value, low, high), color) in enumerate(zip(estimates, colors, strict=True)):
         if low is not None and high is not None:
@@ -194,7 +196,7 @@ def profiles(summary: Summary) -> Chart:
             axes.plot(summary.thresholds, value, linewidth=1.4, **style._asdict())
             if low is not None and high is not None:
                 axes.fill_between(summary.thresholds, low, high, **_band(style))
-        _mark_data(summary.of_data.get("Mean"), axes)
+        mark_data(summary.of_data.get("Mean"), axes)
         axes.set(xlabel=f"{summary.standard}-normalised score", ylabel="share of runs above it")
 
     caption = f"By the {MEASURES[summary.measure]}, with pointwise 95% bands."
@@ -207,9 +209,9 @@ def _band(style: Style) -> dict[str, Any]:
     return {"color": style.color, "alpha": 0.18, "linewidth": 0}
 
 
-def _wrapped(label: str) -> str:
+def wrapped(label: str) -> str:
     return textwrap.fill(label, 26, max_lines=4)
 
 
-def _height(labels: Sequence[str]) -> float:
+def height_for(labels: Sequence[str]) -> float:
     return 0.7 + len(labels) * (0.14 + 0.15 * max(label.count("\n") + 1 for label in labels))

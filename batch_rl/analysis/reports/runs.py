@@ -140,7 +140,16 @@ def _ours(path: Path) -> Run:
         }
     except (KeyError, TypeError, ValueError) as error:
         raise BatchRLError(f"{RunFolder(path).metrics} is damaged ({error}).") from error
+    if lines and not returns and _never_evaluates(record):
+        return Run(path, record["game"] or "", {}, record, len(lines))
     return Run(path, record["game"], _checked(returns, path), record, len(lines), values=values)
+
+
+def _never_evaluates(record: dict[str, Any]) -> bool:
+    steps = (
+        n for name, n in record["bindings"].items() if name.endswith("Runner.evaluation_steps")
+    )
+    return bool(record["data"]) and not (record["game"] and any(steps))
 
 
 def _original(path: Path, above: Path, game: str | None, notes: list[str]) -> Run:

@@ -6,7 +6,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from batch_rl.analysis.reports import comparison, contents, figures, page, runs, summary, tables
+from batch_rl.analysis.reports import (
+    comparison,
+    contents,
+    figures,
+    page,
+    ranking,
+    runs,
+    summary,
+    tables,
+)
 from batch_rl.analysis.reports.charts import Chart
 from batch_rl.analysis.reports.tables import Table
 from batch_rl.envs import atari
@@ -15,7 +24,7 @@ from batch_rl.util.errors import BatchRLError
 from batch_rl.util.version import VERSION
 
 # A rerun must not leave stale ones.
-_OPTIONAL = ("aggregates", "improvement", "profiles", "values", "weights")
+_OPTIONAL = ("aggregates", "improvement", "profiles", "ranking", "values", "weights")
 _TABLE_FORMATS = {"md": tables.as_markdown, "csv": tables.as_csv, "tex": tables.as_latex}
 _FIGURE_FORMATS = ("png", "pdf")
 _MOST_REASONS_SHOWN = 5
@@ -63,28 +72,31 @@ def report(
     measure = kinds.one_of(*comparison.MEASURES).check("--measure", measure)
     notes: list[str] = []
     found = runs.find(roots, game and atari.Game.named(game).name, notes)
-    compared = comparison.compare(found, updates, measure, _checked(references or {}), notes)
-    if not compared.groups:
+    checked_references = _checked(references or {})
+    evaluated = [run for run in found if run.returns]
+    sections: dict[str, list[Table | Chart]] = {}
+    if evaluated:
+        notes += [f"Left out: {run.path} has no evaluation." for run in found if not run.returns]
+        compared = comparison.compare(evaluated, updates, measure, checked_references, notes)
+        if compared.groups:
+            title, lead, sections = title or _title(compared), _lead(compared), _sections(compared)
+    elif ranked := ranking.contents(found, notes):
+        title, sections = title or "Offline RL", {"Ranking": ranked}
+        lead = f"{_counted(len(found), 'run')} with no evaluation."
+    if not (title and sections):
         reasons = notes[:_MOST_REASONS_SHOWN] or ["No folder has a run.json or a logs/log_N."]
         places = ", ".join(str(root) for _, root in roots[:_MOST_REASONS_SHOWN])
         raise BatchRLError("\n".join([f"There is no run to report under {places}.", *reasons]))
 
-    if title is None:
-        title = "Offline RL" if compared.unit == "updates" else "Online RL"
-        if all(map(atari.find_game, compared.games)):
-            title += " on Atari"
-    sections = _sections(compared)
-    num_runs = sum(len(group.runs) for group in compared.groups)
-    lead = f"{_counted(num_runs, 'run')} in {_counted(len(compared.groups), 'group')}, "
-    lead += f"on {_counted(len(compared.games), 'game')}. "
-    lead += f"Seeds and data runs are replicates. Made by batch_rl {VERSION}."
     items = [item for section in sections.values() for item in section]
     files: dict[str, str | bytes] = {}
     with console.progress("Drawing", len(items) + 1, "tables and figures") as advance:
         for item in items:
             files.update(_files_of(item))
             advance(1)
-        files["report.html"] = page.render(title, lead, notes, sections)
+        files["report.html"] = page.render(
+            title, f"{lead} Made by batch_rl {VERSION}.", notes, sections
+        )
     files["notes.md"] = "".join(f"- {tables.markdown_text(note)}\n" for note in notes)
     output.mkdir(parents=True, exist_ok=True)
     with safe_files.lock(output / ".lock", wait=True):  # Another job may be reporting here too.
@@ -121,6 +133,19 @@ def _checked(references: Mapping[str, Any]) -> dict[str, tuple[float, float]]:
             )
         checked[atari.find_game(game) or game] = float(scores[0]), float(scores[1])
     return checked
+
+
+def _title(compared: comparison.Comparison) -> str:
+    title = "Offline RL" if compared.unit == "updates" else "Online RL"
+    return f"{title} on Atari" if all(map(atari.find_game, compared.games)) else title
+
+
+def _lead(compared: comparison.Comparison) -> str:
+    num_runs = sum(len(group.runs) for group in compared.groups)
+    return (
+        f"{_counted(num_runs, 'run')} in {_counted(len(compared.groups), 'group')}, on "
+        f"{_counted(len(compared.games), 'game')}. Seeds and data runs are replicates."
+    )
 
 
 def _counted(count: int, noun: str) -> str:

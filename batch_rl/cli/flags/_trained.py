@@ -14,7 +14,8 @@ def define_checkpoint(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "checkpoint",
         None,
-        "last (the default); best, by its evaluation; peak, by its dataset_q; the number in a "
+        "last (the default); best, by its evaluation; peak, by its dataset_q; recommended, "
+        "by diagnose; the number in a "
         "checkpoint's name; or its file.",
         values,
     )

@@ -1,4 +1,4 @@
-"""Judge a run by its data alone, and recommend a checkpoint.
+"""Judge a run by its data alone, and rank its checkpoints.
 
   batch-rl diagnose --base_dir=runs/pong
 
@@ -24,7 +24,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_integer(
         "fqe_updates",
         None,
-        "Updates of fitted Q evaluation; 0 skips it. Default: 6000.",
+        "Updates of each fit of fitted Q evaluation; 0 skips it. Default: 6000.",
         flag_values=values,
     )
     flags.DEFINE_string("plot", None, "A picture file. Default: <base_dir>/diagnosis.png.", values)

@@ -1,0 +1,186 @@
+"""Fits new networks to the data: policies' values, and the policy that made the data.
+
+Each is fitted several times, and each fit leaves out one fold of the episodes. So every episode can
+be judged by a fit that never saw it, and the fits' spread shows how much the data leaves open.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+from batch_rl import backend
+from batch_rl.analysis.diagnosis.transitions import Choices, Transitions
+from batch_rl.data.batch import Batch
+from batch_rl.data.observations import ObservationSpec
+from batch_rl.data.sampling import loaders
+from batch_rl.data.sampling.dataset import Dataset
+from batch_rl.experiment.stored_networks import Stored
+from batch_rl.experiment.trainer import OfflineTrainer
+from batch_rl.learning import fitted_q, heads, policies, scaling, torsos
+from batch_rl.learning.arrays import Arrays, nest, select
+from batch_rl.learning.networks import QNetwork
+from batch_rl.learning.optimizers import Optimizer, adam
+from batch_rl.learning.policies import GreedyPolicy
+from batch_rl.learning.q_learner import QLearner
+from batch_rl.util import console, seeding
+from batch_rl.util.errors import BatchRLError
+
+_ADAM_EPSILON = 1e-5
+_HALVINGS = 6  # How often the learning rate halves during a fit.
+_BLOCK = 10  # Target copies that fall between blocks of updates cost nothing.
+_CLONING_SHARE = 4  # Cloning gets a quarter as many updates.
+_MOST_ROWS_FOR_SCALES = 50_000
+# By the observations' type. Vectors are cheap, and pixels costly.
+_NUM_FOLDS = {"float32": 5, "bool": 3, "uint8": 3}
+_BATCH_SIZE = {"float32": 160, "bool": 32, "uint8": 32}
+_LEARNING_RATE = {"float32": 3e-3, "bool": 3e-3, "uint8": 1e-3}
+
+
+@dataclasses.dataclass(frozen=True)
+class Fitter:
+    choices: Choices  # Of the training data.
+    stored: Stored  # A checkpoint of the run, whose network says what the states are.
+    gamma: float
+    num_updates: int
+    device: backend.Device
+
+    @functools.cached_property
+    def num_folds(self) -> int:
+        """With a single episode there is one fit, and it leaves nothing out."""
+        data = self.choices.transitions
+        return min(_NUM_FOLDS[data.store.spec.dtype], int(data.episode[-1]) + 1)
+
+    @property
+    def fold(self) -> np.ndarray:
+        """For each transition, the fit that did not see it."""
+        return np.asarray(self.choices.transitions.episode % self.num_folds)
+
+    @property
+    def num_backups(self) -> int:
+        return self.num_updates // self._target_update_period
+
+    def fit_values(self) -> list[Callable[[np.ndarray, np.ndarray], np.ndarray]]:
+        """For each fit, a function of states and actions, as `FittedQLearner.values` is."""
+        data = self.choices.transitions
+        head = fitted_q.PolicyValues(self.choices.here.shape[1])
+        network, initial_state = self._network(head)
+        learner = fitted_q.FittedQLearner(
+            dataclasses.replace(network, table=None, reward_unit=self._unit_of_values()),
+            penalties=(),
+            optimizer=self._optimizer(self.num_updates),
+            update_period=1,
+            target_update_period=self._target_update_period,
+            initial_state=initial_state,
+        )
+        actions = np.concatenate([data.action[:, None], self.choices.there], axis=1)
+        states = self._train(learner, actions, self.num_updates, "Fitted Q evaluation")
+        compiled = backend.compile(lambda *inputs: {"values": learner.values(*inputs)})
+
+        def values(state: Arrays, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+            program = functools.partial(compiled, select("online", state), state["background"])
+            return np.asarray(policies.run_in_chunks(program, states, actions)["values"])
+
+        return [functools.partial(values, state) for state in states]
+
+    def fit_player(self) -> list[Callable[[np.ndarray], np.ndarray]]:
+        """For each fit, a function that gives the chance of each discrete action, [n, A]."""
+        network, initial_state = self._network(heads.CloningHead())
+        num_updates = math.ceil(self.num_updates / _CLONING_SHARE)
+        learner = QLearner(network, (), self._optimizer(num_updates), 1, num_updates, initial_state)
+        actions = self.choices.transitions.action
+
+        def chances(clone: GreedyPolicy, states: np.ndarray) -> np.ndarray:
+            return np.asarray(special.softmax(clone.q_values(states), axis=1))
+
+        states = self._train(learner, actions, num_updates, "Cloning the data's player")
+        return [functools.partial(chances, GreedyPolicy(network, state)) for state in states]
+
+    @property
+    def _target_update_period(self) -> int:
+        return _BLOCK * max(1, self.num_updates // fitted_q.backups_needed(self.gamma) // _BLOCK)
+
+    def _optimizer(self, num_updates: int) -> Optimizer:
+        rate = _LEARNING_RATE[self.choices.transitions.store.spec.dtype]
+        return adam(rate, _ADAM_EPSILON, half_life=max(1, num_updates // _HALVINGS))
+
+    def _network(self, head: heads.Head) -> tuple[QNetwork, Arrays]:
+        """Gives a network and its first weights. Only on pixels are those the run's own."""
+        data, own = self.choices.transitions, self.stored.network
+        spec = data.store.spec
+        if spec.is_vector:
+            some = slice(None, None, 1 + len(data) // _MOST_ROWS_FOR_SCALES)
+            inputs, num_actions, table = data.states(data.row[some]), 1, None
+            if isinstance(own, QNetwork):
+                num_actions, table = own.num_actions, own.table
+            else:
+                inputs = np.concatenate([inputs, data.action[some]], axis=1)
+            network = QNetwork(
+                ObservationSpec.of_frames(inputs.shape[1:]),
+                num_actions,
+                pixel_scale=1.0,
+                torso=torsos.DenseTorso(sizes=(64, 64), layer_norm=False),
+                head=head,
+                table=table,
+                standardization=scaling.Standardization.of(inputs),
+            )
+            return network, {}
+        assert isinstance(own, QNetwork)
+        if not spec.is_pixels:
+            return QNetwork(spec, own.num_actions, 1.0, torsos.SmallConvTorso(), head), {}
+
+        # So few updates could not learn to see. A head that replaced the torso's dense layer
+        # leaves that layer to be drawn anew.
+        online = select("online", self.stored.state)
+        weights = select("tower0", online) if own.num_towers > 1 else online
+        torso = {name: weight for name, weight in weights.items() if not name.startswith("head/")}
+        initial_state = {**nest("online", torso), "background": self.stored.state["background"]}
+        return dataclasses.replace(own, head=head, num_towers=1), initial_state
+
+    def _unit_of_values(self) -> float:
+        """Between a reward's size and a return's, so that the network's outputs are of order 1."""
+        data = self.choices.transitions
+        horizon = 1 / max(1 - float(data.discount.mean()), 1 / len(data))
+        return scaling.reward_unit(data.reward) * math.sqrt(min(horizon, 1000))
+
+    def _train(
+        self, learner: QLearner, actions: np.ndarray, num_updates: int, label: str
+    ) -> list[Arrays]:
+        data, folds = self.choices.transitions, range(self.num_folds)
+        dataset = _Folds(data, actions, self.fold)
+        batch_size = _BATCH_SIZE[data.store.spec.dtype]
+        trainer = OfflineTrainer(
+            learner, loaders.SingleDataset(dataset), self.device, batch_size=batch_size
+        )
+        for fold in folds:
+            trainer.start(fold)
+        trainer.begin_iteration(0, poll=lambda: None)
+        with console.progress(label, num_updates, "updates") as advance:
+            for by_fold in trainer.advance(folds, 0, num_updates):
+                if not all(math.isfinite(blocks[-1].metric_sums["td_loss"]) for blocks in by_fold):
+                    raise BatchRLError(f"{label} diverged. --fqe_updates=0 gives the rest.")
+                advance(sum(block.length for block in by_fold[0]))
+        return [trainer.snapshot(fold) for fold in folds]
+
+
+class _Folds(Dataset):
+    """The trainer's seed says which fold to leave out."""
+
+    def __init__(self, data: Transitions, actions: np.ndarray, fold: np.ndarray) -> None:
+        self.store, self._start_rows = data.store, data.row
+        self._data, self._actions = data, actions
+        self._seen = [np.flatnonzero(fold != each) for each in range(fold.max() + 1)]
+        if len(self._seen) == 1:
+            self._seen = [np.arange(len(fold))]
+
+    def draw(self, batch_size: int, seed: int, update: int) -> np.ndarray:
+        rng, seen = seeding.generator(seed, seeding.Purpose.BATCH, update), self._seen[seed]
+        return np.asarray(seen[rng.integers(len(seen), size=batch_size)])
+
+    def locate(self, indices: np.ndarray) -> Batch:
+        data = self._data
+        columns = data.row, self._actions, data.reward, data.discount, data.next_row
+        return Batch(*(column[indices] for column in columns))

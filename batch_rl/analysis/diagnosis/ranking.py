@@ -1,0 +1,59 @@
+"""Ranks a run's checkpoints by their estimated returns, and recommends one or none."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from batch_rl.analysis.diagnosis.estimates import Estimate
+from batch_rl.analysis.diagnosis.judging import Judgements
+from batch_rl.analysis.trained import Trained
+from batch_rl.compat.tf1_checkpoints import Description
+from batch_rl.experiment import checkpoints, metrics, stored_networks
+from batch_rl.experiment.metrics import Line
+from batch_rl.experiment.stored_networks import Stored
+
+_MOST_RANKED, _MOST_RANKED_ON_PIXELS = 10, 4  # Each must be asked about every state.
+
+
+def candidates(run: Trained, lines: Sequence[Line]) -> list[Stored]:
+    """Some kept checkpoints from all over the run, with the peak's. The run's own is the last."""
+    if not run.stored.position:
+        return [run.stored]
+    kept = checkpoints.by_global_step(run.folder.checkpoints)
+    earlier = sorted(step for step in kept if step < run.stored.position.global_step)
+    peak = metrics.highest(lines, "dataset_q")
+    chosen = {peak["updates"]}.intersection(earlier) if peak else set()
+    most = _MOST_RANKED_ON_PIXELS if run.stored.network.spec.is_pixels else _MOST_RANKED
+    others = [step for step in earlier if step not in chosen]
+    count = min(len(others), most - 1 - len(chosen))
+    chosen |= {others[round(place)] for place in np.linspace(0, len(others) - 1, count)}
+    return [*(stored_networks.load(kept[s], Description()) for s in sorted(chosen)), run.stored]
+
+
+def ranked(stored: Sequence[Stored], judged: Judgements) -> list[dict[str, Any]]:
+    """The highest estimate first."""
+    entries = []
+    for each, judgement in zip(stored, judged.of_policies, strict=True):
+        verdict = "unknown" if judgement.doubts else _against(judgement.fqe, judged.of_player)
+        entries.append(
+            {
+                "checkpoint": str(each.path),
+                "updates": each.position.global_step if each.position else None,
+                **judgement.as_json(),
+                "against_data": verdict,
+            }
+        )
+    return sorted(entries, key=lambda entry: -entry["fqe"]["value"])
+
+
+def best(entries: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
+    """The first that the data can judge, unless it is worse than the data's own player."""
+    judged = next((entry for entry in entries if not entry["doubts"]), None)
+    return judged if judged and judged["against_data"] != "worse" else None
+
+
+def _against(policy: Estimate, player: Estimate) -> str:
+    if policy.is_above(player):
+        return "better"
+    return "worse" if player.is_above(policy) else "unclear"

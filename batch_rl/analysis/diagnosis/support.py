@@ -1,0 +1,40 @@
+"""How often a policy takes an action that the data hardly shows in such a state."""
+
+import numpy as np
+from scipy.spatial import distance
+
+from batch_rl.analysis.diagnosis.transitions import Choices
+from batch_rl.learning.scaling import Standardization
+
+_RARE = 0.1  # Of an action's chance under uniform play.
+_MOST_STATES, _MOST_CANDIDATES, _NEIGHBOURS = 1000, 20_000, 20
+_USUAL = 0.99  # The share of the data's own actions that count as near their neighbours'.
+
+
+def discrete(chances: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    """Gives each policy's share of such states, [K].
+
+    Args:
+        chances: [n, A], of each action under the data's player.
+        actions: [n, K], each policy's.
+    """
+    is_rare = np.take_along_axis(chances, actions, axis=1) < _RARE / chances.shape[1]
+    return np.asarray(is_rare.mean(axis=0))
+
+
+def continuous(choices: Choices) -> np.ndarray:
+    """Likewise. An action is rare if it is far from all those in the most similar states."""
+    data, rng = choices.transitions, np.random.default_rng(0)
+    candidates = rng.permutation(len(data))[:_MOST_CANDIDATES]
+    asked = candidates[:_MOST_STATES]
+    states = data.states(data.row[candidates])
+    states = Standardization.of(states)(states)
+    apart = distance.cdist(states[: len(asked)], states)
+    # An episode's own steps are alike in both state and action, so they come last.
+    apart[data.episode[asked, None] == data.episode[candidates]] += apart.max()
+    np.fill_diagonal(apart, np.inf)
+    nearest = candidates[np.argsort(apart, axis=1)[:, : max(1, min(_NEIGHBOURS, len(data) - 1))]]
+
+    gaps = choices.here[asked, :, None] - data.action[nearest][:, None]  # [n, K, neighbours, size]
+    least = np.linalg.norm(gaps, axis=3).min(axis=2)
+    return np.asarray((least > np.quantile(least[:, -1], _USUAL)).mean(axis=0))

@@ -1,0 +1,117 @@
+"""A report on runs that have no evaluation: `diagnose`'s estimates take the scores' place."""
+
+import collections
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from matplotlib.axes import Axes
+
+from batch_rl.analysis.reports import figures, groups
+from batch_rl.analysis.reports.aggregates import Estimate
+from batch_rl.analysis.reports.charts import Chart, styles
+from batch_rl.analysis.reports.groups import Group
+from batch_rl.analysis.reports.runs import Run
+from batch_rl.analysis.reports.tables import Record, Table
+from batch_rl.experiment import checkpoints, diagnoses
+from batch_rl.experiment.run_folder import RunFolder
+from batch_rl.util import console
+from batch_rl.util.errors import BatchRLError
+
+_CAPTION = (
+    "Each run's best checkpoint, by its discounted return as fitted Q evaluation estimates it, "
+    "with a 95% interval. These are estimates from the data, and no measured scores."
+)
+
+
+class _Entry(NamedTuple):
+    group: Group
+    run: Run
+    best: dict[str, Any]  # Of its diagnosis's ranking.
+    data_return: float
+
+
+def contents(found: Sequence[Run], notes: list[str]) -> list[Table | Chart]:
+    """Diagnoses the runs that have not been. Gives nothing if none can be."""
+    by_data = collections.defaultdict(list)
+    all_groups = groups.of(found)
+    for group in all_groups:
+        for run in group.runs:
+            try:
+                diagnosis = _diagnosis(run)
+            except BatchRLError as error:
+                notes.append(f"Left out: {run.path} has no evaluation or diagnosis. {error}")
+                continue
+            best = min(diagnosis["ranking"], key=lambda entry: bool(entry["doubts"]))
+            if best["doubts"]:
+                notes.append(f"The data cannot tell how good {run.path} is: {best['doubts'][0]}.")
+            entry = _Entry(group, run, best, diagnosis["data_return"]["value"])
+            by_data[str(run.data_folder).removesuffix("/replay_logs")].append(entry)
+    if not by_data:
+        return []
+    for entries in by_data.values():
+        entries.sort(key=lambda e: (bool(e.best["doubts"]), -e.best["fqe"]["value"]))
+    colors = {label: style.color for label, style in styles(all_groups).items()}
+    panels = {
+        "/".join(data.split("/")[-2:]): functools.partial(_draw, entries, colors)
+        for data, entries in by_data.items()
+    }
+    height = figures.height_for([_label(e) for e in max(by_data.values(), key=len)])
+    chart = Chart("ranking", "Estimated returns", _CAPTION, dict(panels), panel_height=height)
+    return [_table(by_data), chart]
+
+
+def _diagnosis(run: Run) -> dict[str, Any]:
+    folder = RunFolder(run.path)
+    saved = diagnoses.read(folder)
+    if saved and saved["updates"] == max(checkpoints.by_global_step(folder.checkpoints), default=0):
+        return saved
+    from batch_rl.analysis.diagnosis import diagnosing  # noqa: PLC0415  A report seldom needs it.
+
+    console.note(f"Diagnosing {run.path}, which has no evaluation.")
+    facts = diagnosing.diagnose(run.path)
+    if not facts["ranking"]:
+        raise BatchRLError("No episode starts in its data.")
+    return facts
+
+
+def _table(by_data: dict[str, list[_Entry]]) -> Table:
+    rows: list[list[str]] = []
+    records, best = [], set()
+    for data, entries in by_data.items():
+        if len(entries) > 1 and entries[0].best["against_data"] in ("better", "unclear"):
+            best.add((len(rows), 3))
+        for group, run, checkpoint, data_return in entries:
+            fqe, verdict = checkpoint["fqe"], checkpoint["against_data"]
+            interval = "" if fqe["low"] is None else f" [{fqe['low']:z,.2f}, {fqe['high']:z,.2f}]"
+            estimate = f"{fqe['value']:z,.2f}{interval}"
+            updates = f"{checkpoint['updates']:,}"
+            rows.append(
+                [group.label, str(run.path), updates, estimate, f"{data_return:z,.2f}", verdict]
+            )
+            record: Record = {"group": group.label, "folder": str(run.path), "data": data}
+            record |= {"updates": checkpoint["updates"], **fqe}
+            records.append(record | {"data_return": data_return, "against_data": verdict})
+    return Table(
+        name="ranking",
+        title="Runs by estimated return",
+        caption=_CAPTION,
+        advice="Runs that the data cannot judge come last. `batch-rl diagnose` says more of each.",
+        header=["Group", "Folder", "Updates", "Estimate", "Data", "Against the data"],
+        rows=rows,
+        records=records,
+        text_columns=2,
+        best=best,
+    )
+
+
+def _label(entry: _Entry) -> str:
+    doubt = " (unknown)" if entry.best["doubts"] else ""
+    return figures.wrapped(f"{entry.group.label}{doubt}")
+
+
+def _draw(entries: list[_Entry], colors: dict[str, str], axes: Axes) -> None:
+    estimates = [Estimate(**entry.best["fqe"]) for entry in entries]
+    own_colors = [colors[entry.group.label] for entry in entries]
+    figures.draw_intervals(list(map(_label, entries)), estimates, own_colors, axes)
+    figures.mark_data(entries[0].data_return, axes)

@@ -1,0 +1,30 @@
+"""`diagnosis.json`: how `diagnose` ranked a run's checkpoints. docs/evaluate.md has its keys."""
+
+import json
+from typing import Any
+
+from batch_rl.experiment.run_folder import RunFolder
+from batch_rl.util import safe_files
+from batch_rl.util.errors import BatchRLError
+
+FORMAT_VERSION = 1
+_FILE_NAME = "diagnosis.json"
+_KEYS = ("updates", "data_return", "ranking", "recommended")
+
+
+def write(folder: RunFolder, facts: dict[str, Any]) -> None:
+    record = {"format_version": FORMAT_VERSION} | {key: facts[key] for key in _KEYS}
+    safe_files.write_text(folder.path / _FILE_NAME, json.dumps(record, indent=1) + "\n")
+
+
+def read(folder: RunFolder) -> dict[str, Any] | None:
+    if not (path := folder.path / _FILE_NAME).exists():
+        return None
+    try:
+        record = json.loads(path.read_bytes())
+        safe_files.check_format(record, FORMAT_VERSION, path)
+        return {key: record[key] for key in _KEYS}
+    except (KeyError, RecursionError, TypeError, ValueError) as error:
+        raise BatchRLError(
+            f"{path} is damaged ({error}). `batch-rl diagnose` writes it."
+        ) from error
