@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test test-all lint lock bench wheels
+.PHONY: install demo test test-all lint docs lock bench wheels
 
 install: $(INSTALLED)
 
@@ -32,6 +32,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: $(INSTALLED)
+	$(BIN)/python docs/tools/reference.py
+	$(BIN)/mkdocs build --strict
 
 RIVAL := .venv-d3rlpy
 

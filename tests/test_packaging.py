@@ -1,5 +1,6 @@
 """The project as a whole: its wheel, its imports, and the code that its docs quote."""
 
+import json
 import os
 import re
 import shutil
@@ -47,3 +48,11 @@ def test_the_code_beside_the_equations_is_the_code_that_runs():
     assert excerpts
     for excerpt in excerpts:
         assert " ".join(excerpt.split()) in " ".join(source.split())
+
+
+def test_the_reference_pages_are_what_the_code_says_now():
+    """`make docs` writes them anew. A fresh process has none of the tests' own settings."""
+    program = "import json, reference; print(json.dumps(reference.pages()))"
+    written = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT / "docs/tools")
+    stored = {page.name: page.read_text() for page in (ROOT / "docs/reference").iterdir()}
+    assert stored == json.loads(written)

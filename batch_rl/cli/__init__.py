@@ -69,9 +69,7 @@ def _dispatch(arguments: list[str]) -> None:
 
 
 def run(name: str, arguments: list[str]) -> None:
-    command = _module(_FLAGS, name)
-    values = absl_flags.FlagValues()
-    command.define(values)
+    command, values = flags_of(name)
     if _HELP_FLAGS.intersection(arguments):
         print(_help(name, values))
         return
@@ -96,6 +94,13 @@ def run(name: str, arguments: list[str]) -> None:
     if hasattr(command, "ARGUMENTS") and not strays:
         raise UsageError(f"Give {command.ARGUMENTS}. See batch-rl {name} --help.")
     _module(__name__, name).run(values, *strays)
+
+
+def flags_of(name: str) -> tuple[ModuleType, absl_flags.FlagValues]:
+    """A subcommand's module in `flags/`, and the flags that it defines."""
+    command, values = _module(_FLAGS, name), absl_flags.FlagValues()
+    command.define(values)
+    return command, values
 
 
 def _module(package: str, name: str) -> ModuleType:

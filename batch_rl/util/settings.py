@@ -27,7 +27,7 @@ class Settings:
     command: ClassVar[str | None] = None  # The only subcommand that has a use for it.
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if kind := _annotation(self.__dataclass_fields__.get(name), Kind):
+        if kind := kind_of(self.__dataclass_fields__.get(name)):
             value = kind.check(f"{name_of(type(self))}.{name}", value)
         super().__setattr__(name, value)
 
@@ -41,6 +41,11 @@ class Settings:
 def name_of(settings_class: type) -> str:
     """The gin name, or for a class without one, such as a user's head, its own."""
     return getattr(settings_class, "gin_name", settings_class.__name__)
+
+
+def kind_of(field: dataclasses.Field[Any] | None) -> Kind | None:
+    kind: Kind | None = _annotation(field, Kind)
+    return kind
 
 
 def role_of(field: dataclasses.Field[Any]) -> Role | None:

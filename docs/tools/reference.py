@@ -1,0 +1,128 @@
+"""Writes the pages of docs/reference/ from the code. `make docs` runs it, and a test compares."""
+
+import dataclasses
+import importlib
+import inspect
+import re
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import batch_rl.launch.runners  # noqa: F401  It registers the settings.
+from batch_rl import cli
+from batch_rl.config import registry
+from batch_rl.util import settings
+
+FOLDER = Path(__file__).parents[1] / "reference"
+_NOTICE = "<!-- Written from the code by `make docs`. Change the code, not this page. -->"
+_PACKAGES = ("", ".data", ".analysis", ".extensions", ".fixed_replay", ".baselines", ".continuous")
+_ROLES = {
+    settings.Role.MAY_CHANGE: "It may change when a run resumes.",
+    settings.Role.NO_EFFECT: "It has no effect.",
+    settings.Role.CALLBACK: "A run does not record it.",
+}
+
+
+def pages() -> dict[str, str]:
+    """The text of each page, by its file's name."""
+    parts = {"commands.md": _commands(), "settings.md": _settings(), "python.md": _python()}
+    return {name: "\n\n".join([_NOTICE, *blocks]) + "\n" for name, blocks in parts.items()}
+
+
+def _commands() -> Iterator[str]:
+    yield "# Commands and flags"
+    for name in cli._SUBCOMMANDS:  # noqa: SLF001
+        command, values = cli.flags_of(name)
+        yield f"## batch-rl {name}"
+        for paragraph in inspect.cleandoc(str(command.__doc__)).split("\n\n"):
+            yield _code(textwrap.dedent(paragraph)) if paragraph[0] == " " else _text(paragraph)
+        rows = [[f"`--{flag}`", _text(str(values[flag].help))] for flag in values]
+        yield _table(["Flag", "Meaning"], rows)
+
+
+def _settings() -> Iterator[str]:
+    yield "# Settings and their defaults"
+    yield "[gin.md](../gin.md) says what each means. Bind one as `Heading.setting = value`."
+    for owner in sorted(registry.REGISTERED, key=lambda owner: owner.gin_name.lower()):
+        yield f"## {owner.gin_name}"
+        yield _text(inspect.cleandoc(str(owner.__doc__)).partition("\n\n")[0])
+        rows = []
+        for field in dataclasses.fields(owner):
+            kind, role = settings.kind_of(field), settings.role_of(field)
+            accepted = f"{kind.description if kind else 'anything'}. {_ROLES[role] if role else ''}"
+            rows.append([f"`{field.name}`", f"`{_default(field)}`", _text(accepted)])
+        if rows:
+            yield _table(["Setting", "Default", "It must be"], rows)
+
+
+def _default(field: dataclasses.Field[Any]) -> str:
+    value = field.default_factory() if callable(field.default_factory) else field.default
+    if dataclasses.is_dataclass(value):
+        return f"@{settings.name_of(type(value))}()"
+    return repr(None if value is dataclasses.MISSING else value)
+
+
+def _python() -> Iterator[str]:
+    yield "# The Python interface"
+    yield "These names keep working from release to release. Every other module is internal."
+    for package in (importlib.import_module(f"batch_rl{name}") for name in _PACKAGES):
+        yield f"## {package.__name__}"
+        members = {name: getattr(package, name) for name in package.__all__}
+        of_gin = {name: each for name, each in members.items() if each in registry.REGISTERED}
+        if of_gin:
+            links = (
+                f"[`{name}`](settings.md#{each.gin_name.replace('.', '').lower()})"
+                for name, each in of_gin.items()
+            )
+            yield f"These classes take their settings as keywords: {', '.join(links)}."
+        for name, member in members.items():
+            if name not in of_gin:
+                yield from _described(name, member)
+            elif hasattr(member, "run_experiment"):
+                yield from _described(f"{name}.run_experiment", member.run_experiment)
+
+
+def _described(name: str, member: Any) -> Iterator[str]:
+    yield f"### {name}"
+    if not (inspect.isfunction(member) or inspect.isclass(member)):
+        yield "A module." if inspect.ismodule(member) else "A constant."
+        return
+    yield _signature_and_doc(name, member)
+    for method_name, method in vars(member).items() if inspect.isclass(member) else ():
+        if inspect.isfunction(method) and method.__doc__ and not method_name.startswith("_"):
+            yield _signature_and_doc(f"{name}.{method_name}", method)
+
+
+def _signature_and_doc(name: str, member: Any) -> str:
+    parameters = []
+    if not (inspect.isclass(member) and issubclass(member, Exception)):
+        parameters = [
+            parameter.replace(annotation=inspect.Parameter.empty)
+            for parameter in inspect.signature(member).parameters.values()
+            if parameter.name != "self" and not parameter.name.startswith("_")
+        ]
+    call = textwrap.fill(f"{name}{inspect.Signature(parameters)}", 96, subsequent_indent=" " * 8)
+    return _code(f"{call}\n\n{textwrap.indent(inspect.getdoc(member) or '', ' ' * 4)}".rstrip())
+
+
+def _code(text: str) -> str:
+    return f"```text\n{text}\n```"
+
+
+def _text(text: str) -> str:
+    """One line, in which nothing outside `code` is taken for markup."""
+    pieces = " ".join(text.split()).split("`")
+    pieces[::2] = (re.sub(r"[*|]", r"\\\g<0>", each).replace("<", "&lt;") for each in pieces[::2])
+    return "`".join(pieces)
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [f"| {' | '.join(cells)} |" for cells in (header, *rows)]
+    return "\n".join([lines[0], "|" + "---|" * len(header), *lines[1:]])
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    for file_name, page in pages().items():
+        (FOLDER / file_name).write_text(page)
