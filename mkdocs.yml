@@ -35,6 +35,7 @@ nav:
       - migrating.md
   - Results:
       - minatar.md
+      - pong.md
       - performance.md
   - Topics:
       - agents.md

@@ -1,6 +1,6 @@
 """Takes the docs' table and figures from the reports of reproductions/minatar.toml.
 
-    python benchmarks/minatar_results.py runs/minatar/report docs
+python benchmarks/minatar_results.py runs/minatar/report docs
 """
 
 import shutil
