@@ -16,15 +16,17 @@ def episodes_of(folder):
 
 
 def assert_dopamine_agrees(folder):
-    rows, counts = rows_of(folder), []
+    """By its rule. Ours also samples a game over in a shard's last row."""
+    rows, counts = rows_of(folder, uses_last_steps=False), []
     for part in rows.parts:
         buffer = oracle.loaded(Path(folder, "replay_logs"), part.shard.number, rows.spec.shape)
         counts.append(len(valid := oracle.valid_rows(buffer)))
         if valid:
-            ours = every_transition(rows_of(folder, only_shard=part.shard.number))
-            oracle.assert_same_transitions(ours, buffer, valid, horizon=1)
+            shard = rows_of(folder, only_shard=part.shard.number, uses_last_steps=False)
+            oracle.assert_same_transitions(every_transition(shard), buffer, valid, horizon=1)
     assert counts == [part.num_transitions for part in rows.parts]
-    assert sum(counts) == manifest_of(folder)["transitions"] > 0
+    last_game_overs = sum(part.columns.terminal[-1] for part in rows.parts)
+    assert sum(counts) + last_game_overs == manifest_of(folder)["transitions"] > 0
 
 
 def assert_counted_episodes(episodes):

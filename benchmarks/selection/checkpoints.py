@@ -27,6 +27,7 @@ def diagnosed(folder: Path) -> list[dict[str, Any]]:
         for name in ("fqe", "doubly_robust"):
             row |= {f"{name}_{key}": value for key, value in entry[name].items()}
         row |= {key: entry[key] for key in ("fit_bias", "leaves_data", "against_data")}
+        row["is_recommended"] = entry["updates"] == (facts["recommended"] or {}).get("updates")
         row["data_estimate"] = facts["data_return"]["value"]
         row["score"] = line.get("eval_average_return")
         row["discounted"] = line.get("eval_discounted_return")

@@ -41,6 +41,10 @@ def trust(rows: pd.DataFrame) -> dict[str, object]:
     for verdict in ("better", "worse", "unclear", "unknown"):
         given = rows[rows["against_data"] == verdict]
         found[verdict] = f"{len(given)} ({(given['score'] > given['data_score']).sum()} are better)"
+    runs = [run for _, run in rows.groupby("method") if run["is_recommended"].any()]
+    span = rows["score"].max() - rows["score"].min()
+    regrets = pd.Series([regret(run, "is_recommended") / span for run in runs])
+    found["recommends"] = f"{len(runs)} of {rows['method'].nunique()}, regret {regrets.mean():.2f}"
     return found
 
 
@@ -48,7 +52,7 @@ def main(*files: str) -> None:
     datasets = dict(list(pd.concat(map(pd.read_csv, files)).groupby("dataset")))
     for rule, key in RULES.items():
         table = pd.DataFrame({name: measure(rows, key) for name, rows in datasets.items()}).T
-        print(f"{rule}\n{table.round(2)}\n")
+        print(f"{rule}\n{table.round(2).to_string()}\n")
     print(pd.DataFrame({name: trust(rows) for name, rows in datasets.items()}).T.to_string())
 
 

@@ -9,7 +9,8 @@ from mkdocs.structure.files import File, InclusionLevel
 
 _ROOT = Path(__file__).resolve().parents[2]
 _DOCS = _ROOT / "docs"
-_LINK = re.compile(r"(?<=\]\()([^)#:\s]+)")
+# The path in a Markdown link or an <img>, but no URL.
+_LINK = re.compile(r"""(?:(?<=\]\()|(?<=src="))[^)#:"\s]+(?=[)#"])""")
 _LANGUAGES = {".py": "python", ".gin": "python", ".toml": "toml"}
 
 

@@ -47,7 +47,8 @@ def test_random_play_gives_a_policys_true_value(record, as_json, succeed):
     starts = np.stack([np.linspace(1, 2**23, 500), np.zeros(500), -np.ones(500)], axis=1)
     stops = 0.1 + 0.7 * np.mean(batch_rl.load_policy("online").act(starts) == 2)
     truth, weighed = 10 + (1 - stops) * 0.9 * 20, facts["importance_sampling"]
-    assert abs(truth - facts["first_steps"]["observed_return"]) > 3
+    assert abs(truth - (10 + 2 / 3 * 0.9 * 20)) > 3  # Random play's own return.
+    assert facts["first_steps"]["observed_return"] is None  # The episodes that ended would say 10.
     assert [weighed["ordinary"], weighed["weighted"]] == pytest.approx([truth] * 2, rel=0.04)
     assert 0.2 < weighed["effective_sample_size"] / weighed["episodes"] < 0.6
 

@@ -11,7 +11,7 @@ from helpers import FORMATS, write_hdf5
 
 from batch_rl import BatchRLError, load_policy
 from batch_rl.analysis import diagnose, sweep
-from batch_rl.analysis.diagnosis import estimates
+from batch_rl.analysis.diagnosis import estimates, ranking
 from batch_rl.data import import_table
 
 GAMMA, UPDATES = 0.5, 600
@@ -184,3 +184,15 @@ def test_a_stored_diagnosis_is_read(succeed):
     assert stored["format_version"] == 1
     assert load_policy("run", checkpoint="recommended").decide(stairs(1)).tolist() == ["up"] * 3
     assert "| better |" in succeed("report", "run", "--output_dir=out").out  # It needs no data.
+
+
+def test_an_earlier_checkpoint_is_recommended_only_if_it_is_clearly_better():
+    def chosen(*values):
+        common = {"doubts": [], "against_data": "unclear"}
+        entries = [
+            common | {"updates": i, "fqe": {"value": value, "low": value - 1, "high": value + 1}}
+            for i, value in enumerate(values)
+        ]
+        return ranking.best(entries)["updates"]
+
+    assert (chosen(5, 4.5, 4), chosen(5, 4.5, 2)) == (2, 1)

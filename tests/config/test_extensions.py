@@ -16,6 +16,7 @@ from helpers import PONG, ROOT, job, metrics_of, newest_checkpoint, tiny_flags
 
 from batch_rl import BatchRLError, load_policy
 from batch_rl.analysis.reports import groups
+from batch_rl.analysis.reports.runs import Run
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.fixed_replay import ConvTorso, FixedReplayCustomAgent, FixedReplayRunner
 from batch_rl.learning.heads import ScalarHead
@@ -200,7 +201,7 @@ def test_a_notebooks_head_is_known_by_its_code(monkeypatch):
         with pytest.raises(BatchRLError, match="code of its parts in notebook"):
             run(NOTEBOOK.replace(old, new), "first")
     second = run(NOTEBOOK.replace("ops.mean", "ops.sum"), "second")
-    runs = [types.SimpleNamespace(record=record) for record in (first, second, first)]
+    runs = [Run(Path(), "Pong", {}, record) for record in (first, second, first)]
     assert sorted(len(group.runs) for group in groups.of(runs)) == [1, 2]
 
 
@@ -211,5 +212,5 @@ def test_a_run_that_recorded_only_its_files_hash_resumes_and_is_pooled(train, re
     older = {key: value for key, value in newer.items() if key != "code_identity"}
     (RUN / "run.json").write_text(json.dumps(older))
     assert "has finished" in train(*flags).out
-    assert len(groups.of([types.SimpleNamespace(record=each) for each in (older, newer)])) == 1
+    assert len(groups.of([Run(Path(), "Pong", {}, each) for each in (older, newer)])) == 1
     assert "code of mine was" in refusal(*with_penalty(SOUND + "1.0 * context.step"))

@@ -99,7 +99,7 @@ def test_a_host_that_fails_names_the_mirror(failure, server, status, cause):
         (lambda path: path.write_bytes(offer(path)[:-1]), "truncated"),
         (lambda path: path.write_bytes(b""), "cannot be read"),
         (lambda path: offer(path, terminals=None), "needs an array named terminals"),
-        (lambda path: offer(path, rewards=np.ones(3)), "500 observations but 3 rewards"),
+        (lambda path: offer(path, rewards=np.ones(3)), "500 actions but 3 rewards"),
         (lambda path: offer(path, (17, 6)), "sizes (17, 6), not (11, 3)"),
     ],
 )

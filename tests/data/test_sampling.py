@@ -15,12 +15,12 @@ from batch_rl import BatchRLError
 from batch_rl.data import Episode
 
 
-def assert_same_shard(folder, buffer, rows, horizon, fraction=None):
+def assert_same_shard(folder, buffer, rows, horizon, fraction=None, **rule):
     if not rows:
         with pytest.raises(BatchRLError, match="hold no transition"):
-            rows_of(folder, fraction, horizon=horizon)
+            rows_of(folder, fraction, horizon=horizon, **rule)
         return
-    ours = every_transition(rows_of(folder, fraction, horizon=horizon))
+    ours = every_transition(rows_of(folder, fraction, horizon=horizon, **rule))
     assert_same_transitions(ours, buffer, rows, horizon)
 
 
@@ -65,7 +65,10 @@ def test_dopamine_reads_our_shards_as_we_do(episodes, horizon):
     with tempfile.TemporaryDirectory() as folder:
         write_episodes(folder, random_episodes(episodes))
         buffer = oracle.loaded(Path(folder, "replay_logs"), 0, FRAME, horizon)
-        assert_same_shard(folder, buffer, valid_rows(buffer), horizon)
+        assert_same_shard(folder, buffer, valid_rows(buffer), horizon, uses_last_steps=False)
+        # With our rule, a step is sampled if a game over or a state lies within its horizon.
+        if count := sum(n if game_over else max(0, n - horizon) for n, game_over in episodes):
+            assert rows_of(folder, horizon=horizon).num_transitions == count
 
 
 def test_written_episodes_come_back_without_the_steps_that_have_no_successor():

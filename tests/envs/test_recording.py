@@ -191,10 +191,10 @@ def test_a_stopped_collection_keeps_its_shards_and_resumes(command, failure, mon
 
 
 def test_a_full_disk_keeps_the_finished_shards(collect, failure, monkeypatch):
-    def fill(writer, *_):
+    def fill(writer, **options):
         if writer.number:
             raise OSError(errno.ENOSPC, "No space left on device")
-        return finish(writer)
+        return finish(writer, **options)
 
     finish, flags = shard_writer.ShardWriter.finish, (COUNTER, "--rows_per_shard=100")
     with monkeypatch.context() as patch:

@@ -266,7 +266,7 @@ def test_a_sweep_over_d4rl_names_reports_one_method_with_normalised_scores(succe
         (["--min_q_version=1"], "must be 2 or 3"),
         (["--min_q_weight=0", "--lagrange_thresh=5"], "which is 0"),
         (["--gin_files=configs/quantile_pong.gin"], "is for `batch-rl train`"),
-        (["--dataset=nothing*.json"], "matches no JSON file"),
+        (["--dataset=nothing*.json"], "matches no file of steps"),
         (["--dataset="], "--dataset is empty"),
         (["--gin_bindings=ContinuousCQLAgent.qf_lr=1e30"], "diverged"),
     ],

@@ -88,12 +88,13 @@ def judge(
     # With the data's own actions the corrections cancel, but for the value of what followed a cut.
     returns = trial.own_start_values[:, -1] + trial.summed_errors[:, -1]
     typical_size = max(returns.std(), abs(returns.mean()) / 2)
+    biases = [estimates.mean_of(errors) for errors in trial.summed_errors[:, :-1].T]
+    # The policies share a network, so a bias in one puts all in doubt.
+    is_biased = any(abs(b.value) > _MOST_BIAS * typical_size and _excludes_zero(b) for b in biases)
     found = []
-    for k in range(len(policies)):
-        bias = estimates.mean_of(trial.summed_errors[:, k])
+    for k, bias in enumerate(biases):
         fqe = estimates.fitted_q(trial.start_values[:, :, k], bias.value)
         robust = None if chances is None else trial.doubly_robust(k, chances)
-        is_biased = abs(bias.value) > _MOST_BIAS * typical_size and _excludes_zero(bias)
         doubts = _doubts(len(returns), leaves_data[k], is_biased or is_too_short, fqe, robust)
         found.append(Judgement(fqe, robust, bias.value, float(leaves_data[k]), doubts))
     is_cloned = chances is not None and trial.data.probability is None

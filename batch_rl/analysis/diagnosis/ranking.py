@@ -48,9 +48,18 @@ def ranked(stored: Sequence[Stored], judged: Judgements) -> list[dict[str, Any]]
 
 
 def best(entries: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
-    """The first that the data can judge, unless it is worse than the data's own player."""
-    judged = next((entry for entry in entries if not entry["doubts"]), None)
-    return judged if judged and judged["against_data"] != "worse" else None
+    """The latest that the data can judge, unless another, or the data's player, is clearly better.
+
+    Within a run, small differences between estimates are mostly noise.
+    """
+    judged = [entry for entry in entries if not entry["doubts"]]
+    estimates = [Estimate(**entry["fqe"]) for entry in judged]
+    unbeaten = [
+        entry
+        for entry, own in zip(judged, estimates, strict=True)
+        if entry["against_data"] != "worse" and not any(each.is_above(own) for each in estimates)
+    ]
+    return max(unbeaten, key=lambda entry: entry["updates"] or 0, default=None)
 
 
 def _against(policy: Estimate, player: Estimate) -> str:

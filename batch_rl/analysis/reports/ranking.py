@@ -19,7 +19,7 @@ from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError
 
 _CAPTION = (
-    "Each run's best checkpoint, by its discounted return as fitted Q evaluation estimates it, "
+    "The discounted return of each run's chosen checkpoint, as fitted Q evaluation estimates it, "
     "with a 95% interval. These are estimates from the data, and no measured scores."
 )
 
@@ -42,7 +42,8 @@ def contents(found: Sequence[Run], notes: list[str]) -> list[Table | Chart]:
             except BatchRLError as error:
                 notes.append(f"Left out: {run.path} has no evaluation or diagnosis. {error}")
                 continue
-            best = min(diagnosis["ranking"], key=lambda entry: bool(entry["doubts"]))
+            first_judged = min(diagnosis["ranking"], key=lambda entry: bool(entry["doubts"]))
+            best = diagnosis["recommended"] or first_judged
             if best["doubts"]:
                 notes.append(f"The data cannot tell how good {run.path} is: {best['doubts'][0]}.")
             entry = _Entry(group, run, best, diagnosis["data_return"]["value"])
