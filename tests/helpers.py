@@ -149,6 +149,10 @@ def assert_same_run(actual_dir, expected_dir):
         for folder in (actual_dir, expected_dir)
     ]
     assert untimed[0] == untimed[1]
+    assert_same_checkpoint(actual_dir, expected_dir)
+
+
+def assert_same_checkpoint(actual_dir, expected_dir):
     with (
         np.load(newest_checkpoint(actual_dir)) as actual,
         np.load(newest_checkpoint(expected_dir)) as expected,

@@ -14,7 +14,7 @@ from dopamine.tf.replay_memory.circular_replay_buffer import OutOfGraphReplayBuf
 from helpers import (
     GAMMA,
     ROOT,
-    assert_same_run,
+    assert_same_checkpoint,
     every_transition,
     metrics_of,
     online_flags,
@@ -82,7 +82,11 @@ def test_the_device_gathers_what_the_host_does(train, shape, dtype, stack):
     write_episodes("data", random_episodes(shape, dtype), frame_stack=stack)
     train(*pixels_flags("host", game=None, frames_on_device=False))
     train(*pixels_flags("device", game=None, frames_on_device=True))
-    assert_same_run(Path("device"), Path("host"))
+    assert_same_checkpoint(Path("device"), Path("host"))
+    # They are two programs, and XLA may round a loss that is only logged differently in each.
+    (device,), (host,) = metrics_of(Path("device")), metrics_of(Path("host"))
+    for name in ("td_loss", "minq_loss", "dataset_q"):
+        assert device[name] == pytest.approx(host[name], rel=2e-7)
 
 
 def test_a_recorded_game_keeps_its_colours_through_every_command(record, train, as_json):
