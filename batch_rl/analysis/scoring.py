@@ -33,7 +33,7 @@ def evaluate(
     Args:
         base_dir: a run folder, ours or the original's.
         checkpoint: as for `batch_rl.load_policy`.
-        episodes: exactly so many, in place of the run's `evaluation_steps`.
+        episodes: how many to play, in place of the run's `evaluation_steps`.
         video: an .mp4 file, for one more episode.
         game: for a run that did not record one, or 'module:ID' for an environment of your own.
         seed: decides the games. By default, they are those of the run's own evaluation.

@@ -26,7 +26,7 @@ class Trained:
     record: dict[str, Any]  # Empty for the original's runs.
 
     def setting(self, owner: type[Settings], name: str) -> Any:
-        """As the run had it. Where it did not record one, the default, which is the paper's."""
+        """The run's value of a setting, or the paper's if the run did not record one."""
         bindings, default = self.record.get("bindings", {}), getattr(owner, name)
         return bindings.get(f"{owner.gin_name}.{name}", default)
 

@@ -34,7 +34,7 @@ def by_iteration(folder: Path) -> dict[int, Path]:
 
 
 def newest(folder: Path) -> Path | None:
-    """As in Dopamine, one that a sentinel vouches for comes first."""
+    """The newest checkpoint that has Dopamine's sentinel file, or else the newest of all."""
     found = by_iteration(folder)
     vouched = [n for n in found if (folder / f"sentinel_checkpoint_complete.{n}").exists()]
     return found[max(vouched or found)] if found else None

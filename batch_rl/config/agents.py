@@ -29,7 +29,7 @@ class Agent(Settings, abc.ABC):
 
     @property
     def dtype(self) -> str:
-        """Of the torso's tensors. TensorFloat-32 is a GPU's way of multiplying float32."""
+        """The type of the torso's tensors. TensorFloat-32 changes only how a GPU multiplies."""
         return "bfloat16" if self.precision == "bfloat16" else "float32"
 
     @abc.abstractmethod

@@ -43,7 +43,7 @@ class Statement(NamedTuple):
 
     @property
     def source(self) -> str:
-        """Its file or its flag."""
+        """The file or the flag that the binding came from."""
         return self.place.partition(", line ")[0]
 
     @property

@@ -43,7 +43,7 @@ class ObservationSpec:
 
     @property
     def channels(self) -> int:
-        """Of one picture."""
+        """The number of channels in one picture."""
         return math.prod(self.shape[2:])
 
     @property

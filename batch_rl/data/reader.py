@@ -37,7 +37,7 @@ class ReplayReader:
 
     @property
     def num_transitions(self) -> int:
-        """Of one step each."""
+        """The number of one-step transitions."""
         return self._rows.num_transitions
 
     def episodes(self, *, fragments: bool = False) -> Iterator[Episode]:

@@ -57,7 +57,7 @@ def version_warning(name: str) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Task(gyms.Game):
-    """Its name is D4RL's."""
+    """The simulator of a D4RL task, such as hopper-medium-v2."""
 
     @property
     def robot(self) -> str:

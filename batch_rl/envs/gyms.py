@@ -82,7 +82,7 @@ class Game:
 
     @property
     def action_bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of continuous actions."""
+        """The lowest and the highest continuous action."""
         space = self._sample.action_space
         if not (isinstance(space, spaces.Box) and len(space.shape) == 1 and space.is_bounded()):
             raise BatchRLError(f"{self.name}'s actions are {space}, and must be a bounded Box.")
@@ -94,7 +94,7 @@ class Game:
 
     @property
     def action_names(self) -> list[str]:
-        """Of the actions, or of a continuous one's parts."""
+        """A name for each discrete action, or for each part of a continuous one."""
         (count,) = self._sample.action_space.shape or (self.num_actions,)
         return [f"action {number}" for number in range(count)]
 

@@ -27,7 +27,7 @@ NAMES = [f"{PREFIX}{title}-{version}" for title in _GAMES for version in ("v1", 
 
 @dataclasses.dataclass(frozen=True)
 class Game:
-    """As in MinAtar's own package, v1 has only the actions that have an effect, and v0 all six."""
+    """A MinAtar game. Its v1 has only the actions that have an effect, and its v0 all six."""
 
     name: str
     clips_rewards: ClassVar[bool] = False

@@ -15,7 +15,7 @@ PICKS = {"best": "eval_average_return", "peak": "dataset_q"}  # Checkpoints, by 
 
 
 class Mirror(Protocol):
-    """The same lines in another tool's format."""
+    """A copy of the metrics in another tool's format."""
 
     def rewrite(self, lines: Sequence[Line]) -> None: ...
 

@@ -103,7 +103,7 @@ class RunFolder:
 
 
 def code_path(module: str) -> str:
-    """Of a run's copy of a user's module, within the run folder."""
+    """Where a run keeps its copy of a user's module, relative to the run folder."""
     return f"code/{module.replace('.', '/')}.py"
 
 

@@ -54,10 +54,10 @@ def load_policy(
             checkpoint's name.
         agent: for the original's TensorFlow 1 checkpoints, which do not describe themselves:
             'dqn', 'c51', 'multi_head_dqn' or 'quantile'.
-        num_atoms: of such a checkpoint, if not as in the original's configs.
-        num_heads: of such a checkpoint, if not 200.
-        vmin: of such a checkpoint, if not -vmax.
-        vmax: of such a checkpoint, if not 10.
+        num_atoms: a TensorFlow 1 checkpoint's atoms. By default 200, or 51 for C51.
+        num_heads: a TensorFlow 1 checkpoint's heads. By default 200.
+        vmin: the lowest atom of a TensorFlow 1 C51. By default -vmax.
+        vmax: the highest atom of a TensorFlow 1 C51. By default 10.
 
     Raises:
         BatchRLError: there is no checkpoint, it is damaged, or it needs other keywords.

@@ -30,7 +30,7 @@ class Setup:
 
 
 class Recipe(Protocol):
-    """Its constructor takes a job, and makes the checks that need no run folder."""
+    """Prepares one kind of training. Its constructor makes the checks that need no run folder."""
 
     @property
     def job(self) -> AnyJob:

@@ -68,7 +68,7 @@ class QNetwork:
 
     @property
     def _input_shape(self) -> tuple[int, ...]:
-        """Of the torso."""
+        """The shape of one state, as the torso gets it."""
         return self.observation_shape
 
     @property

@@ -57,7 +57,7 @@ class AdamOptimizer(Settings):
 
 @dataclasses.dataclass(kw_only=True, unsafe_hash=True)
 class RMSPropOptimizer(Settings):
-    """As in TensorFlow 1, the mean square starts at one, and epsilon is under the root."""
+    """TensorFlow 1's RMSProp: the mean square starts at one, and epsilon is under the root."""
 
     learning_rate: Annotated[float, kinds.POSITIVE] = 0.001
     decay: Annotated[float, kinds.DECAY] = 0.9

@@ -44,7 +44,7 @@ class Task:
 
     @property
     def arguments(self) -> list[str]:
-        """Of `batch-rl`: the subcommand, and its flags."""
+        """The subcommand and the flags with which `batch-rl` runs this job."""
         data = [f"{self.job.data_flag}={self.replay_dir}"] if self.replay_dir else []
         own = [f"--seed={self.cell.seed}", f"--base_dir={self.folder}"]
         own += ["--require_gpu"] if self.require_gpu else []

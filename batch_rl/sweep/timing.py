@@ -79,7 +79,7 @@ def forecast(unfinished: Sequence[Status], width: int, environment: Mapping[str,
 
 
 def _kind(job: AnyJob) -> str:
-    """The same text for jobs that train equally fast."""
+    """A key that is equal for jobs that train equally fast."""
     bindings = registry.bindings(job.agent, job.buffer)
     return str([each for each in bindings if any(word in each.name for word in _COSTLY)])
 

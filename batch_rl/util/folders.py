@@ -17,7 +17,7 @@ class Folder(Protocol):
 
     @property
     def address(self) -> str:
-        """The same from any working folder, and free of passwords."""
+        """The folder's absolute path or URL, without any password."""
 
     def __truediv__(self, name: str) -> "Folder": ...
 

@@ -50,7 +50,7 @@ def watch(
 
 @contextlib.contextmanager
 def read_ahead(items: Iterator[_Item]) -> Iterator[Iterator[_Item]]:
-    """The same items, made by another thread while this one uses them. None may be None."""
+    """Makes the items on another thread while this one uses them. No item may be None."""
     ready: queue.Queue[_Item | None] = queue.Queue(_ITEMS_AHEAD)
     is_abandoned = threading.Event()
 

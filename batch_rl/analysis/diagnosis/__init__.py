@@ -6,5 +6,6 @@ fitting                new networks that learn policies' values, and the data's 
 estimates              the returns that follow from those, with intervals
 importance             importance sampling of whole episodes
 support                how far a policy leaves the data
-ranking                all this for each of a run's checkpoints, and the verdict
+judging                all this for several policies, and the doubts about each
+ranking                a run's checkpoints in order, and the recommendation
 """

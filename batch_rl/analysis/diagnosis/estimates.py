@@ -28,7 +28,7 @@ class Estimate(NamedTuple):
 
 
 def mean_of(values: np.ndarray) -> Estimate:
-    """Of one number for each episode."""
+    """The mean of one number for each episode, with Student's 95% interval."""
     if len(values) < 2:
         return Estimate.around(values.mean(), None)
     return Estimate.around(values.mean(), stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))

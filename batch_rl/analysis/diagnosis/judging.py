@@ -25,7 +25,7 @@ _LEAST_CLONED_CHANCE = 0.01
 
 @dataclasses.dataclass(frozen=True)
 class Judgement:
-    """Of one policy."""
+    """One policy's estimated return, and the reasons to doubt it."""
 
     fqe: Estimate
     doubly_robust: Estimate | None  # None for continuous actions.

@@ -105,7 +105,7 @@ def check_fit(rows: Selection, run: Trained) -> None:
 
 
 def bounded(parts: list[Part]) -> list[Part]:
-    """Of too many rows, gives only the starts of shards, from all over the data."""
+    """If the parts have too many rows, keeps only the starts of shards from all over the data."""
     most = _MOST_TRAINING_ROWS[parts[0].shard.spec.dtype]
     if sum(part.num_rows for part in parts) <= most:
         return parts

@@ -23,7 +23,7 @@ def discrete(chances: np.ndarray, actions: np.ndarray) -> np.ndarray:
 
 
 def continuous(choices: Choices) -> np.ndarray:
-    """Likewise. An action is rare if it is far from all those in the most similar states."""
+    """How often each policy's action is far from all the data's in the most similar states."""
     data, rng = choices.transitions, np.random.default_rng(0)
     candidates = rng.permutation(len(data))[:_MOST_CANDIDATES]
     asked = candidates[:_MOST_STATES]

@@ -114,4 +114,4 @@ class Choices:
 
     transitions: Transitions
     here: np.ndarray  # [transitions, K, ...], at the state.
-    there: np.ndarray  # Likewise, at the next state.
+    there: np.ndarray  # [transitions, K, ...], at the next state.

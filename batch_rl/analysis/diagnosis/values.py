@@ -79,7 +79,7 @@ def mean_at_first_steps(sample: Sample, value: Callable[[np.ndarray], np.ndarray
 def importance_sampling(
     policy: GreedyPolicy, sample: Sample, *, gamma: float, epsilon: float
 ) -> dict[str, Any] | None:
-    """Of the policy as it is evaluated: with a chance `epsilon` of a random action."""
+    """Estimates the return of the epsilon-greedy policy by importance sampling."""
     chances = [part.probabilities for part in sample.parts]
     if any(each is None for each in chances):
         return None

@@ -25,12 +25,12 @@ def mean(scores: Scores) -> np.ndarray:
 
 
 def median(scores: Scores) -> np.ndarray:
-    """Of the games' means."""
+    """The median of the games' mean scores."""
     return np.asarray(np.median([game.mean(axis=-1) for game in scores], axis=0))
 
 
 def interquartile_mean(scores: Scores) -> np.ndarray:
-    """Of all runs of all games. As in SciPy, a quarter is rounded down to whole runs."""
+    """The mean of the middle half of all runs. As in SciPy, a quarter is rounded down."""
     pooled = np.concatenate(scores, axis=-1)
     counts = [game.shape[-1] for game in scores]
     order = pooled.argsort(axis=-1)

@@ -100,7 +100,7 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
 
 
 def _places_of_best(values: Sequence[float | None]) -> list[int]:
-    """Of the highest, if there is anything to compare it with."""
+    """The indices of the highest value, or none if fewer than two values are known."""
     known = [value for value in values if value is not None]
     return [i for i, value in enumerate(values) if len(known) > 1 and value == max(known)]
 

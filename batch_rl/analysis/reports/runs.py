@@ -49,7 +49,7 @@ class Run:
 
     @property
     def recorder_return(self) -> float | None:
-        """Of the agent that recorded its data, played greedily."""
+        """The greedy score of the agent that recorded the run's data."""
         score = self.data.get("recorder_return")
         return score if kinds.NUMBER.accepts(score) else None
 

@@ -24,7 +24,7 @@ _THRESHOLDS = 101
 
 @dataclasses.dataclass(frozen=True)
 class Summary:
-    """Of normalised scores."""
+    """The aggregate statistics of the normalised scores."""
 
     measure: str
     standard: str  # Whose score is 1.

@@ -59,8 +59,8 @@ def report(
         output_dir: where the files go. An earlier report there is replaced.
         updates: where to compare, leaving out shorter runs. By default, each game's runs are
             compared where the shortest ends.
-        game: of the original's runs, if their paths do not name it.
-        title: of the page.
+        game: the game of TensorFlow 1 runs whose paths do not name one.
+        title: the title of `report.html`.
         measure: a run's score in the first tables and the aggregates: 'last5', the mean of its
             last five evaluations, 'last' or 'best'.
         references: by game, the scores that are 0 and 1 once normalised. They take the place of

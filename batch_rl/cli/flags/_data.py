@@ -7,21 +7,22 @@ def define_replay_dir(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "replay_dir",
         None,
-        "A run, such as Pong/1, or its replay_logs: a folder or any fsspec URL.",
+        "The folder or URL of a dataset, such as Pong/1, or of its replay_logs.",
         values,
     )
 
 
 def define_subset(values: flags.FlagValues) -> None:
     flags.DEFINE_float(
-        "fraction", None, "The share of the original run: 0.01 is 1%.", flag_values=values
+        "fraction", None, "How much of the whole dataset to use: 0.01 is 1%.", flag_values=values
     )
     flags.DEFINE_string(
         "rule",
         None,
-        "prefix (the default): the start of every shard. episodes: random whole episodes. first: "
-        "the start of the run. best: the episodes with the highest returns. A subset keeps its own "
-        "rule. A prefix of episodes that are not in playing order is labelled file_order.",
+        "Which rows --fraction keeps. prefix (the default): the start of every shard. episodes: "
+        "random whole episodes. first: the start of the dataset. best: the episodes with the "
+        "highest returns. A subset keeps the rule that made it. In a download whose episodes are "
+        "out of order, prefix is called file_order.",
         values,
     )
     flags.DEFINE_integer(
@@ -33,8 +34,9 @@ def define_time_limit(values: flags.FlagValues) -> None:
     flags.DEFINE_integer(
         "time_limit",
         None,
-        "For a file that does not tell time-outs from game overs: the steps after which episodes "
-        "were cut, or 0 for never. Default: in RLlib's, the longest length if it recurs.",
+        "The length at which episodes were cut, or 0 if none was. Give it if the file does not "
+        "tell time-outs from game overs. Default for RLlib's files: the longest episode's length, "
+        "if several have it.",
         lower_bound=0,
         flag_values=values,
     )

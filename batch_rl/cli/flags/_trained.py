@@ -2,11 +2,13 @@
 
 from absl import flags
 
-_OF_THE_ORIGINAL = "For the original's checkpoints, which do not say: "
+_ONLY_FOR_TF1 = " Only a TensorFlow 1 checkpoint needs it."
 
 
 def define(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("base_dir", None, "The run folder, ours or the original's.", values)
+    flags.DEFINE_string(
+        "base_dir", None, "The folder of a run, from this package or the TensorFlow 1 code.", values
+    )
     define_checkpoint(values)
 
 
@@ -14,24 +16,25 @@ def define_checkpoint(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "checkpoint",
         None,
-        "last (the default); best, by its evaluation; peak, by its dataset_q; recommended, "
-        "by diagnose; the number in a "
-        "checkpoint's name; or its file.",
+        "Which checkpoint to use: last (the default), best (the highest score), peak (the highest "
+        "dataset_q), recommended (chosen by diagnose), the number in its name, or its file.",
         values,
     )
 
 
 def define_head_file(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("head_file", None, "The Python file of a head of your own.", values)
+    flags.DEFINE_string(
+        "head_file", None, "The Python file that defines your own head or torso, if any.", values
+    )
 
 
 def define_network(values: flags.FlagValues) -> None:
     define_head_file(values)
     for define_flag, name, meaning in (
-        (flags.DEFINE_string, "agent_name", "dqn, c51, multi_head_dqn or quantile."),
-        (flags.DEFINE_integer, "num_atoms", "if not 200, or C51's 51."),
-        (flags.DEFINE_integer, "num_heads", "if not 200."),
-        (flags.DEFINE_float, "vmin", "if not -vmax."),
-        (flags.DEFINE_float, "vmax", "if not 10."),
+        (flags.DEFINE_string, "agent_name", "The agent: dqn, c51, multi_head_dqn or quantile."),
+        (flags.DEFINE_integer, "num_atoms", "The number of atoms. Default: 200, or 51 for C51."),
+        (flags.DEFINE_integer, "num_heads", "The number of heads. Default: 200."),
+        (flags.DEFINE_float, "vmin", "The lowest atom of C51. Default: -vmax."),
+        (flags.DEFINE_float, "vmax", "The highest atom of C51. Default: 10."),
     ):
-        define_flag(name, None, _OF_THE_ORIGINAL + meaning, flag_values=values)
+        define_flag(name, None, meaning + _ONLY_FOR_TF1, flag_values=values)

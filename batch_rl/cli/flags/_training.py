@@ -14,7 +14,7 @@ def define(values: flags.FlagValues) -> None:
         "gin_files", [], "A gin file. Paths under configs/ work from any folder", values
     )
     flags.DEFINE_multi_string(
-        "gin_bindings", [], "Name.setting=value, applied after the gin files", values
+        "gin_bindings", [], "A setting, as Name.setting=value. It overrides the gin files", values
     )
     flags.DEFINE_boolean("require_gpu", False, "Stop if there is no GPU to train on.", values)
     flags.DEFINE_integer(

@@ -18,14 +18,15 @@ def define(values: flags.FlagValues) -> None:
         "game",
         None,
         "An Atari game such as Pong, or a Gymnasium ID such as CartPole-v1 or my_module:MyTask-v0. "
-        "Default: the run's.",
+        "Default: the game that the policy was trained for.",
         values,
     )
     flags.DEFINE_multi_string(
         "policy",
         None,
-        "random, scripted (for Pong), a run folder, a checkpoint's file, or module:function, "
-        "which gives the action for a state. Several share the steps equally",
+        "Who plays: random, scripted (for Pong), a run folder, a checkpoint's file, or "
+        "module:function, which maps a state to an action. Several policies share the steps "
+        "equally",
         values,
     )
     flags.DEFINE_string("output_dir", None, "The folder that gets replay_logs/.", values)
@@ -38,14 +39,19 @@ def define(values: flags.FlagValues) -> None:
     )
     _trained.define_checkpoint(values)
     for name, default, meaning in (
-        ("steps", None, "Exactly so many are recorded."),
+        ("steps", None, "How many steps to record."),
         ("seed", 0, "Decides the games and the random actions. Default: 0."),
         ("num_envs", None, "Games played at once. Default: one for 10,000 steps, up to 16."),
         ("max_steps_per_episode", 27000, "Where an episode is cut. Default: 27000."),
-        ("frame_stack", None, "Of a Gymnasium game's pictures. Default: a run's, or else 4."),
-        ("rows_per_shard", 250000, "A kill loses at most about so many. Default: 250000."),
+        ("frame_stack", None, "How many pictures make a state. Default: the policy's, or 4."),
+        ("rows_per_shard", 250000, "The size of a shard. A crash loses one. Default: 250000."),
     ):
         flags.DEFINE_integer(name, default, meaning, flag_values=values)
-    flags.DEFINE_boolean("sticky_actions", True, "In Atari. --nosticky_actions for none.", values)
+    flags.DEFINE_boolean(
+        "sticky_actions",
+        True,
+        "Use Atari's sticky actions. --nosticky_actions turns them off.",
+        values,
+    )
     _trained.define_head_file(values)
     _data.define_json(values)

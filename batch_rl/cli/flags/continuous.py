@@ -23,7 +23,7 @@ NUMBERS: dict[str, Callable[..., object]] = {
     "policy_eval_start": flags.DEFINE_integer,
 }
 SWITCHES = ("max_q_backup", "deterministic_backup")
-_SHORTHAND = "As in the original: binds that setting of ContinuousCQLAgent, after all others."
+_SHORTHAND = "Sets ContinuousCQLAgent's setting of this name, and overrides gin."
 
 
 def define(values: flags.FlagValues) -> None:
@@ -37,15 +37,15 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "env_name",
         None,
-        "Where it is evaluated: a Gymnasium ID, my_module:MyTask-v0, or a D4RL name, which also "
-        "picks the data and the config. Without one, it trains all the same.",
+        "The environment for evaluation: a Gymnasium ID, my_module:MyTask-v0, or a D4RL name, "
+        "which also picks the data and the config. Without one, the agent is not evaluated.",
         values,
     )
-    flags.DEFINE_string("env", None, "The original's name of --env_name.", values)
+    flags.DEFINE_string("env", None, "Another name for --env_name.", values)
     _training.define(values)
     _training.define_cache_dir(values)
     for name, define in NUMBERS.items():
         define(name, None, _SHORTHAND, flag_values=values)
     for name in SWITCHES:
         flags.DEFINE_enum(name, None, ["True", "False"], _SHORTHAND, values, case_sensitive=False)
-    flags.DEFINE_integer("gpu", None, "Binds tf_device to that GPU.", 0, flag_values=values)
+    flags.DEFINE_integer("gpu", None, "The number of the GPU to train on.", 0, flag_values=values)

@@ -1,4 +1,4 @@
-"""Count what a run holds, check it, and draw it.
+"""Count what a dataset holds, check it, and draw it.
 
   batch-rl describe --replay_dir=Pong/1 --fraction=0.01 --contact_sheet=frames.png
   batch-rl describe --replay_dir=Asterix/1 --game=Asterix --check_emulator
@@ -16,7 +16,9 @@ REQUIRED = ()
 
 def define(values: flags.FlagValues) -> None:
     _data.define_replay_dir(values)
-    flags.DEFINE_string("dataset", None, "In its place: a D4RL, Minari or RLlib dataset.", values)
+    flags.DEFINE_string(
+        "dataset", None, "A D4RL, Minari or RLlib dataset, in place of --replay_dir.", values
+    )
     _data.define_time_limit(values)
     _data.define_subset(values)
     flags.DEFINE_boolean(
@@ -29,7 +31,7 @@ def define(values: flags.FlagValues) -> None:
         values,
     )
     flags.DEFINE_string(
-        "game", None, "For --check_emulator. Default: the game that the data's path names.", values
+        "game", None, "The game for --check_emulator. Default: the one in the data's path.", values
     )
     flags.DEFINE_string("contact_sheet", None, "Draw some frames in this picture file.", values)
     flags.DEFINE_string("returns_plot", None, "Draw the returns in this picture file.", values)

@@ -17,8 +17,15 @@ PUBLIC_SOURCE = "https://storage.googleapis.com/rl_unplugged/atari_episodes_orde
 
 
 def define(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("game", None, "Such as Pong or MsPacman.", values)
-    flags.DEFINE_integer("run", None, "1 to 5.", lower_bound=1, upper_bound=5, flag_values=values)
+    flags.DEFINE_string("game", None, "The Atari game, such as Pong or MsPacman.", values)
+    flags.DEFINE_integer(
+        "run",
+        None,
+        "Which of the game's five replays: 1 to 5.",
+        lower_bound=1,
+        upper_bound=5,
+        flag_values=values,
+    )
     flags.DEFINE_float(
         "fraction",
         None,

@@ -1,4 +1,4 @@
-"""Score a checkpoint in the emulator, by its run's own protocol.
+"""Score a checkpoint in the emulator, with its run's evaluation settings.
 
   batch-rl evaluate --base_dir=runs/pong --checkpoint=best --video=pong.mp4
 
@@ -17,7 +17,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_integer(
         "episodes",
         None,
-        "Play exactly this many. Default: as many as the run's evaluation_steps take.",
+        "How many episodes to play. Default: as many as the run's evaluation_steps take.",
         flag_values=values,
     )
     flags.DEFINE_string("video", None, "Film one more episode in this .mp4 file.", values)
@@ -30,8 +30,8 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "game",
         None,
-        "For a run that did not record its game, or my_module:MyTask-v0 for an environment of "
-        "your own.",
+        "The game to play. Give it if the run does not name one, or as my_module:MyTask-v0 for "
+        "your own environment.",
         values,
     )
     _data.define_json(values)

@@ -15,7 +15,9 @@ REQUIRED = ("base_dir", "output_dir")
 
 def define(values: flags.FlagValues) -> None:
     _trained.define(values)
-    flags.DEFINE_string("output_dir", None, "A new or empty folder.", values)
+    flags.DEFINE_string(
+        "output_dir", None, "Where to write the policy: a new or empty folder.", values
+    )
     flags.DEFINE_list(
         "formats", None, "saved_model, onnx or both. Default: all that are installed.", values
     )

@@ -15,12 +15,12 @@ from batch_rl.cli.flags import _data
 REQUIRED = ("source", "output_dir")
 _COLUMNS = {
     "episode": "A table's column that names each row's episode.",
-    "time": "Its column of numbers or ISO dates, by which rows are ordered. Default: their order.",
-    "action": "Its column of actions: words or numbers.",
-    "reward": "Its column of the rewards that followed.",
-    "terminal": "Its column that is true where an episode ended. Default: all were cut.",
-    "probability": "Its column of the chance that each action had, if that was logged.",
-    "allowed": "Its column of each row's allowed actions, such as a|b. Default: all are.",
+    "time": "A table's column of numbers or ISO dates. Default: the rows are in order.",
+    "action": "A table's column of actions: words or numbers.",
+    "reward": "A table's column of the rewards that followed.",
+    "terminal": "A table's column that is true where an episode ended. Default: all were cut.",
+    "probability": "A table's column of the chance that each action had, if that was logged.",
+    "allowed": "A table's column of allowed actions, such as a|b. Default: all are allowed.",
 }
 
 
@@ -36,7 +36,8 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_integer(
         "num_actions",
         None,
-        "Default: what a Minari dataset states, or else the largest action plus one.",
+        "How many actions there are. Default: what a Minari dataset states, or else the largest "
+        "action plus one.",
         flag_values=values,
     )
     flags.DEFINE_integer(
@@ -55,7 +56,9 @@ def define(values: flags.FlagValues) -> None:
     )
     for role, meaning in _COLUMNS.items():
         flags.DEFINE_string(f"{role}_column", None, meaning, values)
-    flags.DEFINE_list("feature_columns", None, "Its features. Default: all other columns.", values)
+    flags.DEFINE_list(
+        "feature_columns", None, "A table's columns of features. Default: all the others.", values
+    )
     flags.DEFINE_float(
         "held_out",
         0.0,

@@ -18,7 +18,8 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "agent_name",
         None,
-        "dqn, quantile, random, pqn or pqn_lstm. Default: the one that the gin files bind, or dqn.",
+        "The agent: dqn, quantile, random, pqn or pqn_lstm. Default: the one that the gin files "
+        "bind, or dqn.",
         values,
     )
     flags.DEFINE_string(

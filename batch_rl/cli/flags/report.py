@@ -2,8 +2,8 @@
 
   batch-rl report runs/cql 'Ours=runs/mine' --output_dir=report
 
-It finds the runs under the folders, the original's too, and groups them by
-their settings. Seeds and data runs are replicates. NAME=FOLDER names a method.
+It finds the runs under the folders, also those of the TensorFlow 1 code, and
+averages runs that differ only in seed or data run. NAME=FOLDER names a method.
 """
 
 from absl import flags
@@ -13,7 +13,9 @@ REQUIRED = ("output_dir",)
 
 
 def define(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("output_dir", None, "Gets report.html, tables/ and figures/.", values)
+    flags.DEFINE_string(
+        "output_dir", None, "Where to write report.html, tables/ and figures/.", values
+    )
     flags.DEFINE_integer(
         "updates",
         None,
@@ -21,14 +23,16 @@ def define(values: flags.FlagValues) -> None:
         "are 12500000. Default: where each game's shortest run ends.",
         flag_values=values,
     )
-    flags.DEFINE_string("game", None, "Of the original's runs whose paths name none.", values)
+    flags.DEFINE_string(
+        "game", None, "The game of TensorFlow 1 runs whose paths do not name one.", values
+    )
     flags.DEFINE_multi_string(
         "reference",
         [],
-        "GAME=LOW:HIGH, the scores that are 0 and 1 once normalised. It may be repeated.",
+        "GAME=LOW:HIGH, the scores that are 0 and 1 once normalised",
         values,
     )
-    flags.DEFINE_string("title", None, "Of the page.", values)
+    flags.DEFINE_string("title", None, "The title of report.html.", values)
     flags.DEFINE_string(
         "measure",
         None,

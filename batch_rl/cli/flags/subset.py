@@ -1,9 +1,9 @@
-"""Write a share of a run as shards of its own.
+"""Copy a part of a dataset into a folder of its own.
 
   batch-rl subset --replay_dir=Pong/1 --output_dir=Pong_1pct --fraction=0.01
 
-Training on it gives the numbers of training on that share of its source. The
-same command resumes one that was interrupted.
+Training on the copy gives the same results as training on that part of the
+source. The same command resumes a copy that was interrupted.
 """
 
 from absl import flags

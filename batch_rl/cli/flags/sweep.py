@@ -17,14 +17,14 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "base_dir",
         None,
-        "Gets a folder for each run, and the report. Default: runs/<FILE's name>.",
+        "Where to put the runs and the report. Default: runs/<FILE's name>.",
         values,
     )
     flags.DEFINE_string(
         "data_dir",
         None,
-        "Holds <Game>/<run>. Default: <base_dir>/data if FILE records its data, and else "
-        "the Pong demo's data.",
+        "The folder that holds the datasets, as <Game>/<run>. Default: <base_dir>/data if FILE "
+        "records its own data, or else the Pong demo's data.",
         values,
     )
     flags.DEFINE_string(
@@ -33,23 +33,26 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_integer(
         "cpus_per_job",
         None,
-        "Fewer let more jobs run at once. Default: all, shared among the GPUs; on Ray, 4.",
+        "Cores for each job. With fewer, more jobs run at once. Default: all, divided among the "
+        "GPUs, or 4 on Ray.",
         flag_values=values,
     )
     flags.DEFINE_float(
         "gpus_per_job",
         None,
-        "From 0 to 1: 0.5 puts two jobs on a card. Default: 1, if there are GPUs.",
+        "GPUs for each job: 0.5 puts two jobs on a card. Default: 1, if there are GPUs.",
         flag_values=values,
     )
     flags.DEFINE_boolean(
         "require_gpu", False, "A job that finds no working GPU fails, and does not train.", values
     )
     flags.DEFINE_multi_string(
-        "gin_bindings", [], "Name.setting=value, for every job that trains, after FILE's", values
+        "gin_bindings", [], "A setting for every training job, which overrides FILE's", values
     )
     flags.DEFINE_integer("retries", 2, "How often a failed job is resumed.", flag_values=values)
-    flags.DEFINE_boolean("dry_run", False, "Check all, and print each job's command.", values)
+    flags.DEFINE_boolean(
+        "dry_run", False, "Check the jobs and print their commands, but run none.", values
+    )
     flags.DEFINE_boolean(
         "estimate", True, "First forecast the hours. --noestimate skips that.", values
     )

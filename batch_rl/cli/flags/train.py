@@ -19,25 +19,25 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "replay_dir",
         None,
-        "A run of the DQN Replay Dataset, such as Pong/1, or its replay_logs: a folder or any "
-        "fsspec URL. Without it, Pong runs a demo on data that it records.",
+        "The folder or URL of a dataset, such as Pong/1, or of its replay_logs. Without it, a "
+        "Pong config runs a demo on data that it records.",
         values,
     )
     flags.DEFINE_list(
-        "replay_dirs", None, "In place of --replay_dir, several runs of one game: A,B.", values
+        "replay_dirs", None, "In place of --replay_dir, several datasets of one game: A,B.", values
     )
     _training.define(values)
     flags.DEFINE_string(
         "agent_name",
         None,
-        "quantile, dqn, c51, multi_head_dqn, multi_network_dqn, hl_gauss, bc, bcq, "
+        "The agent: quantile, dqn, c51, multi_head_dqn, multi_network_dqn, hl_gauss, bc, bcq, "
         "implicit_quantile, iql or custom. Default: the one that the gin files bind.",
         values,
     )
     flags.DEFINE_string(
         "init_checkpoint_dir",
         None,
-        "Another run's folder, ours or the original's, whose newest weights a new run starts from.",
+        "Start from the newest weights of this run, which may be one of the TensorFlow 1 code.",
         values,
     )
     _training.define_cache_dir(values)

@@ -40,7 +40,7 @@ class Layout:
 
 @dataclasses.dataclass(frozen=True)
 class StoredEpisode:
-    """Its frames are still PNGs, and its rewards are where the file has them."""
+    """An episode as a file holds it: with PNG frames, and with its rewards not yet aligned."""
 
     folder: Folder
     file_name: str
@@ -58,7 +58,7 @@ class StoredEpisode:
                 yield _decoded(png)[None]
 
     def opening(self, count: int) -> Episode:
-        """Its first `count` steps."""
+        """The episode's first `count` steps."""
         frames = np.concatenate(list(self.frames(count)))
         return Episode(frames, self.actions[:count], self.rewards[:count], game_over=False)
 

@@ -48,7 +48,7 @@ def _ages(is_last: np.ndarray) -> np.ndarray:
 
 
 def _cut_at_limit(found: Endings, time_limit: int | None, how_to_set: str) -> Endings:
-    """As D4RL does for a file that marks only game overs."""
+    """Cuts episodes at the time limit, as D4RL does for a file that marks only game overs."""
     if time_limit is None:
         return found._replace(
             warning="the data has neither timeouts nor next_observations, so episodes are taken to "

@@ -34,5 +34,5 @@ def reporting_damage() -> Iterator[None]:
 
 
 def in_counting_order(path: Path | str) -> str:
-    """As a key, it sorts part_2 before part_10."""
+    """A sort key that puts part_2 before part_10."""
     return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(path))

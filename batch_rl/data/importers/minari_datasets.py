@@ -123,7 +123,7 @@ def _is_picture(space: spaces.Space[Any]) -> bool:
 
 
 def _are_jpegs(folder: Path, space: spaces.Box) -> bool:
-    """As Minari decides it."""
+    """Whether Minari stored these pictures as JPEG, by Minari's own rule."""
     is_on = json.loads((folder / _METADATA).read_bytes()).get("jpeg_encoding", True)
     is_large = min(space.shape[:2]) >= _SMALLEST_JPEG_SIDE
     return bool(is_on and is_large and (space.low == 0).all() and (space.high == 255).all())

@@ -98,7 +98,7 @@ def files_of(location: folders.Location) -> list[Path]:
 
 
 def address(location: folders.Location) -> str:
-    """The same from any working folder. A Minari ID is already."""
+    """The source's absolute path, or its Minari ID."""
     path = Path(os.path.expanduser(location))
     return str(path) if not path.exists() and minari_datasets.find(path) else os.path.abspath(path)
 

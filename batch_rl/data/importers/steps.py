@@ -70,7 +70,7 @@ class Steps:
 
     @functools.cached_property
     def log_probability(self) -> np.ndarray | None:
-        """Of the action, as the file has it."""
+        """The log-probability of each step's action, if the file has it."""
         column = self.log.columns.get("log_probabilities")
         return None if column is None else column[self.order]
 

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Self
 
 import numpy as np
@@ -31,14 +31,6 @@ class Stream:
             return (array[start : start + size] for start in range(0, len(array), size))
 
         return cls(array.shape, array.dtype, chunks, array)
-
-    @classmethod
-    def concatenate(cls, streams: Sequence[Self]) -> Self:
-        def chunks() -> Iterator[np.ndarray]:
-            return (chunk for stream in streams for chunk in stream.chunks())
-
-        shape = (sum(stream.shape[0] for stream in streams), *streams[0].shape[1:])
-        return streams[0] if len(streams) == 1 else cls(shape, streams[0].dtype, chunks)
 
     @property
     def num_bytes(self) -> int:

@@ -73,7 +73,7 @@ class Segment:
         return Columns.concatenate(pieces).rows(self.step_rows.start, self.step_rows.stop)
 
     def probabilities(self) -> np.ndarray | None:
-        """Of the steps' actions, if all were recorded."""
+        """The probability of each step's action, if all were recorded."""
         pieces = []
         for part, start, stop in self.pieces:
             if part.probabilities is None:

@@ -12,7 +12,7 @@ from batch_rl.data.shards.shard_files import Shard, Spans
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Part:
-    """Its spans meet only where episodes end, so joined together they are a shard again."""
+    """Some spans of a shard's rows. They meet only where episodes end, so they can be joined."""
 
     shard: Shard
     spans: Spans

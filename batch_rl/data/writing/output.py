@@ -36,7 +36,7 @@ class Output:
 
 
 def finished_manifest(output_dir: Path) -> Manifest | None:
-    """Of what a finished command left in the folder, if anything."""
+    """The manifest that a finished command left in the folder, if there is one."""
     folder = folders.LocalFolder(output_dir if output_dir.name == LOGS else output_dir / LOGS)
     return manifests.read(folder) if folder.has(manifests.FILE_NAME) else None
 

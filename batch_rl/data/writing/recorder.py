@@ -56,7 +56,7 @@ class Recorder:
         self._unfinished: list[int] = []
 
     def add(self, row: Row) -> None:
-        """Its arrays must not change afterwards."""
+        """Queues a row for writing. The caller must not change the row's arrays afterwards."""
         self._rows.append(row)
         if len(self._rows) >= min(_MOST_STEPS_IN_BLOCK, _BYTES_IN_BLOCK / row.frame.nbytes):
             self._hand_over()
@@ -101,7 +101,7 @@ class Recorder:
             self._waiting.popleft().result()
 
     def _write(self, block: Row) -> None:
-        """Its arrays are [steps, environments, ...]. Episodes are stored in the order of ending."""
+        """Stores a block of [steps, environments, ...], with episodes in the order they end."""
         taken = [0] * block.action.shape[1]
         for step, env_id in np.argwhere(block.episode_over & block.is_played).tolist():
             self._extend(block, env_id, taken[env_id], step + 1)

@@ -27,7 +27,7 @@ class Data:
     description: dict[str, Any]
 
     def actions(self, job: ContinuousJob) -> np.ndarray:
-        """The steps', with the bounds at -1 and 1."""
+        """The data's actions, scaled so that the bounds are -1 and 1."""
         scaled = _scaled(self.steps.action, self.bounds, job.buffer.actions_are_normalized)
         return scaled.clip(-1, 1) if job.agent.clip_actions else scaled
 

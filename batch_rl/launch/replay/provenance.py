@@ -30,7 +30,7 @@ def facts(rows: Selection) -> dict[str, Any]:
 
 
 def _returns(rows: Selection) -> dict[str, Any]:
-    """Of the whole episodes among the rows. A recording knows their scores before clipping."""
+    """The mean return of the rows' whole episodes, unclipped if a recording knows it."""
     manifest, scores, are_clipped = rows.replay.manifest, [], False
     for part in rows.parts:
         entry = manifest.shards[part.shard.number] if manifest else None
