@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test test-all lint docs lock bench wheels
+.PHONY: install demo test test-all lint docs tutorial lock bench wheels
 
 install: $(INSTALLED)
 
@@ -36,6 +36,11 @@ lint: $(INSTALLED)
 docs: $(INSTALLED)
 	$(BIN)/python docs/tools/reference.py
 	$(BIN)/mkdocs build --strict
+
+# Runs the tutorial anew, and writes its page.
+tutorial: $(INSTALLED)
+	rm -rf runs/tutorial
+	$(BIN)/python docs/tools/tutorial.py
 
 RIVAL := .venv-d3rlpy
 

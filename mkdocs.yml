@@ -21,11 +21,13 @@ extra_javascript: [https://cdnjs.cloudflare.com/ajax/libs/mathjax/3.2.2/es5/tex-
 nav:
   - index.md
   - Start:
+      - tutorial.md
       - demo.md
       - cql.md
       - glossary.md
   - Guides:
-      - recording.md
+      - reproduce.md
+      - own-game.md
       - own-data.md
       - tables.md
       - selection.md
@@ -41,6 +43,7 @@ nav:
       - agents.md
       - continuous-cql.md
       - data.md
+      - recording.md
       - gin.md
       - runs.md
       - evaluate.md

@@ -22,6 +22,11 @@ _ROLES = {
     settings.Role.NO_EFFECT: "It has no effect.",
     settings.Role.CALLBACK: "A run does not record it.",
 }
+_WITHOUT_DOCSTRING = {
+    "__version__": "The package's version, as text.",
+    "Tensor": "For annotations: a tensor of either back end.",
+    "ops": "`keras.ops`, whose functions work on both back ends.",
+}
 
 
 def pages() -> dict[str, str]:
@@ -85,8 +90,8 @@ def _python() -> Iterator[str]:
 
 def _described(name: str, member: Any) -> Iterator[str]:
     yield f"### {name}"
-    if not (inspect.isfunction(member) or inspect.isclass(member)):
-        yield "A module." if inspect.ismodule(member) else "A constant."
+    if name in _WITHOUT_DOCSTRING:
+        yield _WITHOUT_DOCSTRING[name]
         return
     yield _signature_and_doc(name, member)
     for method_name, method in vars(member).items() if inspect.isclass(member) else ():
@@ -102,7 +107,10 @@ def _signature_and_doc(name: str, member: Any) -> str:
             for parameter in inspect.signature(member).parameters.values()
             if parameter.name != "self" and not parameter.name.startswith("_")
         ]
-    call = textwrap.fill(f"{name}{inspect.Signature(parameters)}", 96, subsequent_indent=" " * 8)
+    call = f"{name}{inspect.Signature(parameters)}".replace("<factory>", "...")
+    if inspect.isclass(member) and not parameters:
+        call = f"class {name}"
+    call = textwrap.fill(call, 96, subsequent_indent=" " * 8)
     return _code(f"{call}\n\n{textwrap.indent(inspect.getdoc(member) or '', ' ' * 4)}".rstrip())
 
 
