@@ -40,7 +40,7 @@ docs: $(INSTALLED)
 # Runs the tutorial anew, and writes its page.
 tutorial: $(INSTALLED)
 	rm -rf runs/tutorial
-	$(BIN)/python docs/tools/tutorial.py
+	$(BIN)/python docs/tools/tutorial_page.py
 
 RIVAL := .venv-d3rlpy
 

@@ -185,7 +185,7 @@ figure.savefig(FOLDER / "tutorial_weights.png")
 
 # %% [markdown]
 # Each dot is a seed, and the line is their mean. Here a weight that is too small is a disaster, and
-# one that is too large costs little, because most steps of this replay come from good play. The
+# one that is too large costs less, because most steps of this replay come from good play. The
 # best weight depends on the data, and
 # [grows with `num_atoms`](cql.md#the-weight-depends-on-the-atoms).
 #
@@ -214,8 +214,8 @@ else:
     print("The data cannot tell:", "; ".join(diagnosis["ranking"][0]["doubts"]))
 
 # %% [markdown]
-# The estimates tell the weak early checkpoints from the good later ones, but only roughly: the
-# first is rated too high. So `diagnose` recommends the last checkpoint unless another is clearly
+# The estimates come close to the truth, but they can miss it by more than two good checkpoints
+# differ. So `diagnose` recommends the last checkpoint unless another is clearly
 # better. CartPole is an easy case, and [selection.md](selection.md#how-often-it-is-right) shows
 # where the estimates fail.
 #
@@ -243,7 +243,7 @@ mine = train("large_margin", penalties=(LargeMargin(weight=2.0),))
 compare({"CQL": cql, "Large margin": mine}, "tutorial_margin.png")
 
 # %% [markdown]
-# On this data it works as well as CQL's. A run remembers the code that it was trained with.
+# This penalty holds the values back too. A run remembers the code that it was trained with.
 # If you change the penalty or a setting, give the run another name.
 #
 # ## Where to go next
