@@ -92,7 +92,7 @@ class Trained:
     def _check_continuous(self, network: ActorCritic, game: Game) -> None:
         if not isinstance(game, gyms.Game):
             raise BatchRLError(
-                f"{self.stored.path} takes continuous actions, and {game.name} none."
+                f"{self.stored.path} takes continuous actions, but {game.name} does not."
             )
         own = network.observation_size, list(network.action_low), list(network.action_high)
         theirs = game.spec.state_shape[0], *(bound.tolist() for bound in game.action_bounds)

@@ -32,7 +32,7 @@ class UserPolicy:
             except Exception as error:  # The user's file can raise anything.
                 raise BatchRLError(f"--policy={name}: {user_code.explain(error)}") from error
         if not callable(act):
-            raise BatchRLError(f"--policy={name} is no function.")
+            raise BatchRLError(f"--policy={name} is not a function.")
         return cls(name, act, code_identity.of_source(user_code.source(module) or ""))
 
     def player(self, game: Game) -> players.Player:

@@ -33,7 +33,7 @@ def checkpoint_line(facts: dict[str, Any]) -> str:
 def import_head(file: str) -> None:
     path = folders.local_path(file, "--head_file")
     if path.suffix != ".py" or not path.is_file():
-        raise BatchRLError(f"--head_file must be a .py file, and {path} is none.")
+        raise BatchRLError(f"--head_file must be a .py file, and {path} is not one.")
     with user_code.importable([path.parent]):
         try:
             keras_torso.offer(runpy.run_path(str(path), run_name=path.stem).values())

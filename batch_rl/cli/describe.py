@@ -57,7 +57,7 @@ def run(values: flags.FlagValues) -> None:
 def _describe_steps(location: str, values: flags.FlagValues) -> None:
     for flag in ("fraction", "rule", "seed", "contact_sheet", "check_emulator"):
         if values[flag].present:
-            raise UsageError(f"--{flag} is for shards, and {location} is none.")
+            raise UsageError(f"--{flag} is for shards, and {location} holds none.")
     plot = _picture_path(values, "returns_plot")
     facts = steps_description.describe(list(sources.read(location, values.time_limit).values()))
     if plot:

@@ -18,7 +18,7 @@ def _atari_name(name: str) -> str:
     game = catalog.find(name)
     if not isinstance(game, atari.Game):
         raise BatchRLError(
-            f"{name} is no Atari game. Bind gym_lib.create_gym_environment.environment_name."
+            f"{name} is not an Atari game. Bind gym_lib.create_gym_environment.environment_name."
         )
     return game.name
 

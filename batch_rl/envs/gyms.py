@@ -135,8 +135,8 @@ class Game:
         is_picture = self._is_picture(seen)
         if not is_picture and (len(seen.shape or ()) > 2 or not seen.is_np_flattenable):
             raise BatchRLError(
-                f"{self.name}'s observations are {seen}, which is no vector, and no picture of "
-                "uint8 or bool. Wrap it so that they are."
+                f"{self.name}'s observations are {seen}, which is neither a vector nor a picture "
+                "of uint8 or bool. Wrap the environment so that it gives one of those."
             )
         if isinstance(chosen, spaces.Discrete) and (first := int(chosen.start)):
             from_zero = spaces.Discrete(int(chosen.n))

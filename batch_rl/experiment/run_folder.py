@@ -139,7 +139,7 @@ def load_metrics(base_dir: folders.Location) -> list[metrics.Line]:
     path = folders.local_path(base_dir, "base_dir")
     runs = [run for each in [path, *path.glob("seed_*")] if (run := RunFolder(each)).has_record]
     if not runs:
-        raise BatchRLError(f"{path} is no run's folder: it has no {_RECORD}.")
+        raise BatchRLError(f"{path} is not a run folder: it has no {_RECORD}.")
     by_seed = sorted((run.record()["seed"], run.metrics) for run in runs)
     return [line | {"seed": seed} for seed, file in by_seed for line in metrics.read(file)]
 

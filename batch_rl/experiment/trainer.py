@@ -110,8 +110,8 @@ class OfflineTrainer:
                 self._frames_on_device = False
                 console.warn(
                     f"the frames ({self._feed.dataset.store.num_bytes / 1e9:.1f} GB) do not fit on "
-                    f"{self._device.name}, so the host gathers the batches. They are the same, but "
-                    "may come slower."
+                    f"{self._device.name}, so the host gathers the batches. The results are the "
+                    "same, but training may be slower."
                 )
 
     def advance(

@@ -152,7 +152,8 @@ def continuous_job(
         path = (d4rl_folder or d4rl.folder()) / d4rl.FILE_NAMES[game.name]
     else:
         raise BatchRLError(
-            f"Pass --dataset. Only {pendulum_demo.GAME} has a demo, and D4RL's names a file."
+            f"Pass --dataset. Only {pendulum_demo.GAME} has a demo, and only "
+            "the name of a D4RL dataset says which file to read."
         )
     # A report pools runs that differ only in presets. It must keep weights apart, because earlier
     # releases' configs had other ones.

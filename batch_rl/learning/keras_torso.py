@@ -115,8 +115,8 @@ def _model(build: Callable[[Any], Any], shape: tuple[int, ...], seed: int) -> An
     if layer := _innermost_with_state(model):
         raise BatchRLError(
             f"{build.__name__} uses {type(layer).__name__} ({layer.name}), which has state, "
-            "chance or frozen weights. A torso must be a pure function of weights that train. "
-            "LayerNormalization and GroupNormalization are."
+            "randomness or frozen weights. A torso may depend only on its inputs and on weights "
+            "that train. To normalize, use LayerNormalization or GroupNormalization."
         )
     return model
 

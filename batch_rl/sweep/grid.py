@@ -138,7 +138,7 @@ def _grid(file: dict[str, Any], folder: Path) -> Grid:
     cells, report_by = _cells(file, folder), optional("report_by", kinds.TEXT)
     if report_by and not all(report_by in cell.bound for cell in cells):
         hint = did_you_mean(report_by, set.intersection(*(set(cell.bound) for cell in cells)))
-        raise BatchRLError(f"report_by names {report_by}, which is no axis of every job.{hint}")
+        raise BatchRLError(f"report_by names {report_by}, which not every job binds.{hint}")
     return Grid(
         cells=cells,
         recordings=_recordings(file, folder) if "record" in file else {},
@@ -205,7 +205,9 @@ def _cells(file: dict[str, Any], folder: Path) -> list[Cell]:
         points = _points(axes, zipped, room=_MOST_JOBS - len(cells))
         cells += (_cell(name, config, point) for point in points)
     for axis in sorted({str(axis) for group in zipped for axis in group} - every_axis):
-        raise BatchRLError(f"zip names {axis}, which is no axis.{did_you_mean(axis, every_axis)}")
+        raise BatchRLError(
+            f"zip names {axis}, which is not an axis.{did_you_mean(axis, every_axis)}"
+        )
     names = set()
     for cell in cells:
         if cell.name.lower() in names:
@@ -271,8 +273,8 @@ def _binding_axes(table: Any, prefix: str = "") -> dict[str, list[Any]]:
             axes[name] = [_as_gin(value) for value in _LIST.check(name, values)]
         else:
             raise BatchRLError(
-                f"bindings has {name!r}, which is no Name.setting. In TOML, the keys of the whole "
-                "file come before any [table]."
+                f"bindings has {name!r}, which is not of the form Name.setting. In TOML, the keys "
+                "of the whole file come before any [table]."
             )
     return axes
 
@@ -293,6 +295,6 @@ def _list(table: dict[str, Any], key: str, kind: Kind) -> list[Any]:
 def _check_keys(table: dict[str, Any], known: Sequence[str]) -> None:
     for key in sorted(table.keys() - set(known)):
         if key in _OF_THE_FILE:
-            raise BatchRLError(f"{key} is the whole file's. Put it before any [table].")
+            raise BatchRLError(f"{key} applies to the whole file. Put it before any [table].")
         hint = did_you_mean(key, known) or f" The keys are {', '.join(known)}."
         raise BatchRLError(f"unknown key {key!r}.{hint}")

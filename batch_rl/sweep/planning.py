@@ -123,7 +123,7 @@ def data_problems(tasks: Sequence[Task]) -> Iterator[str]:
         if sources.is_one(place):
             continue
         if job.runner.command == "continuous":
-            yield f"{place} is no dataset."
+            yield f"{place} is not a dataset."
             continue
         try:
             Replay(place)

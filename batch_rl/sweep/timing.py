@@ -43,7 +43,7 @@ def forecast(unfinished: Sequence[Status], width: int, environment: Mapping[str,
     for status in unfinished:
         job, done = status.task.job, len(status.lines)
         if not (job.runner.command == "train" and isinstance(job.game, atari.Game)):
-            return "Time: not forecast, because the data is of no Atari game."
+            return "Time: not forecast, because only training on Atari data can be timed."
         if (kind := _kind(job)) not in rates:
             console.note(f"Timing {status.task.name} for a few seconds.")
             command = [sys.executable, "-m", __name__]

@@ -106,7 +106,7 @@ def test_a_host_that_fails_names_the_mirror(failure, server, status, cause):
 def test_what_is_no_d4rl_file_never_takes_the_name(failure, server, damage, cause):
     damage(Path(FILE))
     said = failure(*DOWNLOAD, f"--source={server.url}")
-    assert f"is no D4RL file of {HOPPER}" in said and cause in said
+    assert f"is not the D4RL file of {HOPPER}" in said and cause in said
     assert os.listdir("d4rl") == []
 
 

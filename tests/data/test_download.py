@@ -187,10 +187,10 @@ def holding(**replaced):
         (flip_a_byte_inside, "checksum is wrong"),
         (lambda path: path.write_text("<html>Sign in</html>"), "incorrect header check"),
         (lambda path: publish(path.name, []), "no episode"),
-        (lambda path: publish(path.name, [b"\xff\xff"]), "no tf.train.Example"),
+        (lambda path: publish(path.name, [b"\xff\xff"]), "not a tf.train.Example"),
         (holding(actions=[1]), "lists have lengths"),
         (holding(actions=[1, -1]), "Action -1"),
-        (holding(pictures=[b"a", b"b"]), "no readable PNG"),
+        (holding(pictures=[b"a", b"b"]), "not a readable PNG"),
     ],
 )
 def test_a_damaged_file_is_named(failure, episodes, damage, cause):

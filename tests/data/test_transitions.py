@@ -174,7 +174,7 @@ def test_dones_at_a_time_limit_are_no_game_overs(capfd):
         (line([2, 3], new_obs=None), "It has no new_obs"),
         (
             line([2, 3], actions=[[1, 2], [3, 4]]),
-            "actions has shape (2,), but the first line's (1,)",
+            "actions has shape (2,), but the first line has (1,)",
         ),
         (line([2, 3], obs="AAAA"), "obs cannot be unpacked"),
         (line([2, 3], obs=packed(np.array([{}, {}]))), "not numbers"),

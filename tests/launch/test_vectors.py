@@ -91,7 +91,7 @@ def test_any_agents_config_takes_vectors_and_resumes(cartpole, train):
 
 def test_the_wrong_game_is_refused_with_the_right_binding(cartpole, refusal):
     assert "environment_name = 'CartPole-v1'" in refusal(*tiny_flags("run", replay_dir="data"))
-    assert "is no Atari game" in refusal(
+    assert "is not an Atari game" in refusal(
         CQL,
         cartpole,
         "--gin_bindings=create_gym_environment.environment_name=None",

@@ -219,4 +219,4 @@ def _save(run: Trained, facts: dict[str, Any]) -> None:
     try:
         diagnoses.write(run.folder, facts)
     except OSError as error:
-        console.warn(f"--checkpoint=recommended will not know this ranking: {error}")
+        console.warn(f"cannot save the ranking for --checkpoint=recommended: {error}")

@@ -161,7 +161,9 @@ class Fitter:
         with console.progress(label, num_updates, "updates") as advance:
             for by_fold in trainer.advance(folds, 0, num_updates):
                 if not all(math.isfinite(blocks[-1].metric_sums["td_loss"]) for blocks in by_fold):
-                    raise BatchRLError(f"{label} diverged. --fqe_updates=0 gives the rest.")
+                    raise BatchRLError(
+                        f"{label} diverged. With --fqe_updates=0, diagnose runs without it."
+                    )
                 advance(sum(block.length for block in by_fold[0]))
         return [trainer.snapshot(fold) for fold in folds]
 

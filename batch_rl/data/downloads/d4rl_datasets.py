@@ -87,7 +87,9 @@ def _copy(folder: folders.Folder, name: str, file: IO[bytes]) -> None:
     try:
         _check_contents(file, name)
     except BatchRLError as error:
-        raise BatchRLError(f"{folder}/{file_name} is no D4RL file of {name}. {error}") from error
+        raise BatchRLError(
+            f"{folder}/{file_name} is not the D4RL file of {name}. {error}"
+        ) from error
 
 
 def _check_contents(file: IO[bytes], name: str) -> None:

@@ -186,4 +186,4 @@ def _decoded(png: bytes) -> np.ndarray:
                 raise ValueError(f"a frame is {image.mode} {image.size}, not 84x84 grey")
             return np.asarray(image)
     except (OSError, SyntaxError, TypeError, Image.DecompressionBombError) as error:
-        raise ValueError("a frame is no readable PNG") from error
+        raise ValueError("a frame is not a readable PNG") from error

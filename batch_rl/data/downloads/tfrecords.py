@@ -48,7 +48,7 @@ class Examples:
             try:
                 example = _example_class().FromString(_checked(self._read(length + 4)))
             except message.DecodeError as error:
-                raise ValueError("a record is no tf.train.Example") from error
+                raise ValueError("a record is not a tf.train.Example") from error
             self.count += 1
             yield {
                 entry.name: [

@@ -131,8 +131,8 @@ def _as_stream(values: Any, name: str) -> Stream:
 def _count_steps(stream: Stream, name: str) -> int:
     if not stream.shape or 0 in stream.shape or stream.shape[0] > MOST_STEPS:
         raise BatchRLError(
-            f"{name} has shape {stream.shape}, but needs a row for each of 1 to {MOST_STEPS:,} "
-            "steps."
+            f"{name} has shape {stream.shape}, but must have from 1 to {MOST_STEPS:,} rows, "
+            "one for each step."
         )
     return stream.shape[0]
 

@@ -129,7 +129,7 @@ def _fields(record: Any) -> _Batch:
     if isinstance(record, dict) and isinstance(by_policy := record.get("policy_batches"), dict):
         if len(by_policy) != 1:
             raise BatchRLError(
-                f"It has the steps of {len(by_policy)} policies, and may have one's."
+                f"It has the steps of {len(by_policy)} policies, but only one policy can be read."
             )
         (record,) = by_policy.values()
     if not isinstance(record, dict):
@@ -170,7 +170,7 @@ def _check_alike(first: Log, log: Log) -> None:
     ):
         if found != expected:
             raise BatchRLError(
-                f"Each of its {name} has shape {found}, but the first line's {expected}."
+                f"Each of its {name} has shape {found}, but the first line has {expected}."
             )
     if ("terminals" in log.columns) != ("terminals" in first.columns):
-        raise BatchRLError("Only one of it and the first line has terminateds.")
+        raise BatchRLError("Either every line must have terminateds, or none.")

@@ -158,4 +158,4 @@ def _why_it_is_no_dataset(path: Path) -> str:
             f"`batch-rl download --dataset={path}` fetches."
         )
     advice = minari_datasets.download_advice(path)
-    return f"{path} is no file, folder or Minari dataset, and matches no file of steps.{advice}"
+    return f"{path} is not a file, folder or Minari dataset, and matches no file of steps.{advice}"

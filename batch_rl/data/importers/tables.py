@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from batch_rl.data.importers.table_cells import Cells
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-_ABOUT_FEATURES = " If the column is no feature, list those with --feature_columns."
+_ABOUT_FEATURES = " If the column is not a feature, list the features with --feature_columns."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,7 +121,7 @@ def _all_actions(
         found = found.union(*set(cells.action_lists(names.allowed)))
     if len(found) > preprocessing.MOST_ACTIONS:
         raise BatchRLError(
-            f"It has {len(found):,} different actions, and may have "
+            f"It has {len(found):,} different actions, and the limit is "
             f"{preprocessing.MOST_ACTIONS:,}. If they are amounts, round them to a few levels."
         )
     try:

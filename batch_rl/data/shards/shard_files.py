@@ -137,7 +137,7 @@ class Shard:
             return None
         values = self._column(PROBABILITY, "f", spans, to_end=True)
         if (is_bad := ~((values >= 0) & (values <= 1))).any():
-            raise self._error(PROBABILITY, f"holds {values[is_bad][0]}, which is no probability")
+            raise self._error(PROBABILITY, f"holds {values[is_bad][0]}, which is not a probability")
         return values.astype(np.float32)
 
     def _as_vectors(self, chunk: np.ndarray) -> np.ndarray:

@@ -60,7 +60,8 @@ class Selection:
         limit = self.stated_num_actions or preprocessing.MOST_ACTIONS
         if (largest := self.largest_action) >= limit:
             raise BatchRLError(
-                f"{self.replay.folder} holds action {largest}, but the last can be {limit - 1}."
+                f"{self.replay.folder} holds action {largest}, but actions must be "
+                f"from 0 to {limit - 1}."
             )
         return self.stated_num_actions or largest + 1
 

@@ -71,8 +71,8 @@ def for_new_runs(
         if (origin and origin["weights_sha256"]) != digest:
             began = f"--init_checkpoint_dir={origin['path']}" if origin else "random weights"
             raise BatchRLError(
-                f"The seeds that are here began with {began}. Begin new ones likewise, or choose "
-                "another --base_dir."
+                f"The seeds in this folder began with {began}. Start new seeds in the same way, "
+                "or choose another --base_dir."
             )
     return initial
 
