@@ -57,7 +57,7 @@ def _lines(facts: dict[str, Any]) -> list[str]:
         lines += ["", f"The policy's, by importance sampling of {weighed['episodes']:,} episode(s)"]
         lines += _aligned([row(label, ".4g", weighed[key]) for key, label in _WEIGHED.items()])
         if weighed["effective_sample_size"] < _FEWEST_TO_TRUST:
-            lines.append("Too few episodes carry weight for either estimate to be trusted.")
+            lines.append("Too few episodes carry weight, so do not trust importance sampling here.")
         elif not 0.5 < (weighed["mean_weight"] or 0) < 2:
             lines.append("The data lacks much of what this policy does, so trust neither estimate.")
     if facts["peak"]:
@@ -77,7 +77,7 @@ def _aligned(rows: list[list[str]]) -> list[str]:
 
 
 def _course_of_values(peak: dict[str, Any]) -> str:
-    reading = "A clear rise and then a fall suggests overfitting."
+    reading = "If it rose clearly and then fell, the run may have overfitted."
     if peak["is_only_the_start"]:
         reading = "Values start near 0 and sink to negative returns, so this peak says little."
     elif not peak["has_penalty"]:
