@@ -198,7 +198,7 @@ def test_an_absurd_header_is_refused(failure):
 
 
 def test_what_else_stops_an_import(as_json, failure):
-    assert "is no file" in failure(*IMPORT, "--source=nothing.npz")
+    assert "is not a file" in failure(*IMPORT, "--source=nothing.npz")
     assert "from 0 to 2" in failure(*IMPORT, saved(), "--num_actions=3")
     other_size = saved("b.npz", random_episodes([(5, True)]))
     assert "b.npz: Episode 0: A frame has shape (2, 3)" in failure(*IMPORT, saved(), other_size)
