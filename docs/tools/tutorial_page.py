@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 _DOCS = Path(__file__).resolve().parents[1]
-SCRIPT = _DOCS.parent / "examples/tutorial.py"
-PAGE = _DOCS / "tutorial.md"
+_SCRIPT = _DOCS.parent / "examples/tutorial.py"
+_PAGE = _DOCS / "tutorial.md"
+_RUNS = Path("runs/tutorial")  # Where the script saves its runs and figures.
 _NOTICE = "<!-- Written from examples/tutorial.py by `make tutorial`. Change that file. -->"
 _END_OF_CELL = "<end of cell>"
 
@@ -26,7 +27,7 @@ class Cell(NamedTuple):
 
 
 def cells() -> Iterator[Cell]:
-    for cell in re.split("^# %%", SCRIPT.read_text(), flags=re.MULTILINE)[1:]:
+    for cell in re.split("^# %%", _SCRIPT.read_text(), flags=re.MULTILINE)[1:]:
         marker, _, text = cell.partition("\n")
         if "[markdown]" in marker:
             yield Cell(re.sub("^# ?", "", text, flags=re.MULTILINE).strip(), is_code=False)
@@ -35,8 +36,8 @@ def cells() -> Iterator[Cell]:
 
 
 def _run() -> list[str]:
-    """Gives what each cell of code printed. They run as one file, as a reader's would."""
-    script = Path("runs/tutorial/cells.py")
+    """Runs the cells of code as one script, and gives what each cell printed."""
+    script = _RUNS / "cells.py"
     script.parent.mkdir(parents=True, exist_ok=True)
     codes = [cell.text for cell in cells() if cell.is_code]
     script.write_text(f"\nprint({_END_OF_CELL!r})\n".join(codes))
@@ -55,9 +56,9 @@ def _blocks(outputs: list[str]) -> Iterator[str]:
         if output := outputs.pop(0):
             yield f"```text\n{output}\n```"
         for figure in re.findall(r"tutorial_\w+\.png", cell.text):
-            shutil.copy(Path("runs/tutorial", figure), _DOCS / "images")
+            shutil.copy(_RUNS / figure, _DOCS / "images")
             yield f"![The figure that this cell draws](images/{figure})"
 
 
 if __name__ == "__main__":
-    PAGE.write_text("\n\n".join(_blocks(_run())) + "\n")
+    _PAGE.write_text("\n\n".join(_blocks(_run())) + "\n")
