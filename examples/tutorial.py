@@ -70,7 +70,7 @@ print(f"Mean score of all its episodes: {np.concatenate(scores).mean():.0f}")
 #
 # Now we train a new agent on a fifth of those episodes. It is QR-DQN, a DQN that predicts
 # quantiles of the return and not only its mean. The agent plays after each iteration so that we
-# can watch it, but it never learns from those games.
+# can watch it, but it never learns from those games. We begin with a short run of 2,000 updates.
 
 
 # %%
@@ -90,6 +90,7 @@ def train(
     data = fixed_replay.WrappedFixedReplayBuffer(
         data_fraction=0.2, data_rule="episodes", batch_size=64
     )
+    # Each evaluation plays 16 whole games. keep_every=1 keeps every checkpoint, for step 5.
     runner = fixed_replay.FixedReplayRunner(
         num_iterations=10, training_steps=updates // 10, evaluation_steps=16, keep_every=1
     )
@@ -111,7 +112,7 @@ def curve(run: Path, metric: str) -> np.ndarray:
 
 
 def compare(runs: dict[str, Path], file_name: str) -> None:
-    """Prints and draws what each agent expects, and what it gets."""
+    """Prints and draws each agent's predicted value and its real score."""
     figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.2), layout="constrained")
     for name, run in runs.items():
         updates = curve(run, "updates")[0]
@@ -166,8 +167,8 @@ compare({"QR-DQN": qr_dqn, "CQL": cql}, "tutorial_cql.png")
 # ## 4. Choose `minq_weight`
 #
 # Too small a weight does not stop the values from climbing. Too large a weight drowns the rewards,
-# and the agent only copies the data. Try weights that lie several times apart. The runs that we
-# already have are not trained again.
+# and the agent only copies the data. So we try weights that are a factor of ten apart. The run
+# with a weight of 2 is already finished, and is not trained again.
 
 # %%
 weights = [0.02, 0.2, 2, 20, 200]
@@ -214,8 +215,8 @@ else:
     print("The data cannot tell:", "; ".join(diagnosis["ranking"][0]["doubts"]))
 
 # %% [markdown]
-# The estimates come close to the truth, but they can miss it by more than two good checkpoints
-# differ. So `diagnose` recommends the last checkpoint unless another is clearly
+# The estimates come close to the truth. But their error can be larger than the gap between two
+# good checkpoints, so `diagnose` recommends the last checkpoint unless another is clearly
 # better. CartPole is an easy case, and [selection.md](selection.md#how-often-it-is-right) shows
 # where the estimates fail.
 #
@@ -250,4 +251,4 @@ compare({"CQL": cql, "Large margin": mine}, "tutorial_margin.png")
 #
 # - [The equation and the code](cql.md) sets CQL's loss beside the lines that compute it.
 # - [The paper in miniature](minatar.md) compares CQL with imitation, on harder games.
-# - [Your own game](own-game.md), [table](tables.md) or [method](extending.md) takes it from here.
+# - The guides cover your own [game](own-game.md), [table](tables.md) or [method](extending.md).

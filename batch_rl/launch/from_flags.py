@@ -152,8 +152,8 @@ def continuous_job(
         path = (d4rl_folder or d4rl.folder()) / d4rl.FILE_NAMES[game.name]
     else:
         raise BatchRLError(
-            f"Pass --dataset. Only {pendulum_demo.GAME} has a demo, and only "
-            "the name of a D4RL dataset says which file to read."
+            f"Pass --dataset. It can be left out only for the {pendulum_demo.GAME} demo, "
+            "or when the environment is named after a D4RL dataset."
         )
     # A report pools runs that differ only in presets. It must keep weights apart, because earlier
     # releases' configs had other ones.

@@ -57,7 +57,7 @@ def diagnose(
         replay_dir: the run's data, if it is not where the run found it.
         held_out_dir: other data of the same game. By default, the episodes that the run left out
             of its own folder.
-        fqe_updates: the updates of each fit of fitted Q evaluation. 0 skips it.
+        fqe_updates: how many updates train each network of fitted Q evaluation. 0 skips it.
         plot: a picture file. By default, `diagnosis.png` in the run folder.
         cache_dir: as for training.
         description: `load_policy`'s keywords for the original's checkpoints.

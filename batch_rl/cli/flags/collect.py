@@ -44,7 +44,11 @@ def define(values: flags.FlagValues) -> None:
         ("num_envs", None, "Games played at once. Default: one for 10,000 steps, up to 16."),
         ("max_steps_per_episode", 27000, "Where an episode is cut. Default: 27000."),
         ("frame_stack", None, "How many pictures make a state. Default: the policy's, or 4."),
-        ("rows_per_shard", 250000, "The size of a shard. A crash loses one. Default: 250000."),
+        (
+            "rows_per_shard",
+            250000,
+            "Rows in each shard. A crash loses the unfinished one. Default: 250000.",
+        ),
     ):
         flags.DEFINE_integer(name, default, meaning, flag_values=values)
     flags.DEFINE_boolean(

@@ -37,7 +37,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "init_checkpoint_dir",
         None,
-        "Start from the newest weights of this run, which may be one of the TensorFlow 1 code.",
+        "Start from the newest weights in this run folder. TensorFlow 1 runs work too.",
         values,
     )
     _training.define_cache_dir(values)

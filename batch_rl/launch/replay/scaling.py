@@ -15,7 +15,7 @@ _VERY_DIFFERENT = 100  # Times a typical feature's size.
 
 
 def fitted(network: QNetwork, dataset: ReplayDataset, agent: FixedReplayAgent) -> QNetwork:
-    """Gives a network for vectors the data's scales, if the agent standardizes its inputs."""
+    """Scales the network's input vectors and rewards to the data, if `standardize` is set."""
     batch = dataset.gather(np.arange(0, len(dataset), 1 + len(dataset) // _MOST_TRANSITIONS))
     if not agent.standardize:
         _warn_of_sizes(batch.observation, network, agent)
