@@ -4,11 +4,12 @@ The library takes seconds to start, so it starts at its first use here, and not 
 `ops` from here and not from Keras: then it starts quietly, and with the job's share of threads.
 """
 
+import contextlib
 import functools
 import importlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 from batch_rl.backend._devices import Device, Tensor
@@ -31,6 +32,19 @@ def name() -> str:
         raise BatchRLError(f"{source} is {chosen!r}, but batch_rl runs on 'tensorflow' or 'jax'.")
     os.environ["KERAS_BACKEND"] = chosen  # For Keras's import, and for the processes that we start.
     return chosen
+
+
+@contextlib.contextmanager
+def preferring(library: str | None) -> Iterator[None]:
+    """If the back end starts in here, it is `library`, unless KERAS_BACKEND names another."""
+    if library is None or os.environ.get("KERAS_BACKEND"):
+        yield
+        return
+    os.environ["KERAS_BACKEND"] = library
+    try:
+        yield
+    finally:
+        del os.environ["KERAS_BACKEND"]
 
 
 def title() -> str:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from batch_rl import backend
 from batch_rl.sweep import grid, planning, pools, reporting, status, timing
 from batch_rl.sweep.planning import Task
 from batch_rl.sweep.status import Status
@@ -59,13 +60,14 @@ def sweep(
     plan, root = grid.read(file, gin_bindings), _root(file, base_dir)
     resources = pools.Resources(cpus or plan.cpus_per_job, gpus, plan.backend)
     data = _data_dir(plan, plan.cells, root, data_dir)
-    tasks = planning.plan(plan.cells, root.absolute(), data, require_gpu)
+    with backend.preferring(plan.backend):  # A gin file may import code that starts it.
+        tasks = planning.plan(plan.cells, root.absolute(), data, require_gpu)
+        statuses = list(map(Status.of, tasks))
+        unfinished = [each for each in statuses if each.state != "finished"]
+        recordings = _unfinished_recordings(plan, [each.task for each in unfinished], data)
     first = min(task.job.end_of_iteration(0) for task in tasks)
     if min(plan.report_at_updates, default=first) < first:
         raise BatchRLError(f"report_at_updates counts updates, and an iteration has {first:,}.")
-    statuses = list(map(Status.of, tasks))
-    unfinished = [each for each in statuses if each.state != "finished"]
-    recordings = _unfinished_recordings(plan, [each.task for each in unfinished], data)
     awaited = {each.task.cell.data for each in recordings}
     _check_data([s.task for s in unfinished if s.task.cell.data not in awaited], only_warn=dry_run)
     console.report(status.counts(statuses))
@@ -112,9 +114,11 @@ def job_at(
         raise BatchRLError(f"--index must be from 0 to {len(plan.cells) - 1}, not {index}.")
     cells = [plan.cells[index]]
     data = _data_dir(plan, cells, root, data_dir)
-    [task] = planning.plan(cells, root.absolute(), data, require_gpu)
+    with backend.preferring(plan.backend):
+        [task] = planning.plan(cells, root.absolute(), data, require_gpu)
+        recordings = _unfinished_recordings(plan, [task], data)
     environment = pools.Resources(None, None, plan.backend).environment
-    for each in _unfinished_recordings(plan, [task], data):
+    for each in recordings:
         command = _command(each.task, environment)
         raise BatchRLError(f"This job's data is not recorded yet. First run: {command}")
     return task.arguments, environment

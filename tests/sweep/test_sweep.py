@@ -122,6 +122,20 @@ def test_a_local_sweep_retries_reports_and_continues(command, failure, data):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("variable", "expected"), [("", "jax"), ("tensorflow", "tensorflow")])
+def test_importing_a_users_head_does_not_choose_the_back_end(variable, expected):
+    """The import starts the back end, so this needs a process in which it has not started."""
+    Path("own.gin").write_text("import batch_rl.extensions\ninclude 'configs/quantile_base.gin'")
+    Path("sweep.toml").write_text('games = ["Pong"]\ngin_files = ["own.gin"]\nbackend = "jax"')
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "batch_rl", *SWEEP, "--dry_run"],
+        env=os.environ | {"KERAS_BACKEND": variable},
+        text=True,
+    )
+    assert printed.splitlines()[-1].startswith(f"KERAS_BACKEND={expected} batch-rl train")
+
+
+@pytest.mark.slow
 def test_a_sweep_records_what_it_lacks_and_reports_each_share_apart(succeed, failure):
     Path("small.toml").write_text("""
         games = ["MinAtar/Breakout-v1"]
