@@ -129,12 +129,14 @@ class _PlainProgress:
     def __init__(self, label: str, total: int, unit: str, done: int) -> None:
         self._label, self._total, self._unit = label, total, unit
         self._initial = self._done = done
-        self._started = time.monotonic()
-        self._next_line = self._started + _SECONDS_TO_FIRST_PLAIN_LINE
+        self._started: float | None = None
+        self._next_line = time.monotonic() + _SECONDS_TO_FIRST_PLAIN_LINE
 
     def advance(self, count: int, detail: str = "") -> None:
         self._done += count
         now = time.monotonic()
+        if self._started is None:  # The first step includes compiling, so the rate leaves it out.
+            self._started, self._initial = now, self._done
         if now < self._next_line:
             return
         self._next_line = now + _SECONDS_BETWEEN_PLAIN_LINES
