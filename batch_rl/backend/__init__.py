@@ -36,7 +36,7 @@ def name() -> str:
 
 @contextlib.contextmanager
 def preferring(library: str | None) -> Iterator[None]:
-    """If the back end starts in here, it is `library`, unless KERAS_BACKEND names another."""
+    """Sets KERAS_BACKEND to `library` for the `with` block, unless it is already set."""
     if library is None or os.environ.get("KERAS_BACKEND"):
         yield
         return

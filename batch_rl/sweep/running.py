@@ -60,7 +60,8 @@ def sweep(
     plan, root = grid.read(file, gin_bindings), _root(file, base_dir)
     resources = pools.Resources(cpus or plan.cpus_per_job, gpus, plan.backend)
     data = _data_dir(plan, plan.cells, root, data_dir)
-    with backend.preferring(plan.backend):  # A gin file may import code that starts it.
+    # Planning reads the gin files, and a module that they import may start the back end.
+    with backend.preferring(plan.backend):
         tasks = planning.plan(plan.cells, root.absolute(), data, require_gpu)
         statuses = list(map(Status.of, tasks))
         unfinished = [each for each in statuses if each.state != "finished"]
