@@ -5,6 +5,7 @@ update with them took six times as long. On a small grid, a matrix product is fa
 """
 
 import functools
+import math
 from typing import Any
 
 import jax
@@ -14,13 +15,17 @@ from batch_rl.backend._devices import Tensor
 _conv = functools.partial(jax.lax.conv_general_dilated, dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
 _MOST_VALUES_IN_NARROW_ROW = 80
+_PICTURES_IN_CACHE = 8
 
 
 def conv(inputs: Tensor, kernel: Tensor, stride: int, padding: str) -> Tensor:
-    _, _, width, channels = inputs.shape
+    count, height, width, channels = inputs.shape
     if (stride, padding) == (1, "VALID") and width * channels <= _MOST_VALUES_IN_NARROW_ROW:
         return _conv_as_product(inputs, kernel)
-    return _conv_with_own_gradient(inputs, kernel, stride, padding)
+    # XLA first copies out every patch of its pictures. Those of a few fit the processor's cache.
+    groups = inputs.reshape(-1, math.gcd(count, _PICTURES_IN_CACHE), height, width, channels)
+    outputs = jax.lax.map(lambda few: _conv_with_own_gradient(few, kernel, stride, padding), groups)
+    return outputs.reshape(count, *outputs.shape[2:])
 
 
 def _conv_as_product(inputs: Tensor, kernel: Tensor) -> Tensor:

@@ -66,11 +66,14 @@ def test_jax_resumes_exactly_and_needs_neither_tensorflow_nor_dopamine():
     assert_same_run(RUN, UNBROKEN)
 
 
+@pytest.mark.parametrize("count", [3, 16])
 @pytest.mark.parametrize(
     ("ours", "shape", "window", "stride", "padding"),
     [
         (_jax_cpu.conv, (10, 10, 4), (3, 3), 1, "VALID"),
         (_jax_cpu.conv, (2, 7, 5), (2, 3), 1, "VALID"),
+        (_jax_cpu.conv, (21, 21, 2), (4, 4), 2, "SAME"),
+        (_jax_cpu.conv, (39, 22, 1), (8, 5), 4, "VALID"),
         (_jax_gpu.conv_as_product, (84, 84, 4), (8, 8), 4, "SAME"),
         (_jax_gpu.conv_as_product, (21, 21, 2), (4, 4), 2, "SAME"),
         (_jax_gpu.conv_as_product, (11, 11, 2), (3, 3), 1, "SAME"),
@@ -78,9 +81,9 @@ def test_jax_resumes_exactly_and_needs_neither_tensorflow_nor_dopamine():
         (_jax_gpu.conv_as_product, (39, 22, 1), (8, 5), 4, "VALID"),
     ],
 )
-def test_a_convolution_and_its_gradient_are_jaxs_own(ours, shape, window, stride, padding):
+def test_a_convolution_and_its_gradient_are_jaxs_own(ours, shape, window, stride, padding, count):
     rng = np.random.default_rng(0)
-    inputs = rng.normal(size=(3, *shape)).astype(np.float32)
+    inputs = rng.normal(size=(count, *shape)).astype(np.float32)
     kernel = rng.normal(size=(*window, shape[-1], 6)).astype(np.float32)
 
     def theirs(inputs, kernel, stride, padding):
