@@ -23,7 +23,7 @@ from batch_rl.data.shards.replay import Replay
 from batch_rl.data.store import frame_cache
 from batch_rl.data.subsets import selection
 from batch_rl.envs import atari
-from batch_rl.envs.evaluation import Evaluation
+from batch_rl.envs.evaluation import Evaluation, Progress
 from batch_rl.experiment.trainer import OfflineTrainer
 from batch_rl.fixed_replay import FixedReplayQuantileAgent, FixedReplayRunner
 from batch_rl.learning import descriptions
@@ -86,7 +86,12 @@ def prepare_continuous(vectors: str, device: backend.Device, precision: str) -> 
     return trainer
 
 
-def _evaluation_rate(learner: QLearner, state: Any, device: backend.Device) -> float:
+def _evaluation_rate(
+    learner: QLearner,
+    state: Any,
+    device: backend.Device,
+    on_progress: Callable[[Progress], None] = lambda _: None,
+) -> float:
     """Of a second evaluation, which like all but a run's first finds everything ready."""
     count = FixedReplayRunner().num_emulators
     evaluation = Evaluation(atari.Game("Pong"), count, _EVALUATION_STEPS, 0.001, count)
@@ -94,7 +99,7 @@ def _evaluation_rate(learner: QLearner, state: Any, device: backend.Device) -> f
         player = descriptions.player_of(learner.network, state, count if device.is_gpu else 1)
         evaluation.try_out(player)
         began = time.perf_counter()
-        scores = evaluation.run(player, np.random.default_rng(0), lambda _: None)
+        scores = evaluation.run(player, np.random.default_rng(0), on_progress)
     return sum(scores.lengths) / (time.perf_counter() - began)
 
 
@@ -136,9 +141,15 @@ def measure(
             evaluate = functools.partial(_evaluation_rate, learner, trainer.snapshot(0), device)
             figures["evaluation_steps_per_second"] = evaluate()
         if overlap_evaluation:  # Both rates are then those of the time that they share.
-            beside = threads.start(evaluate)
-            updates, took = _train_while(trainer, seeds, _WARM_UPDATES, lambda _: not beside.done())
-            figures["evaluation_steps_per_second"] = beside.result()
+            made: list[Progress] = []
+            beside = threads.start(functools.partial(evaluate, made.append))
+            # Training may starve the evaluation, so it does not wait for that to end.
+            updates, took = _train_while(
+                trainer, seeds, _WARM_UPDATES, lambda t: t < seconds and not beside.done()
+            )
+            rate = beside.result() if beside.done() else sum(each.steps for each in made) / took
+            figures["evaluation_steps_per_second"] = rate
+            beside.result()
         else:
             updates, took = _train_while(trainer, seeds, _WARM_UPDATES, lambda t: t < seconds)
         figures["updates_per_second"] = seeds * updates / took
