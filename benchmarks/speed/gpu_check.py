@@ -83,8 +83,9 @@ def learning(flags: argparse.Namespace, runs: Path) -> list[Step]:
 
 def _command(name: str, config: str, bindings: dict[str, object], is_rehearsal: bool) -> list[str]:
     if is_rehearsal:
-        runner = "LoggedRunner" if name == "record" else "FixedReplayRunner"
-        brief = {"num_iterations": 3, "training_steps": 80, "max_steps_per_episode": 50}
+        # An iteration of PQN's needs a whole rollout.
+        runner, steps = ("LoggedRunner", 1024) if name == "record" else ("FixedReplayRunner", 80)
+        brief = {"num_iterations": 3, "training_steps": steps, "max_steps_per_episode": 50}
         bindings = bindings | {f"{runner}.{key}": value for key, value in brief.items()}
         bindings[f"{runner}.evaluation_steps"] = 1
     return [
