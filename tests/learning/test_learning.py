@@ -78,13 +78,14 @@ def test_the_fast_quantile_loss_equals_the_plain_one_with_its_gradient(count, ka
         np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.parametrize("count", [1, 2])
 @pytest.mark.parametrize(
     ("size", "window", "stride"),
     [((21, 21), 4, 2), ((84, 9), 8, 4), ((1, 6), 3, 1), ((7, 8), 1, 2)],
 )
-def test_the_gradient_of_a_convolution_equals_the_librarys(size, window, stride):
+def test_the_gradient_of_a_convolution_equals_the_librarys(size, window, stride, count):
     rng = np.random.default_rng(0)
-    arguments = [floats(rng.normal(size=s)) for s in ((2, *size, 3), (window, window, 3, 5))]
+    arguments = [floats(rng.normal(size=s)) for s in ((count, *size, 3), (window, window, 3, 5))]
 
     def gradients(conv):
         return backend.value_and_grad(lambda a: (ops.sum(ops.sin(conv(*a))), 0), arguments)[1]
