@@ -15,16 +15,20 @@ from batch_rl.backend._devices import Tensor
 _conv = functools.partial(jax.lax.conv_general_dilated, dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
 _MOST_VALUES_IN_NARROW_ROW = 80
-_PICTURES_IN_CACHE = 8
+_MOST_PICTURES_IN_GROUP = 8
 
 
 def conv(inputs: Tensor, kernel: Tensor, stride: int, padding: str) -> Tensor:
     count, height, width, channels = inputs.shape
     if (stride, padding) == (1, "VALID") and width * channels <= _MOST_VALUES_IN_NARROW_ROW:
         return _conv_as_product(inputs, kernel)
-    # XLA first copies out every patch of its pictures. Those of a few fit the processor's cache.
-    groups = inputs.reshape(-1, math.gcd(count, _PICTURES_IN_CACHE), height, width, channels)
-    outputs = jax.lax.map(lambda few: _conv_with_own_gradient(few, kernel, stride, padding), groups)
+    # XLA copies every patch of the input before it multiplies. In small groups of pictures,
+    # those copies fit the processor's cache.
+    group_size = math.gcd(count, _MOST_PICTURES_IN_GROUP)  # It must divide the batch.
+    groups = inputs.reshape(-1, group_size, height, width, channels)
+    outputs = jax.lax.map(
+        lambda group: _conv_with_own_gradient(group, kernel, stride, padding), groups
+    )
     return outputs.reshape(count, *outputs.shape[2:])
 
 

@@ -88,7 +88,8 @@ def argmax(values: Tensor, axis: int) -> Tensor:
 
 
 def conv(inputs: Tensor, kernel: Tensor, stride: int, padding: str = "same") -> Tensor:
-    if inputs.shape[0] == 1:  # For one picture, oneDNN may pick a kernel that is 40 times slower.
+    if inputs.shape[0] == 1:
+        # oneDNN can take 40 times as long for one picture as for two, so it gets a copy too.
         return conv(tf.concat([inputs, inputs], axis=0), kernel, stride, padding)[:1]
     convolve = functools.partial(
         ops.conv, strides=stride, padding=padding, data_format="channels_last"

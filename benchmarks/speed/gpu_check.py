@@ -83,7 +83,7 @@ def learning(flags: argparse.Namespace, runs: Path) -> list[Step]:
 
 def _command(name: str, config: str, bindings: dict[str, object], is_rehearsal: bool) -> list[str]:
     if is_rehearsal:
-        # An iteration of PQN's needs a whole rollout.
+        # PQN cannot take fewer steps than one rollout: 32 steps in each of 32 games.
         runner, steps = ("LoggedRunner", 1024) if name == "record" else ("FixedReplayRunner", 80)
         brief = {"num_iterations": 3, "training_steps": steps, "max_steps_per_episode": 50}
         bindings = bindings | {f"{runner}.{key}": value for key, value in brief.items()}

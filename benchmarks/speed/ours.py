@@ -141,15 +141,16 @@ def measure(
             evaluate = functools.partial(_evaluation_rate, learner, trainer.snapshot(0), device)
             figures["evaluation_steps_per_second"] = evaluate()
         if overlap_evaluation:  # Both rates are then those of the time that they share.
-            made: list[Progress] = []
-            beside = threads.start(functools.partial(evaluate, made.append))
-            # Training may starve the evaluation, so it does not wait for that to end.
+            progress: list[Progress] = []
+            beside = threads.start(functools.partial(evaluate, progress.append))
+            # Training can starve the evaluation, so the measurement has a time limit.
             updates, took = _train_while(
                 trainer, seeds, _WARM_UPDATES, lambda t: t < seconds and not beside.done()
             )
-            rate = beside.result() if beside.done() else sum(each.steps for each in made) / took
+            has_ended, steps_so_far = beside.done(), sum(each.steps for each in progress)
+            whole_rate = beside.result()  # Waits for the evaluation, and raises its error.
+            rate = whole_rate if has_ended else steps_so_far / took
             figures["evaluation_steps_per_second"] = rate
-            beside.result()
         else:
             updates, took = _train_while(trainer, seeds, _WARM_UPDATES, lambda t: t < seconds)
         figures["updates_per_second"] = seeds * updates / took
