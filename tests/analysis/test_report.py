@@ -94,6 +94,14 @@ def test_a_whole_grid(command):
     assert records("aggregates")[0]["low"] == ""
 
 
+def test_only_the_method_with_unusual_data_has_it_in_its_label():
+    share = "WrappedFixedReplayBuffer.data_fraction"
+    ours("runs/a", [1], bindings={share: 0.05})
+    ours("runs/b", [2], bindings={share: 1.0, WEIGHT: 0.0})
+    analysis.report("runs", "out")
+    assert [group for _, group in means("raw_last")] == ["CQL, data_fraction=0.05", "QR-DQN"]
+
+
 def test_a_game_without_published_scores_is_normalised_to_its_recorders(succeed):
     game = "MinAtar/Breakout-v1"
     for weight, score in ((0.0, 3), (0.5, 12), (2.0, 9)):

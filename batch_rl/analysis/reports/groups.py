@@ -36,6 +36,11 @@ _OF_THE_DATA = (
     "data_policy",
     "data_name",
 )
+_GOES_WITHOUT_SAYING = {
+    "WrappedFixedReplayBuffer.data_fraction": "1",
+    "WrappedFixedReplayBuffer.data_rule": "prefix",
+    "folders_of_data": "1",
+}
 _FEWEST_WEIGHTS = 3  # That make a curve.
 _METHODS = {
     "Quantile": "QR-DQN",
@@ -70,14 +75,10 @@ def of(runs: Sequence[Run]) -> list[Group]:
     shared = [name for name in varying([s for _, s in keys]) if name.startswith(_OF_ANY_METHOD)]
     groups: list[Group] = []
     for (method, settings), own_runs in zip(keys, members.values(), strict=True):
-        among_its_kind = varying([s for m, s in keys if m == method])
-        shown = [name for name in settings if name in among_its_kind or name in shared]
-        last_parts = [name.rpartition(".")[2] for name in shown]
-        details = (
-            f"{name if last_parts.count(short) > 1 else short}={settings[name]}"
-            for name, short in zip(shown, last_parts, strict=True)
-        )
-        label = ", ".join([method, *details])
+        # What sets it apart from the method's other groups, and from other methods.
+        telling = varying([s for m, s in keys if m == method])
+        telling += [name for name in shared if settings.get(name) != _GOES_WITHOUT_SAYING.get(name)]
+        label = _label(method, {name: settings[name] for name in settings if name in telling})
         if any(group.label == label for group in groups):
             label += f" #{len(groups) + 1}"
         groups.append(Group(label, settings, own_runs))
@@ -113,6 +114,16 @@ def varying(all_settings: Sequence[dict[str, str]], *, or_absent: bool = False) 
     known = [settings for settings in all_settings if settings]
     names = sorted({name for settings in known for name in settings})
     return [n for n in names if len({s.get(n) for s in known if or_absent or n in s}) > 1]
+
+
+def _label(method: str, shown: dict[str, str]) -> str:
+    """A setting goes by the last part of its name, unless another has the same."""
+    last_parts = [name.rpartition(".")[2] for name in shown]
+    details = (
+        f"{name if last_parts.count(short) > 1 else short}={value}"
+        for (name, value), short in zip(shown.items(), last_parts, strict=True)
+    )
+    return ", ".join([method, *details])
 
 
 def _name(run: Run) -> str:
@@ -176,7 +187,7 @@ def _settings(run: Run, identities: dict[str, str]) -> dict[str, str]:
         "data_policy": str((run.record["data"] or {}).get("policy")),
         "folders_of_data": str(1 + len((run.record["data"] or {}).get("mixed_with", ()))),
         "offline_data": str(bool(run.record.get("offline_data"))),
-        "code": "+".join(hashes) or "None",
+        "code": "+".join(hashes) or "built-in",
         "borrowed_weights": str(bool(run.record.get("initial_weights"))),
     }
 
