@@ -125,7 +125,17 @@ def test_the_doubly_robust_estimate_survives_either_fault(is_wrong):
     found = estimates.doubly_robust(
         np.full(200, start), errors.ravel(), ratios.ravel(), np.full(200, 2), GAMMA
     )
-    assert found.value == pytest.approx(1.5)
+    assert found.estimate.value == pytest.approx(1.5)
+    assert found.uncorrected == 0
+
+
+def test_the_doubly_robust_interval_keeps_the_fits_margin_where_it_cannot_correct():
+    """All episodes follow the policy at their first step, and none at their second."""
+    found = estimates.doubly_robust(
+        np.full(200, 4.0), np.zeros(400), np.tile([1.0, 0.0], 200), np.full(200, 2), GAMMA
+    )
+    # The second step has 0.5 of a discounted length of 1.5.
+    assert found.allowing_for(estimates.Estimate(4, 1, 7)) == pytest.approx((4, 3, 5))
 
 
 @pytest.mark.slow

@@ -27,6 +27,19 @@ class Estimate(NamedTuple):
         return self.low is not None and other.high is not None and self.low > other.high
 
 
+class DoublyRobust(NamedTuple):
+    estimate: Estimate  # Its interval allows only for the luck of the episodes.
+    uncorrected: float  # The discounted share of the steps at which it had to trust the fit.
+
+    def allowing_for(self, fit: Estimate) -> Estimate:
+        """The estimate, with the fit's margin for the uncorrected steps."""
+        own = self.estimate
+        if own.high is None or fit.high is None:
+            return own
+        inherited = self.uncorrected * (fit.high - fit.value)
+        return Estimate.around(own.value, math.hypot(own.high - own.value, inherited))
+
+
 def mean_of(values: np.ndarray) -> Estimate:
     """The mean of one number for each episode, with Student's 95% interval."""
     if len(values) < 2:
@@ -58,7 +71,7 @@ def doubly_robust(
     ratios: np.ndarray,
     lengths: np.ndarray,
     gamma: float,
-) -> Estimate:
+) -> DoublyRobust:
     """Weighted doubly robust (Thomas and Brunskill 2016): the fitted value, corrected.
 
         V(s_0) + sum_t gamma^t * w_t * (r_t + gamma * V(s_t+1) - Q(s_t, a_t))
@@ -92,4 +105,8 @@ def doubly_robust(
     totals = counts @ weights
     corrections = (counts @ weighted_errors) / np.where(totals > 0, totals, 1)
     value, *resampled = counts @ start_values / count + corrections.sum(axis=1)
-    return Estimate.around(value, 1.96 * float(np.std(resampled)) if count > 1 else None)
+    margin = 1.96 * float(np.std(resampled)) if count > 1 else None
+
+    all_steps = np.cumsum(gamma ** np.arange(lengths.max()))[lengths - 1].sum()
+    corrected_steps = (is_played * gamma**times).sum()
+    return DoublyRobust(Estimate.around(value, margin), 1 - corrected_steps / all_steps)

@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -30,14 +31,25 @@ from batch_rl.util import console, seeding
 from batch_rl.util.errors import BatchRLError
 
 _ADAM_EPSILON = 1e-5
-_HALVINGS = 6  # How often the learning rate halves during a fit.
 _BLOCK = 10  # Target copies that fall between blocks of updates cost nothing.
 _CLONING_SHARE = 4  # Cloning gets a quarter as many updates.
 _MOST_ROWS_FOR_SCALES = 50_000
-# By the observations' type. Vectors are cheap, and pixels costly.
-_NUM_FOLDS = {"float32": 5, "bool": 3, "uint8": 3}
-_BATCH_SIZE = {"float32": 160, "bool": 32, "uint8": 32}
-_LEARNING_RATE = {"float32": 3e-3, "bool": 3e-3, "uint8": 1e-3}
+
+
+class _Recipe(NamedTuple):
+    num_folds: int
+    batch_size: int
+    learning_rate: float
+    halvings: int  # How often the learning rate halves during a fit.
+
+
+# By the observations' type: vectors, grids and pixels. Vectors are cheap, and pixels costly. On
+# grids, a learning rate that falls faster stops the fit before it can tell policies apart.
+_RECIPES = {
+    "float32": _Recipe(num_folds=5, batch_size=160, learning_rate=3e-3, halvings=6),
+    "bool": _Recipe(num_folds=3, batch_size=128, learning_rate=3e-3, halvings=2),
+    "uint8": _Recipe(num_folds=3, batch_size=32, learning_rate=1e-3, halvings=6),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,8 +63,7 @@ class Fitter:
     @functools.cached_property
     def num_folds(self) -> int:
         """With a single episode there is one fit, and it leaves nothing out."""
-        data = self.choices.transitions
-        return min(_NUM_FOLDS[data.store.spec.dtype], int(data.episode[-1]) + 1)
+        return min(self._recipe.num_folds, int(self.choices.transitions.episode[-1]) + 1)
 
     @property
     def fold(self) -> np.ndarray:
@@ -100,12 +111,16 @@ class Fitter:
         return [functools.partial(chances, GreedyPolicy(network, state)) for state in states]
 
     @property
+    def _recipe(self) -> _Recipe:
+        return _RECIPES[self.choices.transitions.store.spec.dtype]
+
+    @property
     def _target_update_period(self) -> int:
         return _BLOCK * max(1, self.num_updates // fitted_q.backups_needed(self.gamma) // _BLOCK)
 
     def _optimizer(self, num_updates: int) -> Optimizer:
-        rate = _LEARNING_RATE[self.choices.transitions.store.spec.dtype]
-        return adam(rate, _ADAM_EPSILON, half_life=max(1, num_updates // _HALVINGS))
+        half_life = max(1, num_updates // self._recipe.halvings)
+        return adam(self._recipe.learning_rate, _ADAM_EPSILON, half_life)
 
     def _network(self, head: heads.Head) -> tuple[QNetwork, Arrays]:
         """Gives a network and its first weights. Only on pixels are those the run's own."""
@@ -151,9 +166,8 @@ class Fitter:
     ) -> list[Arrays]:
         data, folds = self.choices.transitions, range(self.num_folds)
         dataset = _Folds(data, actions, self.fold)
-        batch_size = _BATCH_SIZE[data.store.spec.dtype]
         trainer = OfflineTrainer(
-            learner, loaders.SingleDataset(dataset), self.device, batch_size=batch_size
+            learner, loaders.SingleDataset(dataset), self.device, batch_size=self._recipe.batch_size
         )
         for fold in folds:
             trainer.start(fold)

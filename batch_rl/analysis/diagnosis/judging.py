@@ -8,7 +8,7 @@ import numpy as np
 
 from batch_rl import backend
 from batch_rl.analysis.diagnosis import estimates, support
-from batch_rl.analysis.diagnosis.estimates import Estimate
+from batch_rl.analysis.diagnosis.estimates import DoublyRobust, Estimate
 from batch_rl.analysis.diagnosis.fitting import Fitter
 from batch_rl.analysis.diagnosis.transitions import Act, Choices, Transitions
 from batch_rl.experiment.stored_networks import Stored
@@ -96,7 +96,8 @@ def judge(
         fqe = estimates.fitted_q(trial.start_values[:, :, k], bias.value)
         robust = None if chances is None else trial.doubly_robust(k, chances)
         doubts = _doubts(len(returns), leaves_data[k], is_biased or is_too_short, fqe, robust)
-        found.append(Judgement(fqe, robust, bias.value, float(leaves_data[k]), doubts))
+        robust_estimate = robust.allowing_for(fqe) if robust else None
+        found.append(Judgement(fqe, robust_estimate, bias.value, float(leaves_data[k]), doubts))
     is_cloned = chances is not None and trial.data.probability is None
     return Judgements(found, estimates.mean_of(returns), len(returns), are_held_out, is_cloned)
 
@@ -117,7 +118,7 @@ def _doubts(
     leaves_data: float,
     has_not_converged: bool,
     fqe: Estimate,
-    robust: Estimate | None,
+    robust: DoublyRobust | None,
 ) -> list[str]:
     doubts = []
     if episodes < FEWEST_EPISODES:
@@ -126,7 +127,7 @@ def _doubts(
         doubts.append(f"in {leaves_data:.0%} of states it takes an action that the data lacks")
     if has_not_converged:
         doubts.append("fitted Q evaluation has not converged (try more --fqe_updates)")
-    if robust and (robust.is_above(fqe) or fqe.is_above(robust)):
+    if robust and (robust.estimate.is_above(fqe) or fqe.is_above(robust.estimate)):
         doubts.append("fitted Q evaluation and the doubly robust estimate disagree")
     return doubts
 
@@ -174,7 +175,7 @@ class _Trial:
         place = np.argsort(np.argsort(self._fold, kind="stable"))
         return np.asarray(np.concatenate(outputs)[place])
 
-    def doubly_robust(self, k: int, cloned_chances: np.ndarray) -> Estimate:
+    def doubly_robust(self, k: int, cloned_chances: np.ndarray) -> DoublyRobust:
         taken = self.data.action[self.steps]
         if self.data.probability is None:
             chance = cloned_chances[np.arange(len(taken)), taken].clip(_LEAST_CLONED_CHANCE)
