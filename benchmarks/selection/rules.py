@@ -32,6 +32,14 @@ def measure(rows: pd.DataFrame, key: str) -> dict[str, float]:
     }
 
 
+def first_in_a_report(rows: pd.DataFrame) -> pd.Series:
+    """The checkpoint that heads the ranking, by the rule of `report`."""
+    rows = rows.assign(is_judged=rows["against_data"] != "unknown")
+    by_merit = rows.sort_values(["is_recommended", "is_judged", "fqe_value"], ascending=False)
+    one_of_each_run = by_merit.drop_duplicates("method")
+    return one_of_each_run.sort_values(["is_judged", "fqe_value"], ascending=False).iloc[0]
+
+
 def trust(rows: pd.DataFrame) -> dict[str, object]:
     known = rows.dropna(subset="discounted")
     found: dict[str, object] = {"checkpoints": len(rows)}
@@ -45,6 +53,10 @@ def trust(rows: pd.DataFrame) -> dict[str, object]:
     span = rows["score"].max() - rows["score"].min()
     regrets = pd.Series([regret(run, "is_recommended") / span for run in runs])
     found["recommends"] = f"{len(runs)} of {rows['method'].nunique()}, regret {regrets.mean():.2f}"
+    first = first_in_a_report(rows)
+    found["report's first"] = (
+        f"{first['method']}, regret {(rows['score'].max() - first['score']) / span:.2f}"
+    )
     return found
 
 

@@ -9,6 +9,7 @@ from helpers import PONG, metrics_of, tiny_flags, write_episodes
 from PIL import Image
 
 from batch_rl import load_policy
+from batch_rl.analysis.diagnosis import samples
 from batch_rl.data import Episode
 
 RUN, GAMMA = Path("run"), 0.5
@@ -106,6 +107,22 @@ def test_an_episode_that_was_partly_trained_on_is_not_held_out(train, as_json):
     episodes = random_episodes(0, [True, True, True, False])
     train_on(train, episodes, data_fraction=0.35)  # 21 of 60 rows: into the second episode.
     assert as_json(*DIAGNOSE)["held_out"] == pytest.approx(expected_of(episodes[2:]), abs=1e-5)
+
+
+def test_held_out_episodes_do_not_favour_shards_of_long_ones(train, as_json, monkeypatch):
+    """One shard has 20 short episodes in which nothing is won, and the other 4 long ones."""
+
+    def episode(steps, reward):
+        frames, actions = np.zeros((steps, 8, 8), np.uint8), np.zeros(steps, int)
+        return Episode(frames, actions, np.full(steps, reward), True)
+
+    train_on(train, random_episodes(0, [True]))
+    # With three rows of padding for each episode, both shards have 200 rows.
+    episodes = [episode(7, 0.0)] * 20 + [episode(47, 1.0)] * 4
+    others = write_episodes("others", episodes, rows_per_shard=200)
+    monkeypatch.setattr(samples, "_HELD_OUT_ROWS", 200)
+    held_out = as_json(*DIAGNOSE, f"--held_out_dir={others}")["held_out"]
+    assert held_out["transitions"] == 10 * 7 + 2 * 47
 
 
 def test_a_subsets_source_is_held_out_only_beyond_the_subset(train, as_json):

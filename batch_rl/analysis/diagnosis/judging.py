@@ -87,7 +87,7 @@ def judge(
 
     # With the data's own actions the corrections cancel, but for the value of what followed a cut.
     returns = trial.own_start_values[:, -1] + trial.summed_errors[:, -1]
-    typical_size = max(returns.std(), abs(returns.mean()) / 2)
+    typical_size = max(returns.std(), abs(returns.mean()))
     biases = [estimates.mean_of(errors) for errors in trial.summed_errors[:, :-1].T]
     # The policies share a network, so a bias in one puts all in doubt.
     is_biased = any(abs(b.value) > _MOST_BIAS * typical_size and _excludes_zero(b) for b in biases)

@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +27,8 @@ _FEWEST_ROWS_OF_A_SHARD = 5000  # Fewer might hold no episode's start.
 _HELD_OUT_ROWS = 50_000
 _ROWS_COMPARED, _FEWEST_ROWS_COMPARED = 256, 32
 _NEGLIGIBLE_DISCOUNT = 0.01
+
+_Episode = list[episodes.Piece]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,7 +116,7 @@ def bounded(parts: list[Part]) -> list[Part]:
 
 
 def held_out(candidates: Selection, trained: Selection) -> list[Part]:
-    """Gives episodes that the run never saw. The shards take turns, each with its earliest."""
+    """Gives episodes that the run never saw. They are the earliest of each shard."""
     if candidates.replay.folder.address == trained.replay.folder.address:
         is_seen = _by_place(trained.parts)
     else:
@@ -126,7 +128,7 @@ def held_out(candidates: Selection, trained: Selection) -> list[Part]:
             by_shard[pieces[0].part.shard.number].append(pieces)
 
     spans, total = collections.defaultdict(list), 0
-    for pieces in _in_turn(list(by_shard.values())):
+    for pieces in _in_proportion(list(by_shard.values())):
         for part, start, stop in pieces:
             spans[part].append((start, stop))
             total += stop - start
@@ -159,11 +161,18 @@ def _by_content(trained: list[Part]) -> Callable[[episodes.Piece], bool]:
     return lambda piece: any(opening(piece, rows) in seen for rows in lengths)
 
 
-def _in_turn(lists: list[list[list[episodes.Piece]]]) -> Iterator[list[episodes.Piece]]:
-    """The shards are shuffled, because the recording policy improves from one to the next."""
-    order = np.random.default_rng(0).permutation(len(lists))
-    for rank in range(max(map(len, lists), default=0)):
-        yield from (lists[i][rank] for i in order if rank < len(lists[i]))
+def _in_proportion(shards: list[list[_Episode]]) -> list[_Episode]:
+    """Orders the episodes so that any first few hold about the same share of each shard's rows.
+
+    The recording policy improves from one shard to the next, and its episodes grow longer. As many
+    episodes from each shard would therefore flatter it. Ties are shuffled for the same reason.
+    """
+    with_shares: list[tuple[float, _Episode]] = []
+    for index in np.random.default_rng(0).permutation(len(shards)):
+        lengths = np.array([sum(p.stop - p.start for p in episode) for episode in shards[index]])
+        share_before = (np.cumsum(lengths) - lengths) / lengths.sum()
+        with_shares += zip(share_before, shards[index], strict=True)
+    return [episode for _, episode in sorted(with_shares, key=lambda each: each[0])]
 
 
 def _returns(part: Part, gamma: float) -> np.ndarray:
