@@ -1,6 +1,7 @@
 """The JAX back end. `__init__.py` says what each function is for."""
 
 import contextvars
+import os
 import re
 from collections.abc import Callable
 from typing import Any
@@ -24,7 +25,6 @@ _OUT_OF_MEMORY = re.compile("resource_exhausted|out.of.memory|alloc_failed", re.
 _IS_VECTORIZED = contextvars.ContextVar("is_vectorized", default=False)
 
 argmax = ops.argmax
-compile = jax.jit
 matmul = ops.matmul
 
 
@@ -35,8 +35,7 @@ class _JaxDevice(Device):
             with jax.default_matmul_precision(precision):
                 return function(*arguments)
 
-        options = _jax_gpu.compiler_options() if self.is_gpu else None
-        return jax.jit(in_its_precision, compiler_options=options)
+        return jax.jit(in_its_precision, compiler_options=_compiler_options(self.is_gpu))
 
     def _scope(self) -> Any:
         platform, index = self.name.lstrip("/").split(":")
@@ -52,6 +51,18 @@ class _JaxDevice(Device):
         return isinstance(error, MemoryError) or (
             isinstance(error, RuntimeError | ValueError) and bool(_OUT_OF_MEMORY.search(str(error)))
         )
+
+
+def _compiler_options(is_gpu: bool) -> dict[str, str | int]:
+    """The user's XLA_FLAGS outrank them."""
+    options = _jax_gpu.COMPILER_OPTIONS if is_gpu else _jax_cpu.compiler_options()
+    flags = os.environ.get("XLA_FLAGS", "")
+    return {name: value for name, value in options.items() if name not in flags}
+
+
+def compile(function: Callable[..., Any]) -> Any:
+    """The device is not known yet. A GPU ignores the CPU's options."""
+    return jax.jit(function, compiler_options=_compiler_options(is_gpu=False))
 
 
 def select_device(gpu_index: int | None) -> Device:

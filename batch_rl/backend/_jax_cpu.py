@@ -5,7 +5,6 @@ update with them took six times as long. On a small grid, a matrix product is fa
 """
 
 import functools
-import math
 from typing import Any
 
 import jax
@@ -15,21 +14,31 @@ from batch_rl.backend._devices import Tensor
 _conv = functools.partial(jax.lax.conv_general_dilated, dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
 _MOST_VALUES_IN_NARROW_ROW = 80
-_MOST_PICTURES_IN_GROUP = 8
+
+# XLA hands some operations to the library YNNPACK. This is its own list, without convolutions:
+# YNNPACK's leave cores idle, so on two cores XLA's own take two thirds of the time.
+_OPTIONS: dict[str, str | int] = {
+    "xla_cpu_experimental_ynn_fusion_type": (
+        "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"
+    ),
+}
+
+
+@functools.cache
+def compiler_options() -> dict[str, str | int]:
+    """They are experimental, so a version of JAX that does not know them gets none."""
+    try:
+        jax.jit(lambda: 0, compiler_options=_OPTIONS).lower().compile()
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return _OPTIONS
 
 
 def conv(inputs: Tensor, kernel: Tensor, stride: int, padding: str) -> Tensor:
-    count, height, width, channels = inputs.shape
+    _, _, width, channels = inputs.shape
     if (stride, padding) == (1, "VALID") and width * channels <= _MOST_VALUES_IN_NARROW_ROW:
         return _conv_as_product(inputs, kernel)
-    # XLA copies every patch of the input before it multiplies. In small groups of pictures,
-    # those copies fit the processor's cache.
-    group_size = math.gcd(count, _MOST_PICTURES_IN_GROUP)  # It must divide the batch.
-    groups = inputs.reshape(-1, group_size, height, width, channels)
-    outputs = jax.lax.map(
-        lambda group: _conv_with_own_gradient(group, kernel, stride, padding), groups
-    )
-    return outputs.reshape(count, *outputs.shape[2:])
+    return _conv_with_own_gradient(inputs, kernel, stride, padding)
 
 
 def _conv_as_product(inputs: Tensor, kernel: Tensor) -> Tensor:

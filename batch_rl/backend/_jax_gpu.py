@@ -1,14 +1,13 @@
 """What XLA needs to be told on a GPU. `benchmarks/speed/compile_for_gpu.py` shows the effects."""
 
 import math
-import os
 
 import jax
 
 from batch_rl.backend._devices import Tensor
 
 # The host launches a CUDA graph of many kernels at the cost of one.
-_OPTIONS: dict[str, str | int] = {
+COMPILER_OPTIONS: dict[str, str | int] = {
     # By default XLA leaves convolutions out of graphs, and each one then cuts a graph in two.
     "xla_gpu_enable_command_buffer": (
         "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONDITIONAL,DYNAMIC_SLICE_FUSION,CONVOLUTION"
@@ -16,12 +15,6 @@ _OPTIONS: dict[str, str | int] = {
     # By default a graph needs five steps, and the target network's copy would be left out.
     "xla_gpu_graph_min_graph_size": 2,
 }
-
-
-def compiler_options() -> dict[str, str | int]:
-    """The user's XLA_FLAGS outrank them."""
-    flags = os.environ.get("XLA_FLAGS", "")
-    return {name: value for name, value in _OPTIONS.items() if name not in flags}
 
 
 def conv_as_product(inputs: Tensor, kernel: Tensor, stride: int, padding: str) -> Tensor:

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from helpers import TRAIN, assert_same_run, metrics_of, tiny_flags
 
-from batch_rl.backend import _jax_cpu, _jax_gpu
+from batch_rl.backend import _jax, _jax_cpu, _jax_gpu
 
 RUN, UNBROKEN = Path("run"), Path("unbroken")
 BLOCKS = {
@@ -66,7 +66,6 @@ def test_jax_resumes_exactly_and_needs_neither_tensorflow_nor_dopamine():
     assert_same_run(RUN, UNBROKEN)
 
 
-@pytest.mark.parametrize("count", [3, 16])
 @pytest.mark.parametrize(
     ("ours", "shape", "window", "stride", "padding"),
     [
@@ -81,9 +80,9 @@ def test_jax_resumes_exactly_and_needs_neither_tensorflow_nor_dopamine():
         (_jax_gpu.conv_as_product, (39, 22, 1), (8, 5), 4, "VALID"),
     ],
 )
-def test_a_convolution_and_its_gradient_are_jaxs_own(ours, shape, window, stride, padding, count):
+def test_a_convolution_and_its_gradient_are_jaxs_own(ours, shape, window, stride, padding):
     rng = np.random.default_rng(0)
-    inputs = rng.normal(size=(count, *shape)).astype(np.float32)
+    inputs = rng.normal(size=(3, *shape)).astype(np.float32)
     kernel = rng.normal(size=(*window, shape[-1], 6)).astype(np.float32)
 
     def theirs(inputs, kernel, stride, padding):
@@ -103,6 +102,25 @@ def test_a_convolution_and_its_gradient_are_jaxs_own(ours, shape, window, stride
 
 
 def test_xla_flags_outrank_our_options_for_a_gpu(monkeypatch):
-    assert "CONVOLUTION" in _jax_gpu.compiler_options()["xla_gpu_enable_command_buffer"]
+    assert "CONVOLUTION" in _jax._compiler_options(is_gpu=True)["xla_gpu_enable_command_buffer"]
     monkeypatch.setenv("XLA_FLAGS", "--xla_gpu_enable_command_buffer=")
-    assert "xla_gpu_enable_command_buffer" not in _jax_gpu.compiler_options()
+    assert "xla_gpu_enable_command_buffer" not in _jax._compiler_options(is_gpu=True)
+
+
+def test_convolutions_on_a_cpu_are_not_handed_to_ynnpack():
+    def convolve(inputs, kernel):
+        return _jax_cpu.conv(inputs, kernel, 2, "SAME")
+
+    def is_handed_over(compile):
+        arrays = np.ones((32, 21, 21, 32), "f4"), np.ones((4, 4, 32, 64), "f4")
+        return "__ynn_fusion" in compile(convolve).lower(*arrays).compile().as_text()
+
+    if not is_handed_over(jax.jit):
+        pytest.skip("This JAX does not use YNNPACK for convolutions.")
+    assert not is_handed_over(_jax.compile)
+    assert not is_handed_over(_jax.select_device(None).compile)
+
+
+def test_an_option_that_this_jax_does_not_know_is_left_out(monkeypatch):
+    monkeypatch.setattr(_jax_cpu, "_OPTIONS", {"xla_cpu_of_another_version": "1"})
+    assert _jax_cpu.compiler_options.__wrapped__() == {}
