@@ -114,7 +114,7 @@ def value_and_grad(
 
 
 def compile(function: _Function) -> _Function:
-    """Compiles a pure function of tensors. The result cannot be part of another compiled one."""
+    """Compiles a pure function of tensors. No other compiled function may call the result."""
     return cast(_Function, start().compile(function))
 
 

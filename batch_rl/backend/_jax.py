@@ -54,14 +54,14 @@ class _JaxDevice(Device):
 
 
 def _compiler_options(is_gpu: bool) -> dict[str, str | int]:
-    """The user's XLA_FLAGS outrank them."""
+    """Our options for XLA, without any that the user has set in XLA_FLAGS."""
     options = _jax_gpu.COMPILER_OPTIONS if is_gpu else _jax_cpu.compiler_options()
     flags = os.environ.get("XLA_FLAGS", "")
     return {name: value for name, value in options.items() if name not in flags}
 
 
 def compile(function: Callable[..., Any]) -> Any:
-    """The device is not known yet. A GPU ignores the CPU's options."""
+    """The device is not known yet, so this passes the CPU's options, which a GPU ignores."""
     return jax.jit(function, compiler_options=_compiler_options(is_gpu=False))
 
 

@@ -15,8 +15,8 @@ _conv = functools.partial(jax.lax.conv_general_dilated, dimension_numbers=("NHWC
 
 _MOST_VALUES_IN_NARROW_ROW = 80
 
-# XLA hands some operations to the library YNNPACK. This is its own list, without convolutions:
-# YNNPACK's leave cores idle, so on two cores XLA's own take two thirds of the time.
+# The operations that XLA hands to the library YNNPACK: the default ones, except convolutions.
+# YNNPACK's convolutions leave cores idle. On two cores, XLA's own take two thirds as long.
 _OPTIONS: dict[str, str | int] = {
     "xla_cpu_experimental_ynn_fusion_type": (
         "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"
@@ -26,7 +26,7 @@ _OPTIONS: dict[str, str | int] = {
 
 @functools.cache
 def compiler_options() -> dict[str, str | int]:
-    """They are experimental, so a version of JAX that does not know them gets none."""
+    """Gives no options if this version of JAX rejects ours, which are experimental."""
     try:
         jax.jit(lambda: 0, compiler_options=_OPTIONS).lower().compile()
     except jax.errors.JaxRuntimeError:
