@@ -20,7 +20,7 @@ import numpy as np
 from batch_rl.data import Episode
 from batch_rl.data.downloads import rl_unplugged
 from batch_rl.data.writing import preprocessing
-from batch_rl.envs import atari, emulator_check
+from batch_rl.envs import atari, emulator_check, roms
 
 NUM_EPISODES, MOST_STEPS = 3, 500
 
@@ -60,8 +60,7 @@ def a_step_early(episodes: list[Episode], column: str) -> list[Episode]:
 
 
 def verdict(game: str, episodes: list[Episode]) -> str:
-    has_other_rom = game in atari.RECORDED_WITH_ANOTHER_ROM
-    return emulator_check.check(atari.Game(game), episodes, has_other_rom).verdict
+    return emulator_check.check(atari.Game(game).with_dataset_rom(), episodes).verdict
 
 
 def main() -> None:
@@ -69,6 +68,7 @@ def main() -> None:
     parser.add_argument("--atari_py", required=True)
     sys.path.insert(0, parser.parse_args().atari_py)
     atari_py = importlib.import_module("atari_py")
+    roms.fetch()
 
     games = rl_unplugged.GAMES
     counts: collections.Counter[tuple[str, str, str]] = collections.Counter()
@@ -81,7 +81,7 @@ def main() -> None:
             "as the next game": verdict(next_game, episodes),
         }
         print(game, verdicts, flush=True)
-        rom = "other ROM" if game in atari.RECORDED_WITH_ANOTHER_ROM else "same ROM"
+        rom = "atari-py's" if atari.Game(game).rom_id in roms.ATARI_PY_MD5 else "ale-py's"
         counts.update((rom, case, found) for case, found in verdicts.items())
     for key, count in sorted(counts.items()):
         print(*key, count, sep="\t")

@@ -35,6 +35,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("D4RL_DATASET_DIR", str(tmp_path / "d4rl"))
+    monkeypatch.setenv("PIP_NO_INDEX", "1")  # `download` may ask pip for ROMs.
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(remote, "SECONDS_BEFORE_RETRIES", (0, 0, 0))
     gin.clear_config()

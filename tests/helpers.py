@@ -88,6 +88,12 @@ def online_flags(base_dir, agent="PQNAgent", game="small_games:Counter-v0", bind
     return [f"--base_dir={base_dir}", *(f"--gin_bindings={k}={v!r}" for k, v in values.items())]
 
 
+def overriding(arguments, *flags):
+    """A command's arguments, with `flags` in place of any of the same names."""
+    names = {flag.partition("=")[0] for flag in flags} - {"--gin_files", "--gin_bindings"}
+    return [each for each in arguments if each.partition("=")[0] not in names] + list(flags)
+
+
 def write_hdf5(path, **arrays):
     with h5py.File(path, "w") as file:
         for name, array in arrays.items():

@@ -24,6 +24,12 @@ RELEASED = json.loads((FORMATS / "public_interface/released.json").read_text())
 SPECIAL_METHODS = {"__call__", "__enter__", "__exit__", "__getitem__", "__iter__", "__len__"}
 # These may now default to None, for which the command fills in the released default.
 FILLED_IN_LATER = {("download", "source"), ("record", "seed")}
+# CHANGELOG.md explains these.
+RELEASED["flags"]["import"]["clip_rewards"]["default"] = None
+RELEASED["modules"]["batch_rl.data"]["ReplayWriter"]["call"]["defaults"]["clip_rewards"] = "None"
+RELEASED["modules"]["batch_rl.continuous"]["TransitionDataset"]["call"]["defaults"] |= {
+    "actions_are_normalized": "None"
+}
 
 
 def describe_default(value):

@@ -16,6 +16,7 @@ class WebServer(http.server.ThreadingHTTPServer):
         self.lists_folders = self.has_ranges = self.has_versions = True
         self.status = None  # The answer to everything, if set.
         self.statuses = {}  # By file name: the answers to its next GETs.
+        self.signature = None  # If set, a file's URL redirects to one with this query.
         self.cuts = {}  # By file name: after how many bytes its next transfers end.
         self.sent = collections.Counter()  # Bytes by file name.
 
@@ -47,6 +48,13 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
             return super().do_GET() if has_body else super().do_HEAD()
         if not path.is_file():
             return self.send_error(404)
+        place, _, query = self.path.partition("?")
+        if server.signature and not query:
+            self.send_response(302)
+            self.send_header("Location", f"{place}?{server.signature}")
+            return self.end_headers()
+        if server.signature and query != server.signature:
+            return self.send_error(403)
 
         data, start = path.read_bytes(), 0
         if server.has_ranges and "Range" in self.headers:

@@ -12,8 +12,9 @@ from batch_rl.config import user_code
 from batch_rl.data.writing import output
 from batch_rl.data.writing.output import Output
 from batch_rl.data.writing.recorder import Recorder
-from batch_rl.envs import catalog, gyms, players, recording, scripted_pong
+from batch_rl.envs import atari, catalog, gyms, players, recording, scripted_pong
 from batch_rl.envs.games import Game
+from batch_rl.experiment import run_folder
 from batch_rl.experiment.interrupts import Interrupted, StopRequests
 from batch_rl.util import console, folders, kinds, seeding
 from batch_rl.util.errors import BatchRLError, did_you_mean
@@ -177,6 +178,8 @@ def _game(
     if isinstance(game, gyms.Game):
         game = dataclasses.replace(game, frame_stack=frame_stack)
         game = game.seen_as(runs[0].stored.network.spec) if runs and not frame_stack else game
+    if isinstance(game, atari.Game) and runs:
+        game = run_folder.on_its_rom(game, runs[0].record)
     for run in runs:
         if run.game(game.name).spec != game.spec:  # It refuses a network that does not fit.
             raise BatchRLError(f"{run.stored.path} sees {game.name} in another way than is asked.")

@@ -13,6 +13,7 @@ from batch_rl.envs import d4rl, players, reference_scores
 from batch_rl.envs import video as videos
 from batch_rl.envs.evaluation import Evaluation, Progress, Scores
 from batch_rl.envs.games import Game
+from batch_rl.experiment import metrics
 from batch_rl.experiment.stored_networks import Choice
 from batch_rl.launch.runners import ContinuousRunner, FixedReplayRunner
 from batch_rl.util import console, folders, kinds, seeding
@@ -36,7 +37,8 @@ def evaluate(
         episodes: how many to play, in place of the run's `evaluation_steps`.
         video: an .mp4 file, for one more episode.
         game: for a run that did not record one, or 'module:ID' for an environment of your own.
-        seed: decides the games. By default, they are those of the run's own evaluation.
+        seed: decides the games. By default, they are those of the run's own evaluation, unless
+            the checkpoint was chosen for its score in them.
         description: `load_policy`'s keywords for the original's checkpoints.
     """
     episodes = kinds.optional(kinds.POSITIVE_COUNT).check("--episodes", episodes)
@@ -50,7 +52,10 @@ def evaluate(
     with backend.select_device(0).as_default():
         if video_path:  # First, so that a missing renderer costs no evaluation.
             _film(video_path, run, evaluation, seed)
-        rng = seeding.generator(seed, seeding.Purpose.EVALUATION, iteration)
+        is_own_seed = seed == run.record.get("seed")
+        is_biased = is_own_seed and _was_chosen_by_score(run, checkpoint)
+        purpose = seeding.Purpose.REEVALUATION if is_biased else seeding.Purpose.EVALUATION
+        rng = seeding.generator(seed, purpose, iteration)
         scores = _play(evaluation, run.stored.player(), rng)
 
     mean = statistics.fmean(scores.returns)
@@ -65,8 +70,19 @@ def evaluate(
         "rewards_are_clipped": evaluation.game.clips_rewards,
         "episode_returns": scores.returns,
         "episode_lengths": scores.lengths,
+        "truncated_episodes": sum(scores.truncated),
+        "max_steps_per_episode": evaluation.max_episode_steps,
         "video": video_path and str(video_path),
     }
+
+
+def _was_chosen_by_score(run: trained.Trained, choice: Choice) -> bool:
+    """Then its logged score holds the luck that made it the best, however it was named."""
+    lines, position = metrics.read(run.folder.metrics), run.stored.position
+    best = metrics.highest(lines, "eval_average_return")
+    if not (best and position and metrics.global_step(best) == position.global_step):
+        return False
+    return choice == "best" or best is not lines[-1]
 
 
 def _protocol(run: trained.Trained, game: Game, episodes: int | None) -> Evaluation:

@@ -9,7 +9,7 @@ from batch_rl.config.environments import AtariEnvironment
 from batch_rl.config.offline_agents import FixedReplayQuantileAgent
 from batch_rl.envs import atari, catalog, d4rl, gyms
 from batch_rl.envs.games import Game
-from batch_rl.experiment import stored_networks
+from batch_rl.experiment import run_folder, stored_networks
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.experiment.stored_networks import Choice, Stored
 from batch_rl.launch.runners import FixedReplayRunner
@@ -85,8 +85,9 @@ class Trained:
                 f"{game.spec.state_shape}."
                 + ("" if own else " Check --game, --num_atoms and --num_heads.")
             )
-        if not self.stored.position and game.name in atari.RECORDED_WITH_ANOTHER_ROM:
-            console.warn(atari.another_rom_warning(game.name))
+        if isinstance(game, atari.Game):
+            game = run_folder.on_its_rom(game, self.record)
+            game.rom_path()
         return game
 
     def _check_continuous(self, network: ActorCritic, game: Game) -> None:
@@ -114,7 +115,5 @@ def open_run(
 ) -> Trained:
     path = stored_networks.find(base_dir, flag, checkpoint)
     stored = stored_networks.load(path, Description(**description))
-    # From the checkpoint, since a file of any run may have been named.
-    holder = path.parent if path.parent.name else path.absolute().parent
-    folder = RunFolder(holder.parent if holder.name.endswith("checkpoints") else holder)
+    folder = RunFolder.of_checkpoint(path)  # A file of any run may have been named.
     return Trained(stored, folder, folder.record() if folder.has_record else {})

@@ -3,15 +3,17 @@
 import dataclasses
 import importlib
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from batch_rl.config import code_identity, user_code
+from batch_rl.config import user_code
 from batch_rl.envs import players
 from batch_rl.envs.games import Game
+from batch_rl.experiment import code_identity
 from batch_rl.util.errors import BatchRLError
 
 NAME = re.compile(r"[\w.]+:\w+")
@@ -33,7 +35,9 @@ class UserPolicy:
                 raise BatchRLError(f"--policy={name}: {user_code.explain(error)}") from error
         if not callable(act):
             raise BatchRLError(f"--policy={name} is not a function.")
-        return cls(name, act, code_identity.of_source(user_code.source(module) or ""))
+        file = getattr(sys.modules[module], "__file__", None)
+        source = code_identity.read_source(Path(file)) if file else ""
+        return cls(name, act, code_identity.of_source(source))
 
     def player(self, game: Game) -> players.Player:
         def checked(state: np.ndarray) -> int:

@@ -6,12 +6,9 @@ import jax
 
 from batch_rl.backend._devices import Tensor
 
-# The host launches a CUDA graph of many kernels at the cost of one.
+# The host launches a CUDA graph of many kernels at the cost of one. Convolutions stay outside
+# the graphs, as by default, because not all of them can be captured (openxla/xla PR 34572).
 COMPILER_OPTIONS: dict[str, str | int] = {
-    # By default XLA leaves convolutions out of graphs, and each one then cuts a graph in two.
-    "xla_gpu_enable_command_buffer": (
-        "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONDITIONAL,DYNAMIC_SLICE_FUSION,CONVOLUTION"
-    ),
     # By default a graph needs five steps, and the target network's copy would be left out.
     "xla_gpu_graph_min_graph_size": 2,
 }

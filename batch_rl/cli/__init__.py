@@ -7,6 +7,7 @@ import contextlib
 import importlib
 import keyword
 import os
+import re
 import signal
 import sys
 import textwrap
@@ -25,6 +26,11 @@ _SUBCOMMANDS = (
 )
 _FLAGS = f"{__name__}.flags"
 _HELP_FLAGS = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
+# absl keeps only the last value of a repeated flag. For these, that would drop an input.
+_INPUT_FLAGS = re.compile(
+    r"replay_dirs?|dataset|(data|held_out|init_checkpoint)_dir|source|game|env_name|run|seeds"
+    r"|head_file|\w+_columns?"
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -83,6 +89,11 @@ def run(name: str, arguments: list[str]) -> None:
     for flag, value in values.flag_values_dict().items():
         if str(value).startswith("--"):  # As in `--base_dir $UNSET --seed=1`.
             raise UsageError(f"--{flag} has no value: {value} follows it.")
+        takes_one = not isinstance(values[flag], absl_flags.MultiFlag)
+        if values[flag].present > 1 and takes_one and _INPUT_FLAGS.fullmatch(flag):
+            plural = flag if flag.endswith("s") else f"{flag}s"
+            advice = f"Give several as --{plural}=A,B." if plural in values else "It takes one."
+            raise UsageError(f"--{flag} is given more than once. {advice}")
     if strays and not hasattr(command, "ARGUMENTS"):
         raise UsageError(
             f"Unexpected argument {strays[0]!r}. Give each value its own flag, and quote "

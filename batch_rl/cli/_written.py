@@ -32,7 +32,7 @@ def report_written(target: Output, as_json: bool, held_out: Output | None = None
         return
     counts = "{transitions:,} transitions in {rows:,} rows and {shards} shard(s)".format(**summary)
     facts = {
-        "Data": f"{counts}: {manifest.subset}",
+        "Data": f"{counts}: {manifest.subset.in_words(manifest.absent_shards)}",
         "From": manifest.source,
     }
     if summary.get("raw_returns"):

@@ -93,7 +93,7 @@ def _overview(facts: dict[str, Any], rows: selection.Selection) -> str:
         "Folder": facts["folder"],
         "Source": facts["source"],
         "Shards": facts["shards"],
-        "Rows": f"{facts['rows']:,}: {rows.subset}",
+        "Rows": f"{facts['rows']:,}: {rows.in_words}",
         "Transitions": f"{facts['transitions']:,} (the rows that may be sampled)",
         "Episodes": f"{facts['episodes']:,}, of which {facts['whole_episodes']:,} are whole",
         "Raw return": facts["raw_returns"] and _written.returns_in_words(facts["raw_returns"]),

@@ -21,6 +21,7 @@ _ROWS = {
 _AGAINST_DATA = {
     "better": "It is estimated to be better than the data's player.",
     "unclear": "Whether it is better than the data's player is not clear.",
+    None: "Only `batch-rl evaluate` can tell whether it is better than the data's player.",
 }
 _WEIGHED = {
     "ordinary": "Ordinary",
@@ -46,15 +47,16 @@ def _lines(facts: dict[str, Any]) -> list[str]:
     lines += _aligned([["", "training", "held out"], *rows])
     if not held_out:
         lines.append(
-            "No episode is held out. Pass --held_out_dir, or train on a share of the folder."
+            "No episode is held out, as importance sampling and the doubly robust estimate need.\n"
+            "Pass --held_out_dir, or train on a subset of the folder."
         )
-    lines += ["", f"The discounted return from the start of {first['episodes']:,} episode(s)"]
-    starts = [row("The policy's, by its own Q", ".3f", first["own_q"])]
-    if not facts["ranking"]:
-        starts.append(row("What the data's player got", ".3f", first["observed_return"]))
+    lines += ["", f"At the start of {first['episodes']:,} episode(s)"]
+    starts = [row("The policy's own Q", ".3f", first["own_q"])]
+    if not facts["data_return"]:
+        starts.append(row("The data's discounted return", ".3f", first["observed_return"]))
     lines += _aligned(starts)
     if weighed := facts["importance_sampling"]:
-        lines += ["", f"The policy's, by importance sampling of {weighed['episodes']:,} episode(s)"]
+        lines += ["", f"Importance sampling of {weighed['episodes']:,} held-out episode(s)"]
         lines += _aligned([row(label, ".4g", weighed[key]) for key, label in _WEIGHED.items()])
         if weighed["effective_sample_size"] < _FEWEST_TO_TRUST:
             lines.append("Too few episodes carry weight, so do not trust importance sampling here.")
@@ -62,8 +64,10 @@ def _lines(facts: dict[str, Any]) -> list[str]:
             lines.append("The data lacks much of what this policy does, so trust neither estimate.")
     if facts["peak"]:
         lines += ["", _course_of_values(facts["peak"])]
-    if facts["ranking"]:
-        lines += ["", *_ranking(facts["ranking"], facts["data_return"])]
+    if facts["data_return"]:
+        lines += ["", *_estimates(facts["ranking"], facts["data_return"])]
+    elif facts["ranking"]:
+        lines += ["", *_ranks(facts["ranking"])]
     lines += ["", _advice(facts)]
     if facts["plot"]:
         lines.append(f"Plot: {facts['plot']}")
@@ -88,7 +92,25 @@ def _course_of_values(peak: dict[str, Any]) -> str:
     )
 
 
-def _ranking(entries: list[dict[str, Any]], player: dict[str, Any]) -> list[str]:
+def _ranks(entries: list[dict[str, Any]]) -> list[str]:
+    rows = [["rank", "updates", "leaves data", "in doubt"]]
+    for rank, entry in enumerate(entries, start=1):
+        doubt = "yes" if entry["doubts"] else "no"
+        rows.append([str(rank), _updates(entry), f"{entry['leaves_data']:.0%}", doubt])
+    caveat = "On images it can rank policies, but cannot estimate their returns."
+    return ["The checkpoints, ranked by fitted Q evaluation", *_columns(rows), caveat]
+
+
+def _updates(entry: dict[str, Any]) -> str:
+    return "n/a" if entry["updates"] is None else f"{entry['updates']:,}"
+
+
+def _columns(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["   ".join(map(str.rjust, row, widths)) for row in rows]
+
+
+def _estimates(entries: list[dict[str, Any]], player: dict[str, Any]) -> list[str]:
     def cell(estimate: dict[str, Any] | None) -> str:
         if not estimate:
             return "n/a"
@@ -99,14 +121,13 @@ def _ranking(entries: list[dict[str, Any]], player: dict[str, Any]) -> list[str]
 
     rows = [["updates", "fitted Q", "doubly robust", "leaves data", "against the data"]]
     for entry in entries:
-        updates = "n/a" if entry["updates"] is None else f"{entry['updates']:,}"
+        updates = _updates(entry)
         returns = cell(entry["fqe"]), cell(entry["doubly_robust"])
         rows.append([updates, *returns, f"{entry['leaves_data']:.0%}", entry["against_data"]])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     kind = "held-out" if player["are_held_out"] else "training"
     judges = f"{player['episodes']:,} {kind} episode(s)"
     lines = [f"Estimated discounted returns, with 95% intervals, by {judges}"]
-    lines += ["   ".join(map(str.rjust, row, widths)) for row in rows]
+    lines += _columns(rows)
     lines.append(f"What the data's player got: {cell(player)}")
     if player["are_probabilities_cloned"]:
         lines.append(
@@ -121,6 +142,8 @@ def _advice(facts: dict[str, Any]) -> str:
     if not facts["ranking"]:
         return "Nothing is recommended: that needs fitted Q evaluation, and an episode's start."
     if any(not entry["doubts"] for entry in facts["ranking"]):
+        if not facts["data_return"]:
+            return "Nothing is recommended: what the data can judge ranks below the data's player."
         return "Nothing is recommended: what the data can judge is worse than the data's player."
     reasons = "".join(f"\n  - {doubt}" for doubt in facts["ranking"][0]["doubts"])
     return f"The data cannot tell how good this policy is, so nothing is recommended:{reasons}"

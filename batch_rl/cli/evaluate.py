@@ -12,8 +12,6 @@ from batch_rl.util import console
 
 def run(values: flags.FlagValues) -> None:
     facts = analysis.evaluate(**_trained.arguments(values))
-    if values.checkpoint == "best" and values.seed is None:
-        console.note("These are the games that chose this checkpoint. Another --seed is fairer.")
     console.report(json.dumps(facts) if values.json else _as_text(facts))
 
 
@@ -24,6 +22,7 @@ def _as_text(facts: dict[str, Any]) -> str:
     summary = {
         "Checkpoint": _trained.checkpoint_line(facts),
         "Game": f"{facts['game']}, seed {facts['seed']}, {len(rows)} episode(s)",
+        "Truncated": f"{facts['truncated_episodes']} of them, by a limit on their steps",
         "mean_return": f"{facts['mean_return']:.2f}",
         "95% interval": "{:.2f} to {:.2f}".format(*interval) if interval else "needs two episodes",
         "Human-normalised": "no human score" if normalized is None else f"{normalized:.3f}",

@@ -20,7 +20,7 @@ def run(values: flags.FlagValues) -> None:
     options = imports.Options(
         num_actions=values.num_actions,
         reduce=values.reduce,
-        clip_rewards=values.clip_rewards and (not names or bool(values["clip_rewards"].present)),
+        clip_rewards=values.clip_rewards,
         time_limit=values.time_limit,
         frame_stack=values.frame_stack,
         held_out=values.held_out,

@@ -1,7 +1,7 @@
 """The settings of what an agent learns from. docs/gin.md explains each."""
 
 import dataclasses
-from typing import Annotated
+from typing import Annotated, Self
 
 from batch_rl.config.registry import configurable
 from batch_rl.data.shards.subset_spec import RULES
@@ -57,5 +57,9 @@ class TransitionDataset(Settings):
     command = "continuous"
 
     batch_size: Annotated[int, kinds.SIZE] = 256
-    actions_are_normalized: Annotated[bool, kinds.BOOLEAN] = False
+    actions_are_normalized: Annotated[bool | None, kinds.SWITCH] = None
     time_limit: Annotated[int | None, kinds.optional(kinds.COUNT)] = None
+
+    def as_recorded(self) -> Self:
+        """Internal. Data that is not refused is read under None as under False."""
+        return dataclasses.replace(self, actions_are_normalized=bool(self.actions_are_normalized))

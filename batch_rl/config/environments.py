@@ -9,7 +9,7 @@ from batch_rl.config import user_code
 from batch_rl.config.registry import configurable
 from batch_rl.envs import atari, catalog, gyms, minatar
 from batch_rl.envs.games import Game
-from batch_rl.util import kinds
+from batch_rl.util import kinds, renamed_games
 from batch_rl.util.errors import BatchRLError
 from batch_rl.util.settings import Settings
 
@@ -42,10 +42,16 @@ class AtariEnvironment(Settings):
 
     game_name: Annotated[str | None, kinds.optional(_ATARI_GAME)] = None
     sticky_actions: Annotated[bool, kinds.BOOLEAN] = True
+    rom: Annotated[str | None, kinds.optional(kinds.one_of("ale-py", "atari-py"))] = None
 
     def build(self) -> atari.Game | None:
         """Internal."""
-        return atari.Game(self.game_name, self.sticky_actions) if self.game_name else None
+        if not self.game_name:
+            return None
+        game = atari.Game(self.game_name, self.sticky_actions)
+        if self.rom == "atari-py":
+            game = game.with_dataset_rom()
+        return dataclasses.replace(game, rom_md5=game.facts["rom_md5"]) if self.rom else game
 
 
 @configurable(
@@ -63,6 +69,8 @@ class GymEnvironment(Settings):
     def check(self) -> None:
         if self.environment_name and self.version:  # One spelling, so that they are one run.
             self.environment_name, self.version = f"{self.environment_name}-{self.version}", None
+        if self.environment_name:
+            self.environment_name = renamed_games.current_name(self.environment_name)
         self.build()
 
     def build(self) -> Game | None:

@@ -6,14 +6,12 @@ import importlib
 import inspect
 import math
 import sys
-import tokenize
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from batch_rl.learning.heads import Head
-from batch_rl.learning.keras_torso import KerasTorso
 from batch_rl.learning.penalties import Penalty
 from batch_rl.learning.torsos import Torso
 from batch_rl.util.errors import BatchRLError
@@ -51,27 +49,6 @@ def register_environment(name: str) -> str:
             except Exception as error:  # The user's file can raise anything.
                 raise BatchRLError(f"The environment {name}: {explain(error)}") from error
     return bare_name
-
-
-def definitions(parts: Iterable[Any]) -> dict[str, list[Any]]:
-    """The user's classes, base classes and functions that the parts consist of, by module."""
-    found: dict[str, list[Any]] = {}
-    for part in parts:
-        for each in [*type(part).__mro__, *([part.build] if isinstance(part, KerasTorso) else [])]:
-            module = each.__module__
-            is_ours = module.startswith(("batch_rl.learning.", "batch_rl.util."))
-            if not is_ours and module.partition(".")[0] not in sys.stdlib_module_names:
-                found.setdefault(module, []).append(each)
-    return dict(sorted(found.items()))
-
-
-def source(module: str) -> str | None:
-    """A module's code, or None for a notebook's. As text, so that line ends make no difference."""
-    path = getattr(sys.modules.get(module), "__file__", None)
-    if not (path and Path(path).is_file()):
-        return None
-    with tokenize.open(path) as file:
-        return file.read()
 
 
 def is_part_class(value: Any) -> bool:

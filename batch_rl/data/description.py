@@ -31,25 +31,19 @@ def describe(rows: Selection) -> dict[str, Any]:
         "raw_returns": replay.manifest and replay.manifest.returns_of_whole_episodes(),
         **dataclasses.asdict(rows.subset),
         "shards": len(rows.parts),
+        "absent_shards": replay.num_absent_shards,
         "rows": rows.num_rows,
         "transitions": rows.num_transitions,
         "episodes": counts.total(),
         "whole_episodes": sum(map(len, returns.values())),
         "frame_shape": list(rows.spec.shape),
         "action_histogram": _action_histogram(rows),
-        "returns_are_clipped": rewards_are_clipped(rows),
+        "returns_are_clipped": rows.rewards_are_clipped,
         "by_shard": [_of_shard(part, counts, returns) for part in rows.parts],
         "raw_frame_bytes": rows.num_rows * rows.spec.frame_bytes,
         "training_memory_bytes": memory.for_training(rows.parts_with_transitions),
         "ignored_files": replay.ignored_names(),
     }
-
-
-def rewards_are_clipped(rows: Selection) -> bool:
-    """Dopamine's are, unless they show otherwise."""
-    manifest = rows.replay.manifest
-    is_stated = not manifest or manifest.rewards_are_clipped
-    return is_stated and all(np.abs(part.columns.reward).max() <= 1 for part in rows.parts)
 
 
 def _action_histogram(rows: Selection) -> list[int]:

@@ -4,7 +4,6 @@ import collections
 import contextlib
 import dataclasses
 import functools
-import hashlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,10 +11,12 @@ from typing import Any, ClassVar, Self
 
 import ale_py
 import numpy as np
-from ale_py import roms
-from ale_py.vector_env import AtariVectorEnv
+from ale_py import ALEVectorInterface
+from ale_py.roms import get_all_rom_ids
 
 from batch_rl.data.observations import ObservationSpec
+from batch_rl.data.subsets.selection import Selection
+from batch_rl.envs import roms
 from batch_rl.envs.games import Step
 from batch_rl.util import allocation
 from batch_rl.util.errors import BatchRLError, did_you_mean
@@ -26,20 +27,14 @@ SCREEN_SHAPE = (210, 160)
 STICKY_PROBABILITY = 0.25
 # ale-py ships these ROMs but exits the process on loading them: they need two players.
 _UNPLAYABLE = {"combat", "joust", "maze_craze", "warlords"}
-# ale-py's ROMs of these games are not those that recorded the DQN Replay Dataset.
-RECORDED_WITH_ANOTHER_ROM = {
-    "Amidar", "Assault", "Atlantis", "BankHeist", "BattleZone", "Berzerk", "Carnival", "Centipede",
-    "DemonAttack", "DoubleDunk", "Gopher", "Gravitar", "IceHockey", "Krull", "KungFuMaster",
-    "MsPacman", "NameThisGame", "Pitfall", "Pooyan", "Riverraid", "RoadRunner", "Skiing",
-    "SpaceInvaders", "Tennis", "Tutankham", "Venture", "VideoPinball", "WizardOfWor", "YarsRevenge",
-}  # fmt: skip
+_FULL_PADDLE_STRENGTH = np.ones(1, np.float32)
 
 ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 
 
 @functools.cache
 def _roms_by_game() -> dict[str, str]:
-    playable = set(roms.get_all_rom_ids()) - _UNPLAYABLE
+    playable = set(get_all_rom_ids()) - _UNPLAYABLE
     return {rom.title().replace("_", ""): rom for rom in playable}
 
 
@@ -54,17 +49,11 @@ def without_decoration(name: str) -> str:
     return name.removeprefix("ALE/").partition("-")[0].removesuffix("NoFrameskip")
 
 
-def another_rom_warning(game: str) -> str:
-    return (
-        f"ale-py's ROM of {game} is not the one that recorded the DQN Replay Dataset, so scores on "
-        "that data may not compare with published ones."
-    )
-
-
 @dataclasses.dataclass(frozen=True)
 class Game:
     name: str
     sticky_actions: bool = True
+    rom_md5: str | None = None  # None is ale-py's ROM, unless `for_data` finds another.
     clips_rewards: ClassVar[bool] = True
     spec: ClassVar[ObservationSpec] = SPEC
     steps_per_second: ClassVar[float] = 60 // FRAME_SKIP  # The console's own pace.
@@ -76,15 +65,35 @@ class Game:
         hint = did_you_mean(without_decoration(name), _roms_by_game())
         raise BatchRLError(f"Unknown game {name!r}.{hint}")
 
+    def with_dataset_rom(self) -> Self:
+        """The game on the ROM that recorded the DQN Replay Dataset."""
+        return dataclasses.replace(self, rom_md5=roms.ATARI_PY_MD5.get(self.rom_id))
+
+    def for_data(self, rows: Selection) -> Self:
+        """The game on the ROM that recorded the rows, unless it has a ROM already.
+
+        Dopamine's shards name none, and are taken for the public data. Imports keep ale-py's.
+        """
+        if self.rom_md5 or (rows.is_own_data and not rows.recording):
+            return self
+        if rows.recording.get("game") == self.name:
+            return dataclasses.replace(self, rom_md5=rows.recording.get("rom_md5"))
+        return self.with_dataset_rom()
+
+    def rom_path(self) -> Path:
+        """Refuses a ROM that is not on this machine."""
+        return roms.path(self.rom_id, self.rom_md5)
+
     @functools.cached_property
     def action_names(self) -> list[str]:
-        return [action.name for action in self.bare_emulator().getMinimalActionSet()]
+        """They are the same for each of a game's ROMs, and ale-py's is always there."""
+        return [action.name for action in Game(self.name).bare_emulator().getMinimalActionSet()]
 
     def bare_emulator(self) -> ale_py.ALEInterface:
         """It plays one frame at a time, without sticky actions or preprocessing."""
         emulator = ale_py.ALEInterface()
         emulator.setFloat("repeat_action_probability", 0.0)
-        emulator.loadROM(str(self._rom))
+        emulator.loadROM(str(self.rom_path()))
         return emulator
 
     @property
@@ -94,7 +103,7 @@ class Game:
     @property
     def facts(self) -> dict[str, Any]:
         """ALE tells ROMs apart by their MD5."""
-        digest = hashlib.md5(self._rom.read_bytes(), usedforsecurity=False).hexdigest()
+        digest = self.rom_md5 or roms.ale_py_md5(self.rom_id)
         return {"game": self.name, "rom_md5": digest, "sticky_actions": self.sticky_actions}
 
     def start(self, seeds: np.ndarray, max_episode_steps: int) -> "Emulators":
@@ -110,10 +119,6 @@ class Game:
     @property
     def rom_id(self) -> str:
         return _roms_by_game()[self.name]
-
-    @property
-    def _rom(self) -> Path:
-        return Path(str(roms.get_rom_path(self.rom_id)))
 
 
 class Emulators:
@@ -151,7 +156,7 @@ class Emulators:
             if len(running) == self._at_once:
                 oldest = running.popleft()
                 yield oldest, self._playing[oldest].recv()
-            emulator.send(actions[env_id : env_id + 1])
+            emulator.send(actions[env_id : env_id + 1], _FULL_PADDLE_STRENGTH)
             running.append(env_id)
         for env_id in running:
             yield env_id, self._playing[env_id].recv()
@@ -164,35 +169,39 @@ class _Stock:
     game: Game
     max_episode_steps: int
     full_screen: bool
-    idle: list[AtariVectorEnv] = dataclasses.field(default_factory=list)
+    idle: list[ALEVectorInterface] = dataclasses.field(default_factory=list)
 
-    def take(self) -> AtariVectorEnv:
+    def take(self) -> ALEVectorInterface:
         with contextlib.suppress(IndexError):  # Another thread may take the last one.
             return self.idle.pop()
         height, width = SCREEN_SHAPE if self.full_screen else SPEC.shape
-        return AtariVectorEnv(
-            self.game.rom_id,
+        return ALEVectorInterface(
+            rom_path=self.game.rom_path(),
             num_envs=1,
             num_threads=1,
-            max_num_frames_per_episode=self.max_episode_steps * FRAME_SKIP,
+            max_episode_steps=self.max_episode_steps * FRAME_SKIP,
             repeat_action_probability=STICKY_PROBABILITY if self.game.sticky_actions else 0.0,
             full_action_space=False,
             img_height=height,
             img_width=width,
             grayscale=not self.full_screen,
             stack_num=SPEC.stack,
-            frameskip=FRAME_SKIP,
+            frame_skip=FRAME_SKIP,
             maxpool=True,
             noop_max=0,
             episodic_life=False,
             reward_clipping=False,
             use_fire_reset=False,
+            life_loss_info=False,
+            batch_size=0,
+            thread_affinity_offset=-1,
+            autoreset_mode="NextStep",
         )
 
 
 _stock_of = functools.lru_cache(maxsize=2)(_Stock)
 
 
-def _first_stack(emulator: AtariVectorEnv, seed: int) -> np.ndarray:
-    stacks: np.ndarray = emulator.reset(seed=int(seed))[0]
+def _first_stack(emulator: ALEVectorInterface, seed: int) -> np.ndarray:
+    stacks: np.ndarray = emulator.reset(np.zeros(1, int), np.array([seed]))[0]
     return np.asarray(stacks[0])

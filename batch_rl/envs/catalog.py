@@ -5,13 +5,14 @@ import gymnasium
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.envs import atari, d4rl, gyms, minatar
 from batch_rl.envs.games import Game
+from batch_rl.util import renamed_games
 from batch_rl.util.errors import BatchRLError, did_you_mean
 
 
 def find(name: str, sticky_actions: bool = True) -> Game:
     """'Pong' is Atari's, and 'CartPole-v1' Gymnasium's. `sticky_actions` is only for Atari."""
-    if name.startswith(minatar.PREFIX):
-        return minatar.Game(name)
+    if name.startswith(minatar.PREFIXES):
+        return minatar.Game(renamed_games.current_name(name))
     _refuse_old_mujoco(name)
     spec = gymnasium.registry.get(name)
     if spec and "ale_py" not in str(spec.entry_point):  # Such as Blackjack-v1, which Atari has too.

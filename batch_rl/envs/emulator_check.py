@@ -9,7 +9,7 @@ from batch_rl.data.shards import episodes
 from batch_rl.data.shards.episodes import Episode
 from batch_rl.data.shards.manifests import offset_in_words
 from batch_rl.data.subsets.selection import Selection
-from batch_rl.envs import atari
+from batch_rl.envs import atari, roms
 from batch_rl.envs.retracing import Retraced, Retracer
 from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError, UsageError
@@ -59,7 +59,10 @@ class Finding:
             case "wrong_game":
                 return f"the frames or the actions are not those of {self.game}."
             case "another_rom":
-                return f"the data was recorded with another ROM of {self.game} than ale-py's."
+                return (
+                    f"the frames match on {self.game}'s other ROM. To evaluate on it, bind "
+                    "atari_lib.create_atari_environment.rom."
+                )
         if not self.episodes:
             return "no episode starts within these rows."
         if self.frames_matched == self.frames_compared:
@@ -80,33 +83,38 @@ def of_rows(rows: Selection, game_name: str | None) -> Finding:
             f"{rows.spec}."
         )
     game = atari.Game.named(_game_named_by(rows) if game_name is None else game_name)
-    if rows.recording.get("game") == game.name:
-        has_other_rom = rows.recording.get("rom_md5") != game.facts["rom_md5"]
-    else:
-        has_other_rom = game.name in atari.RECORDED_WITH_ANOTHER_ROM
-    return check(game, episodes.openings(rows.parts, _NUM_EPISODES, _MOST_STEPS), has_other_rom)
+    game, openings = game.for_data(rows), episodes.openings(rows.parts, _NUM_EPISODES, _MOST_STEPS)
+    finding = check(game, openings)
+    if finding.verdict == "could_not_tell" and game.rom_id in roms.ATARI_PY_MD5:
+        bundled = atari.Game(game.name)
+        other = bundled.with_dataset_rom() if game.rom_path() == bundled.rom_path() else bundled
+        if check(other, openings).frames_matched > finding.frames_matched:
+            return dataclasses.replace(finding, verdict="another_rom")
+    return finding
 
 
 def reward_offset(game_name: str, episode: Episode) -> int | None:
-    """For a download: where the episode has its rewards. Warns of what else is wrong with it."""
+    """For a download: where the episode has its rewards. Refuses what no offset can mend."""
     try:
-        game = atari.Game.named(game_name)
-        finding = check(game, [episode], game.name in atari.RECORDED_WITH_ANOTHER_ROM)
-    except BatchRLError as error:  # OpenCV may fail to load, which must not stop a download.
+        finding = check(atari.Game.named(game_name).with_dataset_rom(), [episode])
+    except BatchRLError as error:  # A missing ROM or OpenCV must not stop a download.
         console.warn(f"the first episode was not checked against the emulator. {error.message}")
         return None
-    if finding.verdict in ("wrong_game", "shifted_actions", "other_rewards"):
+    if finding.verdict in ("shifted_actions", "other_rewards"):
+        raise BatchRLError(
+            f"In the source's first episode, {finding.explanation} Name another copy with --source."
+        )
+    if finding.verdict == "wrong_game":  # It rests on a likeness, which can err.
         console.warn(f"in the source's first episode, {finding.explanation}")
     return finding.reward_offset
 
 
-def check(game: atari.Game, openings: Sequence[Episode], has_other_rom: bool) -> Finding:
+def check(game: atari.Game, openings: Sequence[Episode]) -> Finding:
     """Plays each opening again from a reset.
 
     Args:
         game: The game that the data is said to be of.
         openings: The first steps of some episodes.
-        has_other_rom: Whether such data is known to come from another ROM than ale-py's.
     """
     num_frames = sum(len(episode.frames) for episode in openings)
     unknown = Finding(game.name, "could_not_tell", len(openings), num_frames)
@@ -134,7 +142,7 @@ def check(game: atari.Game, openings: Sequence[Episode], has_other_rom: bool) ->
     elif not num_matched and _likeness(retracer, openings) < _LEAST_LIKENESS:
         verdict = "wrong_game"
     else:
-        verdict = "another_rom" if has_other_rom else "could_not_tell"
+        verdict = "could_not_tell"
     shows_actions = is_whole or num_matched >= _FRAMES_THAT_SHOW_A_SHIFT
     return dataclasses.replace(
         unknown,

@@ -15,6 +15,7 @@ class Scores(NamedTuple):
     returns: list[float]
     lengths: list[int]
     discounted_returns: list[float]  # Of the rewards as they are learned from, which Q estimates.
+    truncated: list[bool]  # Whether a step limit ended it, and not the game.
 
 
 class Progress(NamedTuple):
@@ -63,7 +64,7 @@ class Evaluation:
             player = players.epsilon_greedy(player, self.epsilon, self.game.num_actions, rng)
         bound = 1 if self.game.clips_rewards else np.inf
 
-        scores = Scores([], [], [])
+        scores = Scores([], [], [], [])
         observation, is_first = emulators.first_observation, np.ones(count, bool)
         (returns, discounted), lengths = np.zeros((2, count)), np.zeros(count, int)
         is_playing = np.ones(count, bool)
@@ -87,6 +88,7 @@ class Evaluation:
                 scores.returns.append(float(returns[i]))
                 scores.lengths.append(int(lengths[i]))
                 scores.discounted_returns.append(float(discounted[i]))
+                scores.truncated.append(not step.game_over[i])
                 returns[i] = discounted[i] = lengths[i] = 0
                 if self.num_episodes:
                     is_playing[i] = num_started < self.num_episodes

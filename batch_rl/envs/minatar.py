@@ -11,8 +11,9 @@ import numpy as np
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.envs import games
 from batch_rl.util.errors import BatchRLError, did_you_mean
+from batch_rl.util.renamed_games import current_name
 
-PREFIX = "MinAtar/"
+PREFIXES = ("MinAtar/", "pgx/")
 _ACTIONS = ["NOOP", "LEFT", "UP", "RIGHT", "DOWN", "FIRE"]
 # By game: its channels, and the actions that have an effect.
 _GAMES = {
@@ -22,7 +23,7 @@ _GAMES = {
     "Seaquest": (10, _ACTIONS),
     "SpaceInvaders": (6, ["NOOP", "LEFT", "RIGHT", "FIRE"]),
 }
-NAMES = [f"{PREFIX}{title}-{version}" for title in _GAMES for version in ("v1", "v0")]
+NAMES = [current_name(f"MinAtar/{title}-{version}") for title in _GAMES for version in ("v1", "v0")]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Game:
 
     @property
     def _title(self) -> str:
-        return self.name.removeprefix(PREFIX).partition("-")[0]
+        return self.name.partition("/")[2].partition("-")[0]
 
     @property
     def _has_fewest_actions(self) -> bool:

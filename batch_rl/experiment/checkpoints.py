@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from batch_rl.data.observations import ObservationSpec
+from batch_rl.data.shards.npy_stream import NpyStream
 from batch_rl.util import safe_files
 from batch_rl.util.errors import BatchRLError
 
@@ -98,6 +99,11 @@ def prune(
 
 def load(path: Path) -> Checkpoint:
     try:
+        with zipfile.ZipFile(path) as members:  # NumPy would trust each header's sizes.
+            for member in members.infolist():
+                with members.open(member) as array:
+                    if NpyStream(array).num_bytes > member.file_size:
+                        raise ValueError(f"{member.filename} is too small for its shape")
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             state = dict(archive)
         metadata = json.loads(state.pop(_METADATA).item())

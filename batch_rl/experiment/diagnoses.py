@@ -3,11 +3,12 @@
 import json
 from typing import Any
 
+from batch_rl.experiment import checkpoints
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.util import safe_files
 from batch_rl.util.errors import BatchRLError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FILE_NAME = "diagnosis.json"
 _KEYS = ("updates", "data_return", "ranking", "recommended")
 
@@ -23,8 +24,17 @@ def read(folder: RunFolder) -> dict[str, Any] | None:
     try:
         record = json.loads(path.read_bytes())
         safe_files.check_format(record, FORMAT_VERSION, path)
+        if record["format_version"] == 1:
+            for entry in filter(None, [*record["ranking"], record["recommended"]]):
+                entry["score"] = entry["fqe"]["value"]
         return {key: record[key] for key in _KEYS}
     except (KeyError, RecursionError, TypeError, ValueError) as error:
         raise BatchRLError(
             f"{path} is damaged ({error}). `batch-rl diagnose` writes it."
         ) from error
+
+
+def is_current(diagnosis: dict[str, Any], folder: RunFolder) -> bool:
+    """Whether the run's newest checkpoint is among those that it ranks."""
+    newest = max(checkpoints.by_global_step(folder.checkpoints), default=None)
+    return any(entry["updates"] == newest for entry in diagnosis["ranking"])

@@ -55,6 +55,11 @@ def highest(lines: Sequence[Line], key: str) -> Line | None:
     return max((line for line in lines if key in line), key=lambda line: line[key], default=None)
 
 
+def has_diverged(lines: Sequence[Line]) -> bool:
+    """Whether the run's values are now far beyond what its rewards allow."""
+    return bool(lines and lines[-1].get("diverged"))
+
+
 class MetricsLog:
     def __init__(self, path: Path, mirrors: Sequence[Mirror]) -> None:
         self.path = path

@@ -11,7 +11,8 @@ import numpy as np
 
 from batch_rl.experiment import checkpoints
 from batch_rl.experiment.checkpoints import Checkpoint, Position
-from batch_rl.experiment.metrics import PICKS, Line, MetricsLog, global_step, highest
+from batch_rl.experiment.divergence import ValueBound
+from batch_rl.experiment.metrics import PICKS, Line, MetricsLog, global_step, has_diverged, highest
 from batch_rl.experiment.resuming import Start
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.experiment.schedule import Schedule
@@ -29,6 +30,7 @@ class Run:
     demo: bool
     prefix: str = ""  # Of its messages, where several runs share the screen.
     on_line: Callable[[Line], object] | None = None  # The user's. It gives True to stop the run.
+    bound: ValueBound | None = None  # None if its outputs are no returns.
 
     position: Position = dataclasses.field(init=False, default_factory=Position)
     saved_step: int = dataclasses.field(init=False, default=0)
@@ -110,7 +112,13 @@ class Run:
     def write_line(self, position: Position, evaluation: Mapping[str, Any]) -> None:
         self.finish_saving()
         line = {"iteration": position.iteration, **self._measures(position), **evaluation}
-        self.log.append(line | {"demo": self.demo})
+        violation = self.bound.violation([*self.log.lines, line]) if self.bound else None
+        if violation and not has_diverged(self.log.lines):
+            console.warn(
+                f"{self.prefix}the run has diverged: {violation}. It goes on. A larger "
+                "conservative weight or a lower learning rate may help."
+            )
+        self.log.append(line | {"demo": self.demo} | ({"diverged": True} if violation else {}))
         self._prune()
         parts = self._headline(line)
         parts += [f"{k} {v:.4g}" for k, v in line.items() if k.endswith(("_loss", "_q"))]
@@ -118,6 +126,8 @@ class Run:
             parts.append(f"return {line['eval_average_return']:.1f} ({len(returns)} episodes)")
         if "eval_d4rl_score" in line:
             parts.append(f"D4RL score {line['eval_d4rl_score']:.1f}")
+        if violation:
+            parts.append("DIVERGED")
         console.report(f"{self.prefix}{self.label(position.iteration)}: {', '.join(parts)}")
         if self.on_line:
             answer = self.on_line(copy.deepcopy(self.log.lines[-1]) | {"seed": self.seed})

@@ -8,15 +8,18 @@ import shlex
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from batch_rl.envs import atari
 from batch_rl.experiment import checkpoints, metrics
-from batch_rl.util import folders, safe_files
+from batch_rl.util import console, folders, renamed_games, safe_files
 from batch_rl.util.errors import BatchRLError
 
 FORMAT_VERSION = 1
 _RECORD = "run.json"
 _RECORD_KEYS = {"agent", "game", "seed", "demo", "bindings", "data", "starts"}
+_GYM_NAME = "gym_lib.create_gym_environment.environment_name"
+LOG = "train.log"  # Of a sweep's job.
 LOCK = ".lock"
 RESUME_AS_IT_WAS = "Resume it as it was, or choose another --base_dir."
 _MOST_DIFFERENCES_SHOWN = 12
@@ -26,6 +29,11 @@ _SIGNS_OF_A_RUN = ("checkpoints/*", "kept_checkpoints/*", "logs/log_*", "metrics
 @dataclasses.dataclass(frozen=True)
 class RunFolder:
     path: Path
+
+    @classmethod
+    def of_checkpoint(cls, file: Path) -> Self:
+        holder = file.parent if file.parent.name else file.absolute().parent
+        return cls(holder.parent if holder.name.endswith("checkpoints") else holder)
 
     @property
     def checkpoints(self) -> Path:
@@ -76,12 +84,22 @@ class RunFolder:
                 raise ValueError(f"it has no {min(missing)}")
         except (KeyError, RecursionError, TypeError, ValueError) as error:
             raise BatchRLError(f"{self._record_path} is damaged ({error}).") from error
+        for fields, key in ((record, "game"), (record["bindings"], _GYM_NAME)):
+            if key in fields:
+                fields[key] = renamed_games.current_name(fields[key])
         return record
 
     def write_record(self, record: Mapping[str, Any], operative_config: str) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION, **record}, indent=2)
         safe_files.write_text(self._record_path, text + "\n")
         safe_files.write_text(self.operative_config, operative_config)
+
+    def warnings(self) -> list[str]:
+        """Those that it gave as a sweep's job."""
+        log = self.path / LOG
+        lines = log.read_text(errors="replace").splitlines() if log.exists() else []
+        found = (line for line in lines if line.startswith(console.WARNING))
+        return list(dict.fromkeys(line.removeprefix(console.WARNING) for line in found))
 
     def keep_code(self, sources: Mapping[str, str | None]) -> None:
         for module, text in sources.items():
@@ -100,6 +118,20 @@ class RunFolder:
         raise BatchRLError(
             f"{self.path} was trained with other {what}:\n  " + "\n  ".join(shown) + f"\n{advice}"
         )
+
+
+def dataset_rom_was_ignored(record: Mapping[str, Any]) -> bool:
+    """Whether it is a run on Dopamine's shards that names no ROM, and so was scored on ale-py's."""
+    data = record["data"]
+    is_public = data and not (data.get("policy") or data.get("uses_last_steps"))
+    return bool(is_public) and not record.get("rom_md5")
+
+
+def on_its_rom(game: atari.Game, record: Mapping[str, Any]) -> atari.Game:
+    """The game on the ROM of a run's data. The original's runs have an empty record."""
+    if not record or dataset_rom_was_ignored(record):
+        return game.with_dataset_rom()
+    return dataclasses.replace(game, rom_md5=record.get("rom_md5"))
 
 
 def code_path(module: str) -> str:

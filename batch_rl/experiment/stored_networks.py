@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from batch_rl.compat import tf1_checkpoints
-from batch_rl.experiment import checkpoints, diagnoses, metrics
+from batch_rl.experiment import checkpoints, code_identity, diagnoses, metrics
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.learning import descriptions
 from batch_rl.learning.arrays import Arrays, select
@@ -109,6 +109,11 @@ def _choose(choice: Choice, last: Path, by_number: dict[int, Path], run: Path) -
     if text == "recommended":
         if not (diagnosis := diagnoses.read(RunFolder(run))):
             raise BatchRLError(f"{run} has no recommended checkpoint yet. Run `batch-rl diagnose`.")
+        if not diagnoses.is_current(diagnosis, RunFolder(run)):
+            raise BatchRLError(
+                f"{run} has trained on since its checkpoints were ranked. Run `batch-rl diagnose` "
+                "again."
+            )
         if not diagnosis["recommended"]:
             raise BatchRLError(f"`batch-rl diagnose` recommended no checkpoint of {run}.")
         wanted = str(diagnosis["recommended"]["updates"])
@@ -139,6 +144,24 @@ def misfit(network: Network, state: Arrays) -> str | None:
     return None
 
 
+def _refuse_edited_code(path: Path, network: Network, trained: dict[str, list[str]] | None) -> None:
+    """The weights mean something only in the code that they were trained in."""
+    if not (current := code_identity.of_network(network)):
+        return
+    copies = sorted(RunFolder.of_checkpoint(path).path.glob("code/**/*.py"))
+    if trained is None and copies:  # Earlier releases' checkpoints have no hashes.
+        trained = {"file": [code_identity.of_source(code_identity.read_source(c)) for c in copies]}
+    for kind, hashes in (trained or {}).items():
+        if not set(current.get(kind, ())) <= set(hashes):
+            remedy = "Restore it."
+            if copies:
+                files = ", ".join(map(str, copies))
+                remedy = f"Import the run's own copy, or give it as --head_file: {files}"
+            raise BatchRLError(
+                f"The code of the torso or head of {path} has changed since training. {remedy}"
+            )
+
+
 def load(path: Path, description: tf1_checkpoints.Description) -> Stored:
     if is_original(path):
         state, evident_agent = tf1_checkpoints.read(path)
@@ -151,6 +174,7 @@ def load(path: Path, description: tf1_checkpoints.Description) -> Stored:
             network = descriptions.rebuild(checkpoint.policy)
         except (KeyError, TypeError) as error:
             raise BatchRLError(f"The network of {path} cannot be rebuilt ({error}).") from error
+        _refuse_edited_code(path, network, checkpoint.policy.get("code_identity"))
         stored = Stored(
             path,
             network,

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from batch_rl.envs import atari
+from batch_rl.envs.games import Game
 from batch_rl.experiment import resuming, run_folder
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.launch import differences, records
@@ -42,6 +44,7 @@ class Claim:
 
     def write_records(
         self,
+        game: Game | None,
         data: dict[str, Any] | None,
         device: str,
         initial_weights: dict[str, str] | None = None,
@@ -51,6 +54,8 @@ class Claim:
         for seed, folder in self.folders.items():
             if len(self.starts[seed].lines) < job.runner.num_iterations:
                 record = records.make(job, seed, data, device, self.records[seed], initial_weights)
+                if isinstance(game, atari.Game):
+                    record |= records.rom(game, self.records[seed], len(self.starts[seed].lines))
                 if offline_data:
                     record["offline_data"] = offline_data
                 folder.write_record(record, records.operative_config(job, seed))

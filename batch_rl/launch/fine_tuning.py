@@ -7,6 +7,9 @@ from batch_rl.config.online_agents import ReplayingAgent
 from batch_rl.data.importers import cached_shards
 from batch_rl.data.sampling import loaders
 from batch_rl.data.subsets import selection
+from batch_rl.envs import atari
+from batch_rl.envs.games import Game
+from batch_rl.experiment import run_folder
 from batch_rl.experiment.online.replaying import ReplayingActor
 from batch_rl.launch.claims import Claim
 from batch_rl.launch.jobs import OnlineJob
@@ -33,20 +36,33 @@ class OfflineStart:
 
     @classmethod
     def load(cls, job: OnlineJob, claim: Claim) -> Self:
-        start = cls(
-            initial_weights.for_new_runs(job.init_checkpoint_dir, claim.records), _data(job)
-        )
+        start = cls(initial_weights.for_new_runs(claim), _data(job))
         for seed, folder in claim.folders.items():
             if previous := claim.records[seed]:
                 folder.refuse_if_any("data", start._differences(previous.get("offline_data")))
         return start
 
-    def hand_to(self, actor: ReplayingActor, agent: ReplayingAgent) -> None:
+    def game(self, bound: Game, claim: Claim) -> Game:
+        """In Atari, it plays on the ROM that it began on, or else on its data's or its weights'."""
+        if not isinstance(bound, atari.Game) or bound.rom_md5:
+            return bound
+        if previous := next(filter(None, claim.records.values()), None):
+            return run_folder.on_its_rom(bound, previous)
+        if self.data:
+            return bound.for_data(self.data.selection)
+        if self.weights and not self.weights.is_of_another_game(bound):
+            return run_folder.on_its_rom(bound, self.weights.run)
+        return bound
+
+    def hand_to(self, actor: ReplayingActor, agent: ReplayingAgent, game: Game) -> None:
         if self.weights:
             self.weights.check(agent, actor.network)
-            actor.learner = dataclasses.replace(actor.learner, initial_state=self.weights.state)
+            state = self.weights.state_for(game, lambda: actor.learner.initial_state["background"])
+            actor.learner = dataclasses.replace(actor.learner, initial_state=state)
         if self.data:
             actor.offline_data = self.data.dataset(0, poll=lambda: None)
+            rows = self.data.selection
+            actor.offline_is_clipped = rows.rewards_are_clipped and rows.largest_reward == 1
             actor.offline_rows = round(agent.offline_share * actor.batch_size)
 
     def facts(self, job: OnlineJob) -> dict[str, object]:
@@ -74,4 +90,9 @@ def _data(job: OnlineJob) -> loaders.AllShards | None:
     rows = selection.select(replay, horizon=job.agent.update_horizon)
     if replay_data.game_of(rows, job) is None or rows.spec != job.game.spec:
         raise BatchRLError(f"{replay.folder} does not hold {job.game.name} as this run sees it.")
+    if job.game.clips_rewards and rows.largest_reward > 1:
+        raise BatchRLError(
+            f"The rewards in {replay.folder} reach {rows.largest_reward:g}, but those that the "
+            "agent gets in Atari are clipped to [-1, 1]. Import the data with --clip_rewards."
+        )
     return loaders.AllShards(rows, job.agent.gamma, job.cache_dir)

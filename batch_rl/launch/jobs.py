@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
-from batch_rl.config import code_identity, datasets, registry, runners, user_code
+from batch_rl.config import datasets, registry, runners
 from batch_rl.config.agents import Agent
 from batch_rl.config.continuous_agent import ContinuousCQLAgent
 from batch_rl.config.environments import Environment
@@ -16,6 +16,7 @@ from batch_rl.config.online_agents import OnlineAgent
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.store import frame_cache
 from batch_rl.envs.games import Game
+from batch_rl.experiment import code_identity
 from batch_rl.util.errors import BatchRLError
 from batch_rl.util.settings import Settings
 
@@ -70,7 +71,7 @@ class Job(Generic[_Agent, _Runner, _Buffer]):
         """Every setting in force, as a run records them."""
         in_force: list[Any] = [self.agent, self.environment, self.runner]
         if self.agent.has_buffer:
-            in_force.append(self.buffer)
+            in_force.append(self.buffer.as_recorded())
         if self.demo_recording:
             in_force.append(self.demo_recording)
         return list(registry.bindings(*in_force))
@@ -78,9 +79,8 @@ class Job(Generic[_Agent, _Runner, _Buffer]):
     @functools.cached_property
     def user_sources(self) -> dict[str, str | None]:
         """The text of each module of the user's that the agent has a part from."""
-        return {
-            name: user_code.source(name) for name in user_code.definitions(self.agent.user_parts)
-        }
+        by_module = code_identity.definitions(self.agent.user_parts)
+        return {name: code_identity.source(own[0]) for name, own in by_module.items()}
 
     @functools.cached_property
     def code_identities(self) -> dict[str, str]:
@@ -89,7 +89,7 @@ class Job(Generic[_Agent, _Runner, _Buffer]):
             name: code_identity.of_source(text)
             if (text := self.user_sources[name])
             else code_identity.of_definitions(definitions)
-            for name, definitions in user_code.definitions(self.agent.user_parts).items()
+            for name, definitions in code_identity.definitions(self.agent.user_parts).items()
         }
 
     def end_of_iteration(self, iteration: int) -> int:

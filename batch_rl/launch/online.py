@@ -17,10 +17,11 @@ from batch_rl.data.writing.recorder import Recorder
 from batch_rl.envs import recording
 from batch_rl.envs.games import Game
 from batch_rl.experiment.online.replaying import ReplayingActor
+from batch_rl.experiment.online.rollouts import RolloutActor
 from batch_rl.experiment.online.run import OnlineRun
 from batch_rl.experiment.online.trainer import OnlineTrainer, Recording
 from batch_rl.experiment.schedule import Schedule
-from batch_rl.launch import devices, fine_tuning, recipes
+from batch_rl.launch import devices, fine_tuning, recipes, user_parts
 from batch_rl.launch.claims import Claim
 from batch_rl.launch.jobs import OnlineJob
 from batch_rl.util import console, folders
@@ -36,12 +37,15 @@ class OnlineRecipe:
 
     @contextlib.contextmanager
     def prepare(self, claim: Claim, device: Device) -> Iterator[recipes.Setup]:
-        job, agent, game = self.job, self.job.agent, self._game
+        job, agent = self.job, self.job.agent
         offline = fine_tuning.OfflineStart.load(job, claim)
+        game = self._game = offline.game(self._game, claim)
         actors = {seed: agent.build_actor(game, device, job.buffer) for seed in claim.folders}
         for actor in actors.values():
             if isinstance(actor, ReplayingActor) and isinstance(agent, ReplayingAgent):
-                offline.hand_to(actor, agent)
+                offline.hand_to(actor, agent, game)
+        if isinstance(actor, ReplayingActor | RolloutActor):
+            user_parts.check(job, actor.learner, job.buffer.batch_size)
         outputs = {seed: self._output(claim, seed) for seed in claim.folders}
         self._introduce(claim, device, offline.facts(job))
 
@@ -74,6 +78,7 @@ class OnlineRecipe:
                 epsilon=1.0 if isinstance(agent, RandomAgent) else agent.epsilon_eval,
                 initial_weights=offline.weights.record if offline.weights else None,
                 offline_data=offline.data.description if offline.data else None,
+                largest_reward=1.0 if game.clips_rewards else None,
                 run_class=OnlineRun,
             )
         for seed, output in outputs.items():

@@ -6,8 +6,10 @@ import sys
 from typing import Any
 
 from batch_rl.config import registry
+from batch_rl.envs import atari, roms
 from batch_rl.experiment import versions
 from batch_rl.launch.jobs import AnyJob
+from batch_rl.util import console
 from batch_rl.util.settings import Role
 
 
@@ -35,8 +37,21 @@ def make(
         "code_identity": job.code_identities,
         "initial_weights": previous.get("initial_weights") if previous else initial_weights,
         "data": data,
-        "starts": [*(previous["starts"] if previous else []), start],
+        "starts": [_redacted(each) for each in (*(previous["starts"] if previous else []), start)],
     }
+
+
+def _redacted(start: dict[str, Any]) -> dict[str, Any]:
+    return start | {"command": list(map(console.without_passwords, start["command"]))}
+
+
+def rom(game: atari.Game, previous: dict[str, Any] | None, num_lines: int) -> dict[str, Any]:
+    """The ROM that the run is scored on, and the iteration from which that holds."""
+    md5, since = game.facts["rom_md5"], 0
+    if previous:
+        is_as_before = (previous.get("rom_md5") or roms.ale_py_md5(game.rom_id)) == md5
+        since = previous.get("rom_since_iteration", 0) if is_as_before else num_lines
+    return {"rom_md5": md5, "rom_since_iteration": since}
 
 
 def operative_config(job: AnyJob, seed: int) -> str:

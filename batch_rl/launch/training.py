@@ -9,7 +9,8 @@ from batch_rl.backend import Device
 from batch_rl.compat.tensorboard_logs import TensorBoardLogs
 from batch_rl.envs import gyms
 from batch_rl.envs.evaluation import Evaluation
-from batch_rl.experiment import run_folder
+from batch_rl.experiment import code_identity, run_folder
+from batch_rl.experiment.divergence import ValueBound
 from batch_rl.experiment.evaluator import Evaluator
 from batch_rl.experiment.loop import IterationLoop
 from batch_rl.experiment.metrics import MetricsLog, Mirror
@@ -40,7 +41,11 @@ def train(job: AnyJob) -> Path:
     device = devices.select(job)
     with claims.claim(job) as claim, device.as_default(), recipe.prepare(claim, device) as setup:
         claim.write_records(
-            setup.data, devices.describe(job, device), setup.initial_weights, setup.offline_data
+            setup.game,
+            setup.data,
+            devices.describe(job, device),
+            setup.initial_weights,
+            setup.offline_data,
         )
         _loop(claim, setup, device).run(list(claim.starts.values()))
     return claim.base_dir
@@ -72,13 +77,22 @@ def _run(claim: claims.Claim, setup: Setup, seed: int) -> Run:
         demo=claim.job.is_demo,
         prefix=claim.prefix(seed),
         on_line=claim.job.runner.on_iteration,
+        bound=_value_bound(claim.job, setup),
     )
+
+
+def _value_bound(job: AnyJob, setup: Setup) -> ValueBound | None:
+    if isinstance(setup.network, QNetwork) and not setup.network.head.predicts_returns:
+        return None
+    return ValueBound(setup.largest_reward, job.agent.gamma, job.runner.max_steps_per_episode)
 
 
 def _description(setup: Setup) -> dict[str, Any]:
     if not setup.network:
         return {}
     description = descriptions.describe(setup.network)
+    if identities := code_identity.of_network(setup.network):
+        description["code_identity"] = identities
     is_discrete = isinstance(setup.network, QNetwork)
     if is_discrete and isinstance(setup.game, gyms.Game) and setup.game.first_action:
         description["first_action"] = setup.game.first_action

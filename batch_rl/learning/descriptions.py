@@ -69,6 +69,7 @@ def rebuild(description: dict[str, Any]) -> Network:
     """The inverse of `describe`, also after a trip through JSON."""
     fields = _with_tuples(description)
     fields.pop("first_action", None)  # It is the game's, and only for those who take the policy.
+    fields.pop("code_identity", None)
     network_class = _NETWORKS[fields.pop("kind")]
     if issubclass(network_class, QNetwork):
         torso, head = fields["torso"], fields["head"]

@@ -61,11 +61,28 @@ class KerasTorso(Torso):
     def count_features(self, observation_shape: tuple[int, ...]) -> int:
         return math.prod(_template(self.build, observation_shape).output.shape[1:])
 
+    def untrained_extras(self, observation_shape: tuple[int, ...]) -> str | None:
+        """Names what the layers ask of Keras's own training loop, which does not run here."""
+        model = _template(self.build, observation_shape)
+        for variable in model.trainable_variables:
+            for extra in ("regularizer", "constraint"):
+                if getattr(variable, extra) is not None:
+                    return f"a {extra} on {variable.path}"
+        inputs = ops.zeros((1, *observation_shape))
+        weights = [variable.value for variable in model.trainable_variables]
+        *_, losses = model.stateless_call(weights, [], inputs, return_losses=True)
+        return "an activity regularizer or add_loss" if losses else None
+
     def __call__(self, weights: Arrays, inputs: Tensor) -> Tensor:
         shape = tuple(inputs.shape[1:])
         model = _template(self.build, shape)
         features, _ = model.stateless_call([weights[n] for n in _variables(model)], [], inputs)
         return ops.reshape(features, (-1, self.count_features(shape)))
+
+
+def forget_models() -> None:
+    """Has the layers built anew at their next use, as they would be in another process."""
+    _template.cache_clear()
 
 
 def name_of(build: Callable[[Any], Any]) -> str:

@@ -50,14 +50,14 @@ class QNetwork:
     def init(self, rng: np.random.Generator) -> Arrays:
         weights = layers.initial_weights(self.weight_shapes(), self.initializer, rng)
         for i in range(self.num_towers):
-            own = self.torso.initial_weights(self._input_shape, rng)
+            own = self.torso.initial_weights(self.input_shape, rng)
             weights |= nest(f"tower{i}", own) if self.num_towers > 1 else own
         return weights
 
     def weight_shapes(self) -> Shapes:
-        num_features = self.torso.count_features(self._input_shape)
+        num_features = self.torso.count_features(self.input_shape)
         if self._skips_dense_layer:
-            num_features = self.torso.kernel_shapes(self._input_shape)["dense"][0]
+            num_features = self.torso.kernel_shapes(self.input_shape)["dense"][0]
         above = self.head.kernel_shapes(num_features, self.num_actions)
         if self.num_towers > 1:
             above = {"head": (num_features, self.num_actions * self.head.width // self.num_towers)}
@@ -67,7 +67,7 @@ class QNetwork:
         return {f"tower{i}/{name}": s for i in range(self.num_towers) for name, s in tower.items()}
 
     @property
-    def _input_shape(self) -> tuple[int, ...]:
+    def input_shape(self) -> tuple[int, ...]:
         """The shape of one state, as the torso gets it."""
         return self.observation_shape
 
@@ -77,15 +77,15 @@ class QNetwork:
 
     def _shapes(self, kernels_above: Shapes) -> Shapes:
         """The shapes of the torso's weights, and of the layers above it."""
-        kernels = self.torso.kernel_shapes(self._input_shape)
+        kernels = self.torso.kernel_shapes(self.input_shape)
         if self._skips_dense_layer:
             del kernels["dense"]
         for name in kernels.keys() & kernels_above.keys():
             raise BatchRLError(f"The torso and the head both have a layer named {name!r}.")
-        shapes: Shapes = self.torso.other_shapes(self._input_shape)
+        shapes: Shapes = self.torso.other_shapes(self.input_shape)
         for layer, shape in (kernels | kernels_above).items():
             shapes |= {f"{layer}/kernel": shape, f"{layer}/bias": shape[-1:]}
-        for layer, shape in self.torso.norm_shapes(self._input_shape).items():
+        for layer, shape in self.torso.norm_shapes(self.input_shape).items():
             shapes |= {f"{layer}/gain": shape, f"{layer}/shift": shape}
         return shapes
 
@@ -128,7 +128,7 @@ class QNetwork:
             features = cast(ConvolutionalTorso, self.torso).convolve(weights, inputs)
         else:
             features = self.torso(weights, inputs)
-            wanted = inputs.shape[0], self.torso.count_features(self._input_shape)
+            wanted = inputs.shape[0], self.torso.count_features(self.input_shape)
             require_shape(f"The output of {type(self.torso).__name__}", features, wanted)
         features = ops.cast(features, "float32")
         if self.normalize_features:

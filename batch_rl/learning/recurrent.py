@@ -26,13 +26,13 @@ class RecurrentQNetwork(QNetwork):
         return 2 * self.lstm_size
 
     @property
-    def _input_shape(self) -> tuple[int, ...]:
+    def input_shape(self) -> tuple[int, ...]:
         return dataclasses.replace(self.spec, stack=1).state_shape
 
     def weight_shapes(self) -> Shapes:
         size = self.lstm_size
         above: Shapes = {
-            "lstm": (self.torso.count_features(self._input_shape), _GATES * size),
+            "lstm": (self.torso.count_features(self.input_shape), _GATES * size),
             "head": (size, self.num_actions),
         }
         return self._shapes(above) | {"lstm/feedback": (size, _GATES * size)}

@@ -80,7 +80,7 @@ class Grid:
     cpus_per_job: int | None
     report_at_updates: list[int]
     report_by: str | None  # An axis of bindings.
-    report_measure: str
+    report_measure: str | None
     report_references: dict[str, Any]  # By game: a low score and a high one.
 
 
@@ -146,7 +146,7 @@ def _grid(file: dict[str, Any], folder: Path) -> Grid:
         cpus_per_job=optional("cpus_per_job", kinds.POSITIVE_COUNT),
         report_at_updates=_list(file, "report_at_updates", kinds.POSITIVE_COUNT),
         report_by=report_by,
-        report_measure=optional("report_measure", kinds.one_of(*MEASURES)) or "last5",
+        report_measure=optional("report_measure", kinds.one_of(*MEASURES)),
         report_references=optional("report_references", _REFERENCES) or {},
     )
 

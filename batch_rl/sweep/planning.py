@@ -15,7 +15,7 @@ from batch_rl.data.sampling import fingerprints
 from batch_rl.data.shards.replay import Replay
 from batch_rl.data.shards.subset_spec import SubsetSpec
 from batch_rl.data.subsets import selection
-from batch_rl.experiment import metrics
+from batch_rl.experiment import metrics, run_folder
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.launch import differences, from_flags
 from batch_rl.launch.continuous.data import is_other_than
@@ -52,7 +52,7 @@ class Task:
 
     @property
     def log(self) -> Path:
-        return self.folder / "train.log"
+        return self.folder / run_folder.LOG
 
     @property
     def num_iterations(self) -> int:

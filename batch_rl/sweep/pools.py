@@ -1,19 +1,22 @@
 """Where jobs run: in this machine's processes, or on a Ray cluster."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from batch_rl.sweep import worker
 from batch_rl.sweep.planning import Task
-from batch_rl.util import allocation
+from batch_rl.util import allocation, console
 from batch_rl.util.errors import BatchRLError
 
 _CPUS_ON_RAY = 4
+_SECONDS_FOR_A_GPU = 60
 _PASSED_TO_RAY = ("XDG_CACHE_HOME",)
 
 
@@ -48,11 +51,12 @@ class Pool(Protocol):
 
 class LocalPool:
     def __init__(self, resources: Resources) -> None:
-        cores, cards = allocation.cores(), [] if resources.gpus == 0 else _local_gpus()
+        cores = allocation.cores()
+        cards = [] if resources.gpus == 0 else _usable_gpus(resources.environment)
         if resources.gpus and not cards:
             raise BatchRLError(
                 f"Each job is to get {resources.gpus:g} GPU, by --gpus_per_job or --require_gpu, "
-                "but this machine shows no GPU."
+                "but this machine shows no GPU that the back end can use."
             )
         if cards:  # Card by card, so that a few jobs spread over all of them.
             cards = cards * _jobs_per_gpu(resources.gpus or 1)
@@ -111,11 +115,9 @@ class RayPool:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         most_cpus = int(max(node.get("CPU", 0) for node in nodes))
         cpus = resources.cpus or min(_CPUS_ON_RAY, most_cpus) or _CPUS_ON_RAY
-        gpus = (
-            float(any("GPU" in node for node in nodes))
-            if resources.gpus is None
-            else resources.gpus
-        )
+        gpus = resources.gpus
+        if gpus is None:
+            gpus = float(any("GPU" in node for node in nodes) and self._can_use_gpus(resources))
         self.width = sum(_fitting(node, cpus, gpus) for node in nodes)
         self.environment = resources.environment | {"OMP_NUM_THREADS": str(cpus)}
         self.environment |= {} if gpus else {"CUDA_VISIBLE_DEVICES": ""}
@@ -125,6 +127,17 @@ class RayPool:
         # The sweep counts and repeats the attempts itself.
         self._task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=0)(_run_to_the_end)
         self._running: dict[Any, Task] = {}
+
+    def _can_use_gpus(self, resources: Resources) -> bool:
+        """Tries one. If all are busy, they are taken to work."""
+        probe = self._ray.remote(num_cpus=0, num_gpus=1)(worker.finds_gpu)
+        answer = probe.remote(resources.environment)
+        if not self._ray.wait([answer], timeout=_SECONDS_FOR_A_GPU)[0]:
+            self._ray.cancel(answer)
+        elif not self._ray.get(answer):
+            _warn_of_unusable("the cluster's GPUs")
+            return False
+        return True
 
     def start(self, task: Task) -> None:
         self._running[
@@ -166,6 +179,24 @@ def _failure(code: int) -> str | None:
     if code == 0:
         return None
     return f"killed by signal {-code}" if code < 0 else f"exit code {code}"
+
+
+def _usable_gpus(environment: dict[str, str]) -> list[str]:
+    """A card is of no use without the back end's CUDA libraries, or if it is too old for them."""
+    listed = _local_gpus()
+    with ThreadPoolExecutor() as threads:
+        environments = (environment | {"CUDA_VISIBLE_DEVICES": card} for card in listed)
+        usable = list(itertools.compress(listed, threads.map(worker.finds_gpu, environments)))
+    if len(usable) < len(listed):
+        _warn_of_unusable(f"{len(listed) - len(usable)} of this machine's {len(listed)} GPU(s)")
+    return usable
+
+
+def _warn_of_unusable(cards: str) -> None:
+    console.warn(
+        f"the back end cannot use {cards}, so no job waits for them. A GPU needs the gpu extra: "
+        "pip install '.[gpu]'."
+    )
 
 
 def _local_gpus() -> list[str]:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from batch_rl import backend
+from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.sweep import grid, planning, pools, reporting, status, timing
 from batch_rl.sweep.planning import Task
 from batch_rl.sweep.status import Status
@@ -187,7 +188,7 @@ def _raise_if_any_failed(statuses: Sequence[Status]) -> None:
 def _run(statuses: Sequence[Status], pool: pools.Pool, retries: int) -> None:
     queue = collections.deque(each for each in statuses if each.state == "waiting")
     handed_in: dict[Task, Status] = {}
-    display = status.Display(statuses)
+    display, warned = status.Display(statuses), set[str]()
     while queue or handed_in:
         while queue and pool.has_room:
             each = queue.popleft()
@@ -199,6 +200,11 @@ def _run(statuses: Sequence[Status], pool: pools.Pool, retries: int) -> None:
         for task, each in list(handed_in.items()):
             if task in ended or _size(task.log) > each.log_bytes:
                 each.state, each.log_bytes, each.lines = "running", _size(task.log), task.lines()
+                for warning in RunFolder(task.folder).warnings():
+                    if warning not in warned:  # Most jobs of a grid give the same ones.
+                        warned.add(warning)
+                        display.erase()
+                        console.warn(f"{task.name}: {warning}")
             if task in ended:
                 del handed_in[task]
                 each.state = "finished"
@@ -218,7 +224,10 @@ def _size(path: Path) -> int:
 
 
 def _last_error(log: Path) -> str:
-    """Our own message, or else a traceback's last line."""
+    """Our own message, or else the last exception. JAX and gin add lines after that."""
     attempt = log.read_text(errors="replace").rpartition("\n--- ")[2]
-    _, found, message = attempt.rpartition("\nerror: ")
-    return " ".join(message.split()) if found else attempt.splitlines()[-1]
+    _, has_traceback, rest = attempt.rpartition("\nTraceback (most recent call last):\n")
+    if "\nerror: " in rest:
+        return " ".join(rest.rpartition("\nerror: ")[2].split())
+    lines = [line for line in rest.splitlines() if line[:1].strip()]  # Frames are indented.
+    return lines[0 if has_traceback else -1] if lines else "exit code 1"

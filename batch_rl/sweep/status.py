@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Sequence
 
+from batch_rl.experiment import metrics
 from batch_rl.experiment.metrics import Line
 from batch_rl.sweep.planning import Task
 from batch_rl.util import console
@@ -32,9 +33,10 @@ class Status:
         returns = [
             line["eval_average_return"] for line in self.lines if "eval_average_return" in line
         ]
+        state = f"{self.state}, try {self.attempts}" if self.attempts > 1 else self.state
         return (
             self.task.name,
-            f"{self.state}, try {self.attempts}" if self.attempts > 1 else self.state,
+            f"{state}, diverged" if metrics.has_diverged(self.lines) else state,
             f"{len(self.lines)}/{self.task.num_iterations}",
             f"{self.lines[-1]['updates_per_second']:,.1f}" if self.lines else "",
             f"{returns[-1]:,.1f}" if returns else "",

@@ -34,6 +34,15 @@ def start(
         )
 
 
+def finds_gpu(environment: Mapping[str, str]) -> bool:
+    """Whether a job would. It asks in a process of its own, so that this one holds no card."""
+    program = "import sys, batch_rl.backend as b; sys.exit(not b.select_device(0).is_gpu)"
+    done = subprocess.run(
+        [sys.executable, "-c", program], env=os.environ | dict(environment), capture_output=True
+    )
+    return done.returncode == 0
+
+
 def take_over(folder: Path) -> None:
     """The new process calls this before it trains in `folder`."""
     threading.Thread(target=_stop_with_the_parent, daemon=True).start()

@@ -5,6 +5,7 @@ import contextvars
 import errno
 import math
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator, Mapping
@@ -16,7 +17,7 @@ _SECONDS_TO_FIRST_PLAIN_LINE = 3.0
 _SECONDS_BETWEEN_PLAIN_LINES = 30.0
 _COUNTS = "{n:,}/{total:,}, {rate_noinv_fmt}, {remaining} left{postfix}"
 _COUNTS_PAST_TOTAL = "{n:,}, {rate_noinv_fmt}, finishing"
-_WARNING = "warning: "
+WARNING = "warning: "
 _REMEMBERED = contextvars.ContextVar[list[str] | None]("remembered", default=None)
 _IS_QUIET = contextvars.ContextVar("is_quiet", default=False)
 
@@ -55,12 +56,17 @@ def report(text: str) -> None:
 def note(text: str) -> None:
     if (remembered := _REMEMBERED.get()) is not None:
         remembered.append(text)
-    if text.startswith(_WARNING) or not _IS_QUIET.get():
+    if text.startswith(WARNING) or not _IS_QUIET.get():
         _write(text, sys.stderr)
 
 
 def warn(text: str) -> None:
-    note(_WARNING + text)
+    note(WARNING + text)
+
+
+def without_passwords(text: str) -> str:
+    """Takes them out of any URLs in the text."""
+    return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1@", text)
 
 
 def aligned(facts: Mapping[str, object]) -> str:
@@ -71,7 +77,7 @@ def aligned(facts: Mapping[str, object]) -> str:
 def _write(text: str, stream: TextIO) -> None:
     try:
         with tqdm.external_write_mode(stream):  # A bar makes way, and is drawn again.
-            print(text, file=stream, flush=True)
+            print(without_passwords(text), file=stream, flush=True)
     except OSError as error:
         if error.errno not in (errno.EPIPE, errno.EIO):
             raise

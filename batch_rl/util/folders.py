@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any, Protocol, TypeAlias
 
+from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError
 
 Location: TypeAlias = str | os.PathLike[str]
@@ -50,7 +51,9 @@ def local_path(location: Location, what: str) -> Path:
     if not text.strip():  # Usually an unset shell variable; Path would take it for '.'.
         raise BatchRLError(f"{what} is empty. Name a path.")
     if "://" in text:
-        raise BatchRLError(f"{what} must be a local path, not a URL: {text}")
+        raise BatchRLError(
+            f"{what} must be a local path, not a URL: {console.without_passwords(text)}"
+        )
     return Path(os.path.expanduser(text))
 
 

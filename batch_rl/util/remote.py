@@ -36,18 +36,21 @@ def at(url: str) -> "RemoteFolder":
                 sock_connect=_SECONDS_OF_SILENCE, sock_read=_SECONDS_OF_SILENCE
             )
             options = {"timeout": timeout, "trust_env": True, "auto_decompress": False}
+            options["requote_redirect_url"] = False  # That would void a signed URL's signature.
             files = fsspec.filesystem("http", client_kwargs=options, skip_instance_cache=True)
             return _WebFolder(files, url.rstrip("/"), url)
         files, path = fsspec.url_to_fs(url, skip_instance_cache=True)  # The files may have changed.
         return RemoteFolder(files, path, url)
     except Exception as error:  # Each file system has its own errors.
-        raise BatchRLError(f"Cannot open {_without_password(url)}: {_cause(error)}") from error
+        raise BatchRLError(
+            f"Cannot open {console.without_passwords(url)}: {_cause(error)}"
+        ) from error
 
 
 class RemoteFolder:
     def __init__(self, files: fsspec.AbstractFileSystem, path: str, url: str) -> None:
         self._files, self._path = files, path
-        self.address = _without_password(url).rstrip("/")
+        self.address = console.without_passwords(url).rstrip("/")
         self._info = functools.cache(self._fetch_info)
 
     def __str__(self) -> str:
@@ -168,7 +171,8 @@ def _with_retries(url: str, attempt: Callable[[], _Result]) -> _Result:
             status = getattr(error, "status", None) or getattr(error, "code", None)
             if isinstance(error, FileNotFoundError) or status == 404:
                 raise FileNotFoundError(errno.ENOENT, "Not found (404)", url) from caught
-            if isinstance(error, PermissionError) or status in _REFUSALS:
+            is_forbidden = str(error).startswith("Forbidden: ")  # gcsfs's 403 is a bare OSError.
+            if isinstance(error, PermissionError) or status in _REFUSALS or is_forbidden:
                 refusal = f"Access denied ({status or 403})"
                 raise PermissionError(errno.EACCES, refusal, url) from caught
             may_pass = status in _WORTH_RETRYING if status else _is_of_the_network(error)
@@ -184,8 +188,4 @@ def _is_of_the_network(error: BaseException) -> bool:
 
 
 def _cause(error: BaseException) -> str:
-    return _without_password(str(error).partition("\n")[0][:200]) or type(error).__name__
-
-
-def _without_password(text: str) -> str:
-    return re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", text)
+    return console.without_passwords(str(error).partition("\n")[0][:200]) or type(error).__name__

@@ -21,6 +21,7 @@ class Purpose(enum.IntEnum):
     SHARDS = 6
     NOISE = 7
     COLLECTING = 8
+    REEVALUATION = 9
 
 
 def generator(seed: int, purpose: Purpose, position: int = 0) -> np.random.Generator:

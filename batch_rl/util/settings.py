@@ -2,7 +2,7 @@
 
 import dataclasses
 import enum
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from batch_rl.util.kinds import Kind
 
@@ -33,6 +33,10 @@ class Settings:
 
     def __post_init__(self) -> None:
         self.check()
+
+    def as_recorded(self) -> Self:
+        """Internal. With one spelling for values that give the same run."""
+        return self
 
     def check(self) -> None:
         """Internal. Refuses values that are wrong together. A job calls it again as it starts."""

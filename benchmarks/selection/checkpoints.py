@@ -12,23 +12,26 @@ import pandas as pd
 
 import batch_rl
 from batch_rl.analysis import diagnose
+from batch_rl.experiment import diagnoses
+from batch_rl.experiment.run_folder import RunFolder
 
 
 def diagnosed(folder: Path) -> list[dict[str, Any]]:
     """A row for each checkpoint that `diagnose` ranks, with its defaults."""
-    saved = folder / "diagnosis.json"
-    facts = json.loads(saved.read_text()) if saved.exists() else diagnose(folder)
+    facts = diagnoses.read(RunFolder(folder)) or diagnose(folder)
     lines = {line["updates"]: line for line in batch_rl.load_metrics(folder)}
     is_cloning = "BCAgent" in json.loads((folder / "run.json").read_text())["agent"]
     rows = []
     for entry in sorted(facts["ranking"], key=lambda entry: entry["updates"]):
         line = lines[entry["updates"]]
         row = {"updates": entry["updates"], "dataset_q": None if is_cloning else line["dataset_q"]}
-        for name in ("fqe", "doubly_robust"):
-            row |= {f"{name}_{key}": value for key, value in entry[name].items()}
+        row["fqe_value"] = entry["score"]
+        for name in ("fqe", "doubly_robust"):  # On images there is only the score.
+            row |= {f"{name}_{key}": value for key, value in (entry[name] or {}).items()}
         row |= {key: entry[key] for key in ("fit_bias", "leaves_data", "against_data")}
+        row["against_data"] = "unknown" if entry["doubts"] else row["against_data"]
         row["is_recommended"] = entry["updates"] == (facts["recommended"] or {}).get("updates")
-        row["data_estimate"] = facts["data_return"]["value"]
+        row["data_estimate"] = (facts["data_return"] or {}).get("value")
         row["score"] = line.get("eval_average_return")
         row["discounted"] = line.get("eval_discounted_return")
         rows.append(row)

@@ -9,7 +9,6 @@ from helpers import PONG, metrics_of, tiny_flags, write_episodes
 from PIL import Image
 
 from batch_rl import load_policy
-from batch_rl.analysis.diagnosis import samples
 from batch_rl.data import Episode
 
 RUN, GAMMA = Path("run"), 0.5
@@ -120,7 +119,7 @@ def test_held_out_episodes_do_not_favour_shards_of_long_ones(train, as_json, mon
     # With three rows of padding for each episode, both shards have 200 rows.
     episodes = [episode(7, 0.0)] * 20 + [episode(47, 1.0)] * 4
     others = write_episodes("others", episodes, rows_per_shard=200)
-    monkeypatch.setattr(samples, "_HELD_OUT_ROWS", 200)
+    monkeypatch.setattr("batch_rl.analysis.diagnosis.held_out._MAX_ROWS", 200)
     held_out = as_json(*DIAGNOSE, f"--held_out_dir={others}")["held_out"]
     assert held_out["transitions"] == 10 * 7 + 2 * 47
 

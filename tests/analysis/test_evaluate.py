@@ -9,9 +9,10 @@ from pathlib import Path
 import imageio_ffmpeg
 import numpy as np
 import pytest
-from helpers import ROOT, metrics_of, tiny_flags
+from helpers import ROOT, metrics_of, tiny_flags, write_episodes
 
 from batch_rl import analysis, backend
+from batch_rl.data import Episode
 from batch_rl.envs import atari, reference_scores
 from batch_rl.envs.evaluation import Evaluation
 from batch_rl.experiment import checkpoints
@@ -153,3 +154,25 @@ def test_on_a_gpu_the_policy_is_compiled_once_and_before_training(train, monkeyp
     train(*tiny_flags(RUN, bindings | {"FixedReplayQuantileAgent.epsilon_eval": 1.0}))
     assert len(set(metrics_of(RUN)[0]["eval_episode_lengths"])) > 1
     assert compiled == [(4, False)]
+
+
+def test_the_best_checkpoint_gets_new_games_and_truncated_episodes_are_counted(train, as_json):
+    """Random play of CartPole, so that the best score is luck alone."""
+    states, actions = np.zeros((9, 4)), np.arange(9) % 2
+    write_episodes("data", [Episode(states, actions, np.ones(9), True)])
+    runner = {"num_iterations": 6, "evaluation_steps": 8, "num_emulators": 8}
+    bindings = {f"FixedReplayRunner.{name}": value for name, value in runner.items()}
+    bindings["FixedReplayRunner.max_steps_per_episode"] = 25
+    bindings["FixedReplayQuantileAgent.epsilon_eval"] = 1.0
+    train(*tiny_flags(RUN, bindings, "data", "configs/quantile_cartpole.gin"))
+    lines = metrics_of(RUN)
+    best = max(lines, key=lambda line: line["eval_average_return"])
+    assert best is not lines[-1]
+
+    evaluate = "evaluate", f"--base_dir={RUN}"
+    assert as_json(*evaluate)["episode_returns"] == lines[-1]["eval_episode_returns"]
+    for flags in (["--checkpoint=best"], [f"--checkpoint={best['updates']}", "--seed=0"]):
+        facts = as_json(*evaluate, *flags)
+        assert facts["updates"] == best["updates"]
+        assert facts["episode_returns"] != best["eval_episode_returns"]
+    assert 0 < facts["truncated_episodes"] == facts["episode_lengths"].count(25) < 8

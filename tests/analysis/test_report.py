@@ -6,6 +6,7 @@ import json
 import os
 import pickle
 import re
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ import pytest
 from helpers import ROOT
 
 from batch_rl import BatchRLError, analysis
-from batch_rl.analysis.reports import tables
+from batch_rl.analysis.reports import groups, runs, tables
 from batch_rl.compat import dopamine_pickles
 
 RECORD = (ROOT / "tests/samples/formats/run_v1/run.json").read_text()
@@ -58,6 +59,13 @@ def means(name):
     return {(r["game"], r["group"]): float(r["mean"]) for r in records(name) if r["runs"]}
 
 
+def data_of(folder="data", contents=None, size=1000, **facts):
+    """Its checksums are those of the folder's name, unless `contents` is given."""
+    shard = {"rows": size, "crc32": {"rewards": zlib.crc32((contents or folder).encode())}}
+    own = {"folder": f"/{folder}/replay_logs", "transitions": size, "shards": {"0": shard}}
+    return json.loads(RECORD)["data"] | own | facts
+
+
 def notes(**options):
     return " ".join(analysis.report("runs", "out", **options).notes)
 
@@ -73,7 +81,7 @@ def test_a_whole_grid(command):
             }
             ours(f"runs/a/{game}/{seed}", curve.tolist(), game, seed, same if seed else {})
             ours(f"runs/b/{game}/{seed}", (curve - 5).tolist(), game, seed, {WEIGHT: 0.0})
-    result = command("report", "runs/a", "runs", "--output_dir=out")
+    result = command("report", "runs/a", "runs", "--output_dir=out", "--measure=last5")
     assert "| Pong | 700 | 4.0 ± 1.4 (2) | -1.0 ± 1.4 (2) | -20.7 | 14.6 |" in result.out
     assert "Note:" not in result.out
     assert means("raw_last")["Breakout", "CQL"] == 16
@@ -127,7 +135,7 @@ def test_unequal_runs_are_compared_at_equal_updates():
         seed=1,
         bindings={WEIGHT: 4.0, "FixedReplayRunner.num_iterations": 9},
     )
-    ours("runs/other_game", [1], "Carnival")
+    ours("runs/other_game", [1], "Carnival", rom_md5="stated")
     ours("runs/begun", [None])
     ours("runs/broken", [1])
     Path("runs/broken/run.json").write_text("{}")
@@ -236,12 +244,6 @@ def test_nothing_to_report(failure):
     assert "Give RUNS" in failure("report", "--output_dir=out")
 
 
-def data_of(folder="data", **facts):
-    """Data in another folder has other contents."""
-    data = json.loads(RECORD)["data"]
-    return data | {"folder": f"/{folder}/replay_logs", "shards": {"0": folder}} | facts
-
-
 def test_a_method_has_the_given_name_or_its_heads_and_keeps_its_colour(succeed):
     def colours():
         return {
@@ -324,7 +326,7 @@ def test_datasets_are_replicates_only_if_they_are_runs_of_one_set_up():
     found = {
         group.partition("data_name=")[2]: mean for (_, group), mean in means("raw_last").items()
     }
-    assert found == {"dqn": 0.5, "humans": 2, "monday": 3.5, "def": 5, "ghi": 6}
+    assert found == {"dqn": 0.5, "humans": 2, "monday": 3.5, "1": 5, "2": 6}
 
 
 def test_no_folder_is_skipped_in_silence():
@@ -346,3 +348,33 @@ def test_latex_has_the_best_in_bold_a_label_and_no_advice():
     assert r"\label{tab:raw_last}" in scores
     assert [line.count("boldmath") for line in overall.splitlines() if "[" in line] == [4, 0]
     assert "too narrow" in Path("out/tables/aggregates.md").read_text() and "narrow" not in overall
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "are_pooled"),
+    [
+        (data_of("a", "same"), data_of("moved", "same"), True),
+        (data_of("a", "x", seed=0), data_of("a", "y", seed=1), True),
+        (data_of("Pong/1"), data_of("Pong/2", size=1100), True),
+        (data_of("a", "monday's"), data_of("a", "tuesday's"), False),
+        (data_of("noise/10"), data_of("noise/50"), False),
+        (data_of("Pong/1"), data_of("Pong/2", size=50), False),
+        (data_of("a", set_up="x"), data_of("b", size=300, set_up="x"), False),
+        (data_of(mixed_with=[data_of("b")]), data_of(mixed_with=[data_of("c")]), False),
+        (data_of(), data_of(began_on_early_rewards=True), False),
+        ({"folder": "/f", "crc32": {"a": 1}}, {"folder": "/f", "crc32": {"a": 2}}, False),
+    ],
+)
+def test_runs_on_different_data_are_not_seeds_of_one_group(first, second, are_pooled):
+    ours("runs/0", [1], seed=0, data=first)
+    ours("runs/1", [3], seed=1, data=second)
+    found = groups.of(runs.find([("", Path("runs"))], None, []))
+    assert len({group.label for group in found}) == (1 if are_pooled else 2)
+
+
+def test_by_default_a_short_run_is_judged_by_its_end_and_a_long_one_by_its_last_five():
+    ours("runs/slow_but_better", [0, 0, 0, 10, 20])
+    ours("runs/fast", [12] * 5, bindings={WEIGHT: 0.0})
+    assert "| 20.0 (1) | 12.0 (1) |" in analysis.report("runs", "out").headline
+    ours("long/run", list(range(1, 21)))
+    assert "| 18.0 (1) |" in analysis.report("long", "out").headline

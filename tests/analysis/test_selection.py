@@ -84,7 +84,7 @@ def test_the_better_checkpoint_is_found_and_can_be_named(train):
     [(0.6, "is worse than the data's player"), (0.99, "it takes an action that the data lacks")],
 )
 def test_a_bad_policy_is_not_recommended(train, succeed, good, reason):
-    import_table(stairs(good=good), "data", **COLUMNS)
+    import_table(stairs(700, good=good), "data", held_out=0.4, **COLUMNS)
     train_on_stairs(train, iterations=1)
     always(0, updates=20)
     said = succeed("diagnose", "--base_dir=run", f"--fqe_updates={UPDATES}").out
@@ -188,10 +188,12 @@ def test_a_sweep_with_no_evaluation_is_ranked(capfd):
     assert "Runs by estimated return" in capfd.readouterr().out
 
 
-def test_a_stored_diagnosis_is_read(succeed):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_diagnosis_is_read(succeed, version):
     shutil.copytree(FORMATS / "diagnosis_v1", "run")
+    shutil.copy(FORMATS / f"diagnosis_v{version}/diagnosis.json", "run")
     stored = json.loads(Path("run/diagnosis.json").read_text())
-    assert stored["format_version"] == 1
+    assert stored["format_version"] == version
     assert load_policy("run", checkpoint="recommended").decide(stairs(1)).tolist() == ["up"] * 3
     assert "| better |" in succeed("report", "run", "--output_dir=out").out  # It needs no data.
 

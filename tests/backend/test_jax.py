@@ -102,9 +102,11 @@ def test_a_convolution_and_its_gradient_are_jaxs_own(ours, shape, window, stride
 
 
 def test_xla_flags_outrank_our_options_for_a_gpu(monkeypatch):
-    assert "CONVOLUTION" in _jax._compiler_options(is_gpu=True)["xla_gpu_enable_command_buffer"]
-    monkeypatch.setenv("XLA_FLAGS", "--xla_gpu_enable_command_buffer=")
-    assert "xla_gpu_enable_command_buffer" not in _jax._compiler_options(is_gpu=True)
+    options = _jax._compiler_options(is_gpu=True)
+    assert options == {"xla_gpu_graph_min_graph_size": 2}
+    assert jax.jit(lambda: 3, compiler_options=options)() == 3  # A CPU parses them too.
+    monkeypatch.setenv("XLA_FLAGS", "--xla_gpu_graph_min_graph_size=5")
+    assert not _jax._compiler_options(is_gpu=True)
 
 
 def test_convolutions_on_a_cpu_are_not_handed_to_ynnpack():

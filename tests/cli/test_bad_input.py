@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from dopamine.discrete_domains.logger import Logger
-from helpers import PONG, set_row, tiny_flags
+from helpers import PONG, overriding, set_row, tiny_flags
 
 from batch_rl.envs import catalog
 
@@ -84,7 +84,7 @@ def test_a_bad_binding(refusal, binding, expected):
     ],
 )
 def test_a_bad_flag(refusal, flag, expected):
-    assert expected in refusal(*tiny_flags("run"), flag)
+    assert expected in refusal(*overriding(tiny_flags("run"), flag))
     assert not os.listdir()
 
 
@@ -111,7 +111,6 @@ def test_one_action_too_large_is_found(refusal, pong_logs):
     ("bindings", "expected"),
     [
         ({GAME: "Qbert"}, "the game is Qbert, but the data's path names Pong"),
-        ({GAME: "SpaceInvaders", "FixedReplayRunner.evaluation_steps": 1}, "ROM of SpaceInvaders"),
         ({f"{AGENT}.tf_device": "/gpu:0"}, "Using the CPU"),
     ],
 )
@@ -179,3 +178,8 @@ def test_an_old_mujoco_version_is_told_its_successors(failure):
 @pytest.mark.parametrize("name", ["ms-pacman", "name-this-game"])
 def test_a_games_name_may_have_hyphens(name):
     assert catalog.find(name).name == name.title().replace("-", "")
+
+
+def test_another_games_data_is_not_evaluated_on_where_the_emulator_can_tell(refusal):
+    flags = tiny_flags("run", {GAME: "Qbert", "FixedReplayRunner.evaluation_steps": 1})
+    assert "the emulator does not give its frames" in refusal(*flags)

@@ -1,5 +1,6 @@
 """`download --dataset`, from folders and from loopback."""
 
+import hashlib
 import os
 import re
 import shlex
@@ -7,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import continuous_flags, write_hdf5
+from helpers import PUBLIC, continuous_flags, write_hdf5
 
 from batch_rl.data.downloads import d4rl_datasets
+from batch_rl.data.importers import d4rl_names
 
 HOPPER, FILE = "hopper-medium-v2", "hopper_medium-v2.hdf5"
 DOWNLOAD = "download", f"--dataset={HOPPER}"
@@ -19,6 +21,18 @@ MIRROR = "--source=https://huggingface.co/datasets/imone/D4RL/resolve/main"
 @pytest.fixture(autouse=True)
 def loopback_for_the_original_host(server, monkeypatch):
     monkeypatch.setattr(d4rl_datasets, "ORIGINAL_HOST", f"{server.url}/original")
+
+
+@pytest.fixture(autouse=True)
+def made_up_checksums(monkeypatch):
+    monkeypatch.setattr(d4rl_datasets, "SHA256", dict(d4rl_datasets.SHA256))
+
+
+def publish(path, name=HOPPER, sizes=(11, 3)):
+    """Writes a file that counts as D4RL's own."""
+    data = offer(path, sizes)
+    d4rl_datasets.SHA256[name] = hashlib.sha256(data).hexdigest()
+    return data
 
 
 def offer(path, sizes=(11, 3), **other):
@@ -58,7 +72,7 @@ def offer(path, sizes=(11, 3), **other):
     ],
 )
 def test_the_originals_layout(as_json, tmp_path, name, path, sizes):
-    data, target = offer(f"original/{path}", sizes), tmp_path / "d4rl" / Path(path).name
+    data, target = publish(f"original/{path}", name, sizes), tmp_path / "d4rl" / Path(path).name
     facts = as_json("download", f"--dataset={name}")
     assert facts == {"dataset": name, "path": str(target), "bytes": len(data)}
     assert target.read_bytes() == data and os.listdir("d4rl") == [target.name]
@@ -67,7 +81,7 @@ def test_the_originals_layout(as_json, tmp_path, name, path, sizes):
 @pytest.mark.parametrize("place", ["mirror", "mirror/gym_mujoco_v2"])
 @pytest.mark.parametrize("over_http", [False, True])
 def test_a_source_may_be_flat_or_have_sub_folders(succeed, server, place, over_http):
-    data = offer(f"{place}/{FILE}")
+    data = publish(f"{place}/{FILE}")
     server.lists_folders, server.cuts[FILE] = False, [5000, 7000]
     source = f"{server.url}/mirror" if over_http else "mirror"
     succeed(*DOWNLOAD, f"--source={source}", "--output_dir=out/put")
@@ -76,7 +90,7 @@ def test_a_source_may_be_flat_or_have_sub_folders(succeed, server, place, over_h
 
 @pytest.mark.parametrize("dataset", [None, f"my data/{FILE}"])
 def test_continuous_gives_the_command_that_fetches_its_file(succeed, failure, dataset):
-    offer(f"original/gym_mujoco_v2/{FILE}")
+    publish(f"original/gym_mujoco_v2/{FILE}")
     flags = *continuous_flags("run", dataset), f"--env_name={HOPPER}"
     succeed(*shlex.split(re.search("`batch-rl (download .*?)`", failure(*flags))[1]))
     assert "500 transitions in 5 episode(s)" in succeed(*flags).out
@@ -93,25 +107,24 @@ def test_a_host_that_fails_names_the_mirror(failure, server, status, cause):
 
 
 @pytest.mark.parametrize(
-    ("damage", "cause"),
+    "damage",
     [
-        (lambda path: path.write_text("<html>Please sign in</html>"), "signature not found"),
-        (lambda path: path.write_bytes(offer(path)[:-1]), "truncated"),
-        (lambda path: path.write_bytes(b""), "cannot be read"),
-        (lambda path: offer(path, terminals=None), "needs an array named terminals"),
-        (lambda path: offer(path, rewards=np.ones(3)), "500 actions but 3 rewards"),
-        (lambda path: offer(path, (17, 6)), "sizes (17, 6), not (11, 3)"),
+        lambda path: path.write_text("<html>Please sign in</html>"),
+        lambda path: path.write_bytes(offer(path)[:-1]),
+        lambda path: path.write_bytes(b""),
+        lambda path: offer(path, rewards=np.zeros(500)),
     ],
 )
-def test_what_is_no_d4rl_file_never_takes_the_name(failure, server, damage, cause):
+def test_what_is_not_d4rls_file_never_takes_the_name(failure, server, damage):
+    publish(FILE)
     damage(Path(FILE))
     said = failure(*DOWNLOAD, f"--source={server.url}")
-    assert f"is not the D4RL file of {HOPPER}" in said and cause in said
+    assert f"is not the D4RL file of {HOPPER}: its SHA-256" in said
     assert os.listdir("d4rl") == []
 
 
 def test_a_whole_file_that_is_there_stays(succeed, server):
-    own = offer(f"d4rl/{FILE}", rewards=np.zeros(500))
+    own = publish(f"d4rl/{FILE}")
     offer(f"original/gym_mujoco_v2/{FILE}")
     assert "already there" in succeed(*DOWNLOAD).err
     assert Path("d4rl", FILE).read_bytes() == own and not server.sent
@@ -124,7 +137,7 @@ def test_a_damaged_file_is_set_aside_only_once_a_whole_one_has_come(succeed, fai
     failure(*DOWNLOAD)
     assert path.read_text() == "first"
 
-    data = offer(f"original/gym_mujoco_v2/{FILE}")
+    data = publish(f"original/gym_mujoco_v2/{FILE}")
     assert f"{FILE}.old1" in succeed(*DOWNLOAD).err
     path.write_text("second")
     succeed(*DOWNLOAD)
@@ -150,3 +163,15 @@ def test_a_name_that_is_not_here_says_how_to_get_it(failure, monkeypatch, argume
 
 def test_a_missing_file_is_not_taken_for_a_minari_id(failure):
     assert "minari download" not in failure("describe", f"--dataset=data/{FILE}")
+
+
+def test_every_name_has_a_checksum():
+    assert d4rl_datasets.SHA256.keys() == d4rl_names.FILE_NAMES.keys()
+
+
+@pytest.mark.skipif(not PUBLIC.exists(), reason="It needs tensorflow-datasets' table.")
+def test_the_checksums_are_those_of_tensorflow_datasets():
+    rows = [line.split("\t") for line in (PUBLIC / "d4rl/checksums.tsv").read_text().splitlines()]
+    published = {url.partition("offline_rl/")[2]: sha256 for url, _, sha256, *_ in rows}
+    for name, path in d4rl_names.PATHS_ON_HOST.items():
+        assert d4rl_datasets.SHA256[name] == published[str(path)]

@@ -5,6 +5,7 @@ import gzip
 import shutil
 from pathlib import Path
 
+import gcsfs.core
 import numpy as np
 import oracle
 import pytest
@@ -15,6 +16,7 @@ from helpers import (
     files_of,
     fingerprint,
     manifest_of,
+    overriding,
     rows_of,
     truncate,
 )
@@ -133,7 +135,7 @@ def test_a_server_that_lists_nothing(as_json, failure, server, count):
 
 def test_a_gap_in_a_listed_source_is_mentioned(command, episodes):
     Path("bucket/Pong", NAMES[1]).unlink()
-    assert f"lacks 1 of 3 files, such as {NAMES[1]}" in command(*download("bucket")).err
+    assert "the run without 1 of its shards" in command(*download("bucket")).out
     assert [part.shard.number for part in rows_of(OUTPUT).parts] == [0, 2]
 
 
@@ -156,7 +158,7 @@ def test_a_refusal_is_not_retried_and_leaves_nothing(command, server, status, ex
     assert "46 games" not in err
     assert (
         "Venture is not among RL Unplugged's 46"
-        in command(*download(server.url), "--game=Venture").err
+        in command(*overriding(download(server.url), "--game=Venture")).err
     )
 
 
@@ -212,11 +214,25 @@ def test_a_damaged_file_is_named(failure, episodes, damage, cause):
     ],
 )
 def test_a_bad_flag(failure, episodes, flag, expected):
-    assert expected in failure(*download("bucket"), flag)
+    assert expected in failure(*overriding(download("bucket"), flag))
     assert not files_of("data")
 
 
-def test_a_game_with_another_rom_gets_a_warning(command, episodes):
+def test_a_game_with_another_rom_downloads_even_if_pip_fails(command, episodes):
     Path("bucket/Pong").rename("bucket/MsPacman")
-    code, _, err = command(*download("bucket"), "--game=ms_pacman")
-    assert code == 0 and "ROM of MsPacman" in err
+    code, _, err = command(*overriding(download("bucket"), "--game=ms_pacman"))
+    assert code == 0 and "batch-rl download --roms" in err
+
+
+def test_a_redirect_keeps_its_signed_url_as_it_is(succeed, server, episodes):
+    server.signature = "a%2Fb%3Ac%7E"
+    succeed(*download(f"{server.url}/bucket"))
+    assert len(rows_of(OUTPUT).parts) == len(NAMES)
+
+
+def test_a_403_from_cloud_storage_is_not_retried(server, capsys):
+    server.status = 403
+    files = gcsfs.core.GCSFileSystem(token="anon", project="none", endpoint_url=server.url)
+    with pytest.raises(PermissionError, match=r"Access denied \(403\)"):
+        remote.RemoteFolder(files, "bucket/Pong", "gs://bucket/Pong").size(NAMES[0])
+    assert not capsys.readouterr().err

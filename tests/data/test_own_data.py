@@ -209,9 +209,9 @@ def test_what_else_stops_an_import(as_json, failure):
     assert files_of("mine") == before
 
 
-def test_rewards_are_clipped_with_a_warning_or_kept(command, as_json):
+def test_describe_says_whether_rewards_are_clipped(succeed, as_json):
     flag = saved(rewards=np.full(25, -7))
-    assert "clipping rewards such as -7" in command(*IMPORT, flag).err
+    succeed(*IMPORT, flag, "--clip_rewards")
     assert as_json("describe", "--replay_dir=mine")["by_shard"][0]["returns"][0] == -6
     as_json("import", "--output_dir=raw", flag, "--noclip_rewards")
     facts = as_json("describe", "--replay_dir=raw")

@@ -45,15 +45,17 @@ def test_a_run_and_its_replay_logs_are_the_same_data():
     assert fingerprint(PONG) == fingerprint(PONG / "replay_logs")
 
 
-def test_gaps_and_stray_files_change_nothing_else(pong_logs, capsys):
+def test_gaps_and_stray_files_change_nothing_else(pong_logs):
     for path in pong_logs.glob("*.1.gz"):
         path.unlink()
-    for stray in (".DS_Store", f"._{FRAMES}", "$store$_observation_ckpt.7.gz_.gstmp"):
+    for stray in (".DS_Store", f"._{FRAMES}"):
         (pong_logs / stray).write_text("?")
     assert fingerprint(pong_logs) == {
         number: s for number, s in fingerprint(PONG).items() if number != "1"
     }
-    assert "leaving out shard(s) 7" in capsys.readouterr().err
+    (pong_logs / "$store$_observation_ckpt.7.gz_.gstmp").write_text("?")
+    with pytest.raises(BatchRLError, match=r"Shard\(s\) 7 .* cannot be read"):
+        fingerprint(pong_logs)
 
 
 @pytest.mark.parametrize(

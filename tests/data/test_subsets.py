@@ -199,9 +199,13 @@ def test_the_other_rules_read_on_to_the_checksum(failure, pong_logs, rule):
     assert "is damaged" in failure(*subset_flags(0.01, pong_logs), f"--rule={rule}")
 
 
-def test_a_prefix_is_not_troubled_by_damage_beyond_it(as_json, failure, pong_logs):
+def test_a_prefix_reads_to_the_checksum_unless_that_would_fetch_it_all(
+    as_json, failure, server, pong_logs
+):
     truncate(pong_logs / "$store$_observation_ckpt.2.gz")
-    as_json(*subset_flags(0.1, pong_logs))
+    assert "ckpt.2.gz is damaged" in failure(*subset_flags(0.1, pong_logs))
+    shutil.rmtree("sub")
+    as_json(*subset_flags(0.1, f"{server.url}/data"))
     assert fingerprint("sub") == fingerprint(PONG, 0.1)
 
 

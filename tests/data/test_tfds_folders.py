@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from episode_files import download, in_order, noise, publish
-from helpers import PUBLIC, assert_same_episodes, truncate
+from helpers import PUBLIC, assert_same_episodes, overriding, truncate
 
 from batch_rl.data import ReplayReader
 from batch_rl.data.downloads import rl_unplugged
@@ -74,8 +74,10 @@ def test_a_share_is_labelled_by_its_order(as_json, prepared, name, rule):
 
 def test_what_is_wrong_with_a_folder_is_named(failure, prepared):
     folder = Path(shutil.copytree(prepared["rlu_atari"], "copy"))
-    assert "holds 'Pong_run_1', not Pong_run_2" in failure(*download(folder), "--run=2")
-    assert "no Pong_run_2" in failure(*download(prepared["rlu_atari"].parents[2]), "--run=2")
+    assert "holds 'Pong_run_1', not Pong_run_2" in failure(*overriding(download(folder), "--run=2"))
+    assert "no Pong_run_2" in failure(
+        *overriding(download(prepared["rlu_atari"].parents[2]), "--run=2")
+    )
     truncate(path := next(folder.glob("*.tfrecord-00000-*")))
     assert f"{path} is damaged: it ends too soon" in failure(*download(folder))
     info = folder / "dataset_info.json"

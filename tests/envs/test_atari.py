@@ -137,8 +137,8 @@ def test_a_used_emulator_plays_as_ale_pys_own_new_ones():
 
 
 def test_a_finished_game_is_not_emulated(monkeypatch):
-    sent, send = [], AtariVectorEnv.send
-    monkeypatch.setattr(AtariVectorEnv, "send", lambda *both: (sent.append(1), send(*both)))
+    sent, send = [], atari.ALEVectorInterface.send
+    monkeypatch.setattr(atari.ALEVectorInterface, "send", lambda *a: (sent.append(1), send(*a)))
     scores = evaluate(atari.Game("Breakout"), always(0), steps=3, emulators=3, epsilon=0.5)
     assert len(set(scores.lengths)) > 1
     assert len(sent) == sum(scores.lengths)

@@ -63,7 +63,7 @@ def test_rewards_of_something_else(finding):
 
 @pytest.mark.parametrize("game", ["Breakout", "Seaquest", "MsPacman"])
 def test_a_wrong_game(finding, game):
-    """Breakout has too few actions, and MsPacman is known to have had another ROM."""
+    """Breakout has too few actions, and MsPacman has two ROMs, of which only one is here."""
     found = finding(changed(), f"--game={game}")
     assert (found["verdict"], found["frames_matched"]) == ("wrong_game", 0)
 
@@ -74,13 +74,13 @@ def test_the_papers_games_match_what_atari_py_played(finding, game):
         frames, actions, rewards = (
             recorded[f"{game}_{k}"] for k in ("frames", "actions", "rewards")
         )
-    episode = Episode(frames[:-1], actions, rewards, game_over=False)
+    episode = Episode(frames[:-1], actions, rewards.clip(-1, 1), game_over=False)
     found = finding(write_episodes(f"{game}/1", [episode]))
     assert (found["game"], found["frames_matched"]) == (game, len(actions))
     assert found["reward_offset"] == (0 if rewards[:-1].any() else None)
 
 
-def test_our_own_recording_matches_unless_it_names_another_rom(succeed, finding):
+def test_our_own_recording_matches_unless_it_names_another_rom(succeed, failure, finding):
     flags = ["--game=Asterix", "--policy=random", "--steps=200", "--num_envs=1"]
     succeed("collect", *flags, "--output_dir=ours")
     assert finding("ours")["verdict"] == "matches"
@@ -90,7 +90,7 @@ def test_our_own_recording_matches_unless_it_names_another_rom(succeed, finding)
     record["recording"] |= {"game": "Pong", "rom_md5": "0" * 32}
     own = changed(frames=played_pong(STEPS).frames // 2) / "replay_logs/manifest.json"
     own.write_text(json.dumps(json.loads(own.read_text()) | {"recording": record["recording"]}))
-    assert finding("own")["verdict"] == "another_rom"
+    assert f"MD5 is {'0' * 32}" in failure("describe", "--replay_dir=own", "--check_emulator")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """MinAtar's games, against pgx's own."""
 
 import importlib
+import json
 from pathlib import Path
 
 import jax
@@ -9,9 +10,9 @@ import pgx
 import pytest
 from helpers import files_of, manifest_of, online_flags, rows_of
 
-from batch_rl import backend
+from batch_rl import analysis, backend
 from batch_rl.data.store.rows import RowStore
-from batch_rl.envs import minatar
+from batch_rl.envs import catalog, minatar
 from batch_rl.experiment.online import acting
 
 PGX_NAMES = {
@@ -26,10 +27,10 @@ BREAKOUT = "MinAtar/Breakout-v1"
 
 @pytest.mark.parametrize("title", PGX_NAMES)
 def test_the_shapes_and_the_actions_are_pgxs(title):
-    theirs, ours = pgx.make(f"minatar-{PGX_NAMES[title]}"), minatar.Game(f"MinAtar/{title}-v1")
+    theirs, ours = pgx.make(f"minatar-{PGX_NAMES[title]}"), catalog.find(f"MinAtar/{title}-v1")
     first = jax.eval_shape(theirs.init, jax.random.PRNGKey(0)).observation
     assert (ours.spec.shape, ours.spec.dtype) == (first.shape, first.dtype.name)
-    all_names = minatar.Game(f"MinAtar/{title}-v0").action_names
+    all_names = catalog.find(f"MinAtar/{title}-v0").action_names
     assert ours.action_names == [all_names[i] for i in theirs.minimal_action_set]
 
 
@@ -79,3 +80,17 @@ def test_mistakes_are_named(failure, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda n: None if n == "pgx" else find_spec(n))
     assert "pip install '.[minatar]'" in refusal(BREAKOUT)
     assert not Path("run").exists()
+
+
+def test_pgxs_seaquest_never_goes_by_minatars_name_and_old_runs_resume(record):
+    def flags(iterations):
+        runner = {"LoggedRunner.num_iterations": iterations, "LoggedRunner.evaluation_steps": 2}
+        return online_flags("run", "RandomAgent", "MinAtar/Seaquest-v1", runner)
+
+    assert "MinAtar" not in record(*flags(1)).out
+    assert manifest_of("run")["recording"]["game"] == "pgx/Seaquest-v1"
+    for path in map(Path, ("run/run.json", "run/replay_logs/manifest.json")):
+        path.write_text(path.read_text().replace("pgx/Seaquest", "MinAtar/Seaquest"))
+    assert "| pgx/Seaquest-v1 |" in analysis.report("run", "out").headline
+    assert "Resuming" in record(*flags(2)).out
+    assert json.loads(Path("run/run.json").read_text())["game"] == "pgx/Seaquest-v1"

@@ -14,6 +14,7 @@ from helpers import (
     RECORDED,
     ROOT,
     newest_checkpoint,
+    overriding,
     recorded_weights,
     states_at,
     tiny_flags,
@@ -139,7 +140,7 @@ def test_a_run_starts_from_ours_and_resumes_without_it(train, refusal):
     as_seed = tiny_flags("both", less_data)
     shutil.copytree("second", "both/seed_0")
     assert "began with --init_checkpoint_dir=" in refusal(*as_seed, "--seeds=0,1")
-    assert "is ignored" in train(*as_seed, "--seeds=0", "--init_checkpoint_dir=other").err
+    assert "other does not exist" in refusal(*as_seed, "--seeds=0", "--init_checkpoint_dir=other")
     shutil.rmtree("first")
     train(*tiny_flags("second", less_data | {"FixedReplayRunner.num_iterations": 2}), flag)
     np.testing.assert_allclose(load_policy("second").q_values(states), expected, rtol=1e-6)
@@ -170,12 +171,14 @@ def test_stored_checkpoints_of_every_kind_of_network_open():
         assert found[0] == pytest.approx(q_values, rel=1e-4, abs=1e-6)
 
 
-def test_a_resumed_run_tells_seed_1_from_seed_10(train):
+def test_a_resumed_run_tells_seed_1_from_seed_10(train, refusal):
     train(*tiny_flags("source"), "--seeds=1,10")
     resume = [*tiny_flags("run"), "--init_checkpoint_dir=source/seed_10"]
     train(*resume)
-    assert "is ignored" not in train(*resume).err
-    assert "is ignored" in train(*resume, "--init_checkpoint_dir=source/seed_1").err
+    assert "has finished" in train(*resume).out
+    shutil.copytree("source/seed_10", "moved")
+    assert "has finished" in train(*overriding(resume, "--init_checkpoint_dir=moved")).out
+    assert "began with" in refusal(*overriding(resume, "--init_checkpoint_dir=source/seed_1"))
 
 
 @pytest.mark.parametrize("name", ["vectors", "pictures", "online_pqn_lstm", "continuous"])

@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import small_games  # noqa: F401
-from helpers import ROOT, assert_same_run, continuous_flags, metrics_of, write_hdf5
+from helpers import ROOT, assert_same_run, continuous_flags, metrics_of, overriding, write_hdf5
 
 import batch_rl
 from batch_rl import BatchRLError, analysis
@@ -111,7 +111,7 @@ def test_other_data_or_settings_do_not_resume(succeed, failure, torques):
     assert "has finished" in succeed(*continuous_flags(RUN, shutil.copy(torques, "moved.h5"))).out
 
 
-def test_evaluate_export_diagnose_and_report(succeed, as_json, torques):
+def test_evaluate_export_diagnose_and_report(succeed, failure, as_json, torques):
     succeed(*continuous_flags(RUN, torques), PENDULUM)
     facts = as_json("evaluate", f"--base_dir={RUN}", "--video=a.mp4")
     assert facts["episode_returns"] == metrics_of(RUN)[-1]["eval_episode_returns"]
@@ -126,10 +126,10 @@ def test_evaluate_export_diagnose_and_report(succeed, as_json, torques):
     with pytest.raises(BatchRLError, match=r"shape \(60, 1\) or"):
         policy.q_values(states, np.zeros(60))
 
-    assert (
-        "dataset_q peaks"
-        in succeed("diagnose", f"--base_dir={RUN}", f"--held_out_dir={torques}").out
-    )
+    diagnose = "diagnose", f"--base_dir={RUN}"
+    assert "The run trained on" in failure(*diagnose, f"--held_out_dir={torques}")
+    others = recorded("others.hdf5", gyms.Game("Pendulum-v1"), action_unit=2.0)
+    assert "dataset_q peaks" in succeed(*diagnose, f"--held_out_dir={others}").out
     assert "Continuous CQL" in succeed("report", str(RUN), "--output_dir=report").out
 
 
@@ -172,7 +172,7 @@ def test_without_an_environment_it_trains_within_the_datas_bounds(torques, capfd
         analysis.evaluate(folder, game="Pendulum-v1")
 
 
-def test_normalised_actions_give_the_same_run_and_a_wrong_binding_a_warning(succeed, torques):
+def test_normalised_actions_give_the_same_run_and_must_be_declared(succeed, failure, torques):
     halves = recorded("halves.hdf5", gyms.Game("Pendulum-v1"), action_unit=2.0)
 
     def warnings(folder, file, are_normalized):
@@ -182,7 +182,9 @@ def test_normalised_actions_give_the_same_run_and_a_wrong_binding_a_warning(succ
     assert "warning" not in warnings("a", torques, False) + warnings("b", halves, True)
     assert_same_run(Path("a"), Path("b"))
     assert "actions_are_normalized = False meant?" in warnings("c", torques, True)
-    assert "bind TransitionDataset.actions_are_normalized = True" in warnings("d", halves, False)
+    said = failure(*continuous_flags("d", halves), PENDULUM)
+    assert "Bind TransitionDataset.actions_are_normalized = True if" in said
+    assert "warning" not in warnings("d", halves, False)
 
 
 def test_the_originals_flags_are_the_last_bindings(succeed, torques):
@@ -272,7 +274,7 @@ def test_a_sweep_over_d4rl_names_reports_one_method_with_normalised_scores(succe
     ],
 )
 def test_bad_input_is_named(failure, torques, flags, message):
-    assert message in failure(*continuous_flags(RUN, torques), *flags)
+    assert message in failure(*overriding(continuous_flags(RUN, torques), *flags))
 
 
 def test_a_stored_continuous_checkpoint_opens():

@@ -1,6 +1,5 @@
 """Several datasets in one run, the best episodes of one, and offline data in an online run."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -72,11 +71,6 @@ def test_what_cannot_be_mixed_is_refused(refusal, succeed, folders):
     assert "either" in refusal(*mixed_flags("a,b"), "--replay_dir=a")
     one_weight = {"WrappedFixedReplayBuffer.data_weights": [1]}
     assert "has 1 weight(s)" in refusal(*mixed_flags("a,b", one_weight))
-
-
-def test_a_repeated_replay_dir_keeps_the_last_and_warns(train):
-    assert "--replay_dirs=A,B" in train("--replay_dir=nowhere", *tiny_flags(RUN)).err
-    assert str(PONG) in json.loads((RUN / "run.json").read_text())["data"]["folder"]
 
 
 def test_the_best_rule_keeps_the_highest_returns_of_finished_episodes(succeed):

@@ -107,23 +107,23 @@ def test_each_run_without_a_base_dir_gets_a_folder_and_seeds_differ(train):
 def test_the_protocol_reaches_the_emulators(train, monkeypatch, sticky, probability):
     started, games = [], []
 
-    class Watched(atari.AtariVectorEnv):
+    class Watched(atari.ALEVectorInterface):
         def __init__(self, *arguments, **options):
             super().__init__(*arguments, **options)
             self.options = options
             started.append(self)
 
-        def reset(self, **options):
+        def reset(self, *arguments):
             self.actions = []
             games.append(self.actions)
-            return super().reset(**options)
+            return super().reset(*arguments)
 
-        def send(self, actions):
+        def send(self, actions, strengths):
             self.actions += actions.tolist()
-            super().send(actions)
+            super().send(actions, strengths)
 
     atari._stock_of.cache_clear()
-    monkeypatch.setattr(atari, "AtariVectorEnv", Watched)
+    monkeypatch.setattr(atari, "ALEVectorInterface", Watched)
     protocol = {
         "atari_lib.create_atari_environment.sticky_actions": sticky,
         "FixedReplayQuantileAgent.epsilon_eval": 1.0,

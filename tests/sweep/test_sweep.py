@@ -17,10 +17,10 @@ from pathlib import Path
 import gin
 import psutil
 import pytest
-from helpers import PONG, ROOT, TINY, metrics_of
+from helpers import PONG, ROOT, TINY, metrics_of, overriding
 
 from batch_rl import analysis
-from batch_rl.sweep import grid, planning, pools
+from batch_rl.sweep import grid, planning, pools, worker
 
 SWEEP = ["sweep", "sweep.toml", "--base_dir=runs", "--data_dir=data", "--noestimate"]
 WEIGHT = "FixedReplayQuantileAgent.minq_weight"
@@ -110,7 +110,9 @@ def test_a_local_sweep_retries_reports_and_continues(command, failure, data):
     assert command(*SWEEP, "--index=1").code == 0
     for path in Path("data").rename("other").glob("Pong/2/replay_logs/*.3.gz"):
         path.unlink()
-    assert "data_2_seed_0 was trained with other data" in failure(*SWEEP, "--data_dir=other")
+    assert "data_2_seed_0 was trained with other data" in failure(
+        *overriding(SWEEP, "--data_dir=other")
+    )
     result = command(*SWEEP)
     assert result.code == 0 and "2 finished" in result.out and "(2) |" in result.out
     assert "from 0 to 1" in failure(*SWEEP, "--index=2")
@@ -186,11 +188,45 @@ def test_a_sweep_records_what_it_lacks_and_reports_each_share_apart(succeed, fai
     ],
 )
 def test_jobs_share_the_cards_and_the_cores(monkeypatch, cpus, gpus, expected):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,4,5")
+    monkeypatch.setattr(worker, "finds_gpu", lambda job: job["CUDA_VISIBLE_DEVICES"] != "4")
     monkeypatch.setattr("batch_rl.util.allocation.cores", lambda: 8)
     slots = pools.LocalPool(pools.Resources(cpus, gpus))._free
     shares = [f"{slot['CUDA_VISIBLE_DEVICES']} with {slot['OMP_NUM_THREADS']}" for slot in slots]
     assert shares == expected
+
+
+def test_a_card_that_the_back_end_cannot_use_leaves_all_cores_to_the_jobs(monkeypatch, capsys):
+    Path("nvidia-smi").write_text("#!/bin/sh\necho GPU-0\n")
+    Path("nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path().absolute()), prepend=os.pathsep)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    monkeypatch.setattr("batch_rl.util.allocation.cores", lambda: 8)
+    assert pools.LocalPool(pools.Resources(cpus=1, gpus=None)).width == 8
+    assert "cannot use 1 of this machine's 1 GPU(s)" in capsys.readouterr().err
+
+
+FAULTY_PENALTY = """import dataclasses, gin
+from batch_rl.extensions import Penalty
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+class Faulty(Penalty):
+    def loss(self, context):
+        return context.step * float(context.step)  # It fails only when it is traced.
+"""
+
+
+def test_a_jobs_warnings_and_its_exception_reach_the_screen(command, data, monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", "jax")
+    Path("faulty.py").write_text(FAULTY_PENALTY)
+    penalties = "FixedReplayQuantileAgent.penalties = [@Faulty()]"
+    Path("faulty.gin").write_text(f"import faulty\n{penalties}\n")
+    variants = '[variants.sound]\n[variants.faulty]\ngin_files = ["faulty.gin"]\n'
+    sweep_file(variants, EVALUATED | {"FixedReplayQuantileAgent.tf_device": "/gpu:0"})
+    result = command(*SWEEP, "--retries=0")
+    assert result.err.count("which is not there. Using the CPU") == 1
+    assert "Using the CPU" in Path("runs/report/notes.md").read_text()
+    assert "failed: jax.errors.ConcretizationTypeError" in result.err
 
 
 def test_a_shipped_sweep_file_is_found_unless_the_user_has_one_of_its_name(succeed, failure):

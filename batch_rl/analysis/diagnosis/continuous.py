@@ -39,6 +39,20 @@ def read(run: Trained, location: folders.Location | None, *, is_own: bool) -> St
     return steps
 
 
+def refuse_overlap(trained: Steps, held_out: Steps, location: folders.Location) -> None:
+    """Two episodes with continuous actions are never equal by chance."""
+
+    def contents(steps: Steps) -> set[bytes]:
+        return {steps.observation[e].tobytes() + steps.action[e].tobytes() for e in steps.episodes}
+
+    shared = contents(trained) & contents(held_out)
+    if shared:
+        raise BatchRLError(
+            f"The run trained on {len(shared):,} of the episodes in {location}. Give "
+            "--held_out_dir only episodes that it never saw."
+        )
+
+
 class Valuer:
     """Sets the policy's own values against some steps."""
 

@@ -8,15 +8,19 @@ import numpy as np
 
 from batch_rl import backend
 from batch_rl.analysis import trained
-from batch_rl.analysis.diagnosis import continuous, judging, picture, ranking, samples, values
+from batch_rl.analysis.diagnosis import (
+    continuous,
+    held_out,
+    judging,
+    picture,
+    ranking,
+    samples,
+    values,
+)
 from batch_rl.analysis.diagnosis.samples import Sample
 from batch_rl.analysis.diagnosis.transitions import Transitions
 from batch_rl.analysis.trained import Trained
-from batch_rl.data.importers import cached_shards, imports
-from batch_rl.data.shards.parts import Part
-from batch_rl.data.shards.replay import Replay
 from batch_rl.data.store import frame_cache
-from batch_rl.data.subsets import selection
 from batch_rl.experiment import checkpoints, diagnoses, metrics
 from batch_rl.experiment.metrics import Line
 from batch_rl.experiment.stored_networks import Choice
@@ -107,15 +111,20 @@ def diagnose(
         "plot": str(plot_path) if are_returns else None,
     }
     if judged:
-        facts["first_steps"]["fqe"] = judged.of_policies[-1].fqe.value
-        facts["first_steps"]["observed_return"] = judged.of_player.value
-        facts["data_return"] = judged.of_player._asdict() | {
-            "episodes": judged.episodes,
-            "are_held_out": judged.are_held_out,
-            "are_probabilities_cloned": judged.are_probabilities_cloned,
-        }
         facts["ranking"] = ranking.ranked(stored, judged)
-        facts["recommended"] = _recommendation(run, lines, ranking.best(facts["ranking"]))
+        best = ranking.best(facts["ranking"])
+        if network.spec.is_vector:
+            facts["first_steps"]["fqe"] = judged.of_policies[-1].fqe.value
+            facts["first_steps"]["observed_return"] = judged.of_player.value
+            facts["data_return"] = judged.of_player._asdict() | {
+                "episodes": judged.episodes,
+                "are_held_out": judged.are_held_out,
+                "are_probabilities_cloned": judged.are_probabilities_cloned,
+            }
+        else:
+            facts["ranking"] = list(map(ranking.without_returns, facts["ranking"]))
+            best = best and ranking.without_returns(best)
+        facts["recommended"] = _recommendation(run, lines, best)
         if ranks_all and run.stored.position:
             _save(run, facts)
     return facts
@@ -129,9 +138,9 @@ def _look_at_shards(
 ) -> _Findings:
     network, gamma = run.stored.network, run.agent_setting("gamma")
     assert isinstance(network, QNetwork)
-    rows = samples.trained_rows(run, replay_dir, cache)
-    unseen = Sample.of(_held_out(run, rows, held_out_dir, cache), gamma, cache)
-    seen = Sample.of(samples.bounded(rows.parts), gamma, cache)
+    datasets = samples.trained_rows(run, replay_dir, cache)
+    unseen = Sample.of(held_out.find(run, datasets, held_out_dir, cache), gamma, cache)
+    seen = Sample.of(samples.bounded([p for rows in datasets for p in rows.parts]), gamma, cache)
     assert seen
     policy = GreedyPolicy(network, run.stored.state)
 
@@ -144,44 +153,37 @@ def _look_at_shards(
         "own_q": values.mean_at_first_steps(seen, own_q) if network.head.predicts_returns else None,
         "observed_return": values.mean_if_all_known(seen.returns[seen.first_rows]),
     }
-    epsilon = run.agent_setting("epsilon_eval")
+    weighed = None
+    if unseen and network.spec.is_vector:  # On its training episodes, memorised luck would count.
+        epsilon = run.agent_setting("epsilon_eval")
+        weighed = values.importance_sampling(policy, unseen, gamma=gamma, epsilon=epsilon)
     return _Findings(
         values.measure(policy, seen, "Valuing the training data"),
         values.measure(policy, unseen, "Valuing held-out episodes") if unseen else None,
         first_steps,
-        values.importance_sampling(policy, seen, gamma=gamma, epsilon=epsilon),
+        weighed,
         Transitions.of_sample(seen),
         Transitions.of_sample(unseen) if unseen else None,
     )
 
 
 def _look_at_steps(
-    run: Trained, dataset: folders.Location | None, held_out: folders.Location | None
+    run: Trained, dataset: folders.Location | None, held_out_dir: folders.Location | None
 ) -> _Findings:
-    seen, unseen = continuous.Valuer(run, continuous.read(run, dataset, is_own=True)), None
-    if held_out:
-        unseen = continuous.Valuer(run, continuous.read(run, held_out, is_own=False))
+    own = continuous.read(run, dataset, is_own=True)
+    seen, unseen = continuous.Valuer(run, own), None
+    if held_out_dir:
+        other = continuous.read(run, held_out_dir, is_own=False)
+        continuous.refuse_overlap(own, other, held_out_dir)
+        unseen = continuous.Valuer(run, other)
     return _Findings(
         seen.values(),
         unseen.values() if unseen else None,
         seen.first_steps(),
-        seen.importance_sampling(),
+        unseen.importance_sampling() if unseen else None,
         seen.transitions(),
         unseen.transitions() if unseen else None,
     )
-
-
-def _held_out(
-    run: Trained, rows: selection.Selection, location: folders.Location | None, cache: Path
-) -> list[Part]:
-    if location is None and isinstance(logs := rows.replay.folder, folders.LocalFolder):
-        set_aside = logs.path.absolute().parent / imports.HELD_OUT
-        if rows.is_own_data and set_aside.is_dir():
-            return samples.bounded(selection.select(Replay(set_aside)).parts)
-    replay = rows.replay if location is None else cached_shards.open_replay(location, cache)
-    candidates = selection.select(replay)
-    samples.check_fit(candidates, run)
-    return samples.held_out(candidates, rows)
 
 
 def _peak(run: Trained, lines: Sequence[Line]) -> dict[str, Any] | None:

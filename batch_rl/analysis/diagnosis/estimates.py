@@ -47,22 +47,23 @@ def mean_of(values: np.ndarray) -> Estimate:
     return Estimate.around(values.mean(), stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
 
 
-def fitted_q(start_values: np.ndarray, bias: float) -> Estimate:
-    """The fits' mean value of the first states.
+def fitted_q(start_values: np.ndarray, value: float, bias: float) -> Estimate:
+    """Puts an interval around the fits' value of the first states.
 
-    The interval has the jackknife's variance over the fits, that of the first states, and the bias.
+    It has the jackknife's variance over the fits, that of the first states, and the bias.
 
     Args:
         start_values: [fits, episodes].
+        value: their mean, over the fits that never saw each episode.
         bias: the mean over episodes of their discounted TD errors. A perfect fit has 0.
     """
     num_fits, num_episodes = start_values.shape
     if min(num_fits, num_episodes) < 2:
-        return Estimate.around(start_values.mean(), None)
+        return Estimate.around(value, None)
     variance = (num_fits - 1) * start_values.mean(axis=1).var()
     variance += stats.sem(start_values.mean(axis=0)) ** 2
     margin = stats.t.ppf(0.975, num_fits - 1) * math.sqrt(variance)
-    return Estimate.around(start_values.mean(), math.hypot(margin, bias))
+    return Estimate.around(value, math.hypot(margin, bias))
 
 
 def doubly_robust(

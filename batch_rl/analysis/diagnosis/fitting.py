@@ -33,7 +33,6 @@ from batch_rl.util.errors import BatchRLError
 _ADAM_EPSILON = 1e-5
 _BLOCK = 10  # Target copies that fall between blocks of updates cost nothing.
 _CLONING_SHARE = 4  # Cloning gets a quarter as many updates.
-_MOST_ROWS_FOR_SCALES = 50_000
 
 
 class _Recipe(NamedTuple):
@@ -127,20 +126,23 @@ class Fitter:
         data, own = self.choices.transitions, self.stored.network
         spec = data.store.spec
         if spec.is_vector:
-            some = slice(None, None, 1 + len(data) // _MOST_ROWS_FOR_SCALES)
-            inputs, num_actions, table = data.states(data.row[some]), 1, None
+            num_actions, table = 1, None
             if isinstance(own, QNetwork):
                 num_actions, table = own.num_actions, own.table
-            else:
-                inputs = np.concatenate([inputs, data.action[some]], axis=1)
+
+            def inputs_at(indices: np.ndarray) -> np.ndarray:
+                states = data.states(data.row[indices])
+                return states if data.is_discrete else np.hstack([states, data.action[indices]])
+
+            standardization = scaling.Standardization.of(np.arange(len(data)), inputs_at)
             network = QNetwork(
-                ObservationSpec.of_frames(inputs.shape[1:]),
+                ObservationSpec.of_frames((len(standardization.means),)),
                 num_actions,
                 pixel_scale=1.0,
                 torso=torsos.DenseTorso(sizes=(64, 64), layer_norm=False),
                 head=head,
                 table=table,
-                standardization=scaling.Standardization.of(inputs),
+                standardization=standardization,
             )
             return network, {}
         assert isinstance(own, QNetwork)

@@ -28,7 +28,7 @@ class Judgement:
     """One policy's estimated return, and the reasons to doubt it."""
 
     fqe: Estimate
-    doubly_robust: Estimate | None  # None for continuous actions.
+    doubly_robust: Estimate | None  # It needs discrete actions and held-out episodes.
     fit_bias: float  # The fit's discounted TD errors along episodes that it never saw.
     leaves_data: float  # The share of states in which it takes an action that the data lacks.
     doubts: list[str]  # Why the data cannot tell its return.
@@ -93,12 +93,15 @@ def judge(
     is_biased = any(abs(b.value) > _MOST_BIAS * typical_size and _excludes_zero(b) for b in biases)
     found = []
     for k, bias in enumerate(biases):
-        fqe = estimates.fitted_q(trial.start_values[:, :, k], bias.value)
-        robust = None if chances is None else trial.doubly_robust(k, chances)
+        # A policy may have memorised the luck of its training episodes. So may the fits that saw
+        # them, and the doubly robust estimate would count that luck again.
+        unseen = trial.start_values if are_held_out else trial.own_start_values
+        fqe = estimates.fitted_q(trial.start_values[:, :, k], unseen[..., k].mean(), bias.value)
+        robust = trial.doubly_robust(k, chances) if are_held_out and chances is not None else None
         doubts = _doubts(len(returns), leaves_data[k], is_biased or is_too_short, fqe, robust)
         robust_estimate = robust.allowing_for(fqe) if robust else None
         found.append(Judgement(fqe, robust_estimate, bias.value, float(leaves_data[k]), doubts))
-    is_cloned = chances is not None and trial.data.probability is None
+    is_cloned = are_held_out and chances is not None and trial.data.probability is None
     return Judgements(found, estimates.mean_of(returns), len(returns), are_held_out, is_cloned)
 
 

@@ -40,11 +40,12 @@ def ranked(stored: Sequence[Stored], judged: Judgements) -> list[dict[str, Any]]
             {
                 "checkpoint": str(each.path),
                 "updates": each.position.global_step if each.position else None,
+                "score": judgement.fqe.value,
                 **judgement.as_json(),
                 "against_data": verdict,
             }
         )
-    return sorted(entries, key=lambda entry: -entry["fqe"]["value"])
+    return sorted(entries, key=lambda entry: -entry["score"])
 
 
 def best(entries: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
@@ -60,6 +61,11 @@ def best(entries: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
         if entry["against_data"] != "worse" and not any(each.is_above(own) for each in estimates)
     ]
     return max(unbeaten, key=lambda entry: entry["updates"] or 0, default=None)
+
+
+def without_returns(entry: dict[str, Any]) -> dict[str, Any]:
+    """For images, where fitted Q evaluation ranks policies well but overestimates their returns."""
+    return entry | dict.fromkeys(("fqe", "doubly_robust", "fit_bias", "against_data"))
 
 
 def _against(policy: Estimate, player: Estimate) -> str:

@@ -1,9 +1,10 @@
-"""The rows that a run trained on, and episodes that it never saw. Both are of bounded size."""
+"""The rows that a run trained on, and samples of bounded size."""
 
 import collections
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import signal
@@ -19,16 +20,14 @@ from batch_rl.data.store import frame_cache
 from batch_rl.data.subsets import selection
 from batch_rl.data.subsets.selection import Selection
 from batch_rl.learning.networks import QNetwork
-from batch_rl.util import console, folders
+from batch_rl.util import folders
 from batch_rl.util.errors import BatchRLError
 
 _MOST_TRAINING_ROWS = {"float32": 1_000_000, "bool": 200_000, "uint8": 50_000}  # By their type.
 _FEWEST_ROWS_OF_A_SHARD = 5000  # Fewer might hold no episode's start.
-_HELD_OUT_ROWS = 50_000
-_ROWS_COMPARED, _FEWEST_ROWS_COMPARED = 256, 32
 _NEGLIGIBLE_DISCOUNT = 0.01
 
-_Episode = list[episodes.Piece]
+Pieces = list[episodes.Piece]  # Of one episode.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,20 +52,30 @@ class Sample:
         )
 
 
-def trained_rows(run: Trained, replay_dir: folders.Location | None, cache_dir: Path) -> Selection:
+def trained_rows(
+    run: Trained, replay_dir: folders.Location | None, cache_dir: Path
+) -> list[Selection]:
+    """One for each of the run's datasets. `replay_dir` says where the first has moved."""
     recorded = run.record.get("data")
-    if replay_dir is None and run.record and not recorded:  # It was online, and kept its own.
-        replay_dir = run.folder.path
-    if replay_dir is None:
-        if not recorded:
+    if not recorded:
+        if replay_dir is None and not run.record:
             raise BatchRLError(
                 f"{run.folder.path} does not say where its data is. Pass --replay_dir."
             )
+        return [_rows(run, replay_dir or run.folder.path, None, cache_dir)]  # Online, its own.
+    first = _rows(run, replay_dir, recorded, cache_dir)
+    return [first, *(_rows(run, None, each, cache_dir) for each in recorded.get("mixed_with", ()))]
+
+
+def _rows(
+    run: Trained, replay_dir: folders.Location | None, recorded: Any, cache_dir: Path
+) -> Selection:
+    if replay_dir is None:
         replay_dir = str(recorded["folder"])
-        if "mixed_with" in recorded:
-            console.warn(f"of the run's --replay_dirs, this looks only at the first: {replay_dir}.")
         if "://" not in replay_dir and not Path(replay_dir).exists():
-            raise BatchRLError(f"The run's data is no longer at {replay_dir}. Pass --replay_dir.")
+            is_first = recorded is run.record["data"]
+            remedy = "Pass --replay_dir." if is_first else "Put it back there."
+            raise BatchRLError(f"The run's data is no longer at {replay_dir}. {remedy}")
     uses_last_steps = not recorded or fingerprints.used_last_steps(recorded)
     replay = cached_shards.open_replay(replay_dir, cache_dir, uses_last_steps)
     fraction, rule, seed, capacity = (
@@ -107,72 +116,57 @@ def check_fit(rows: Selection, run: Trained) -> None:
 
 
 def bounded(parts: list[Part]) -> list[Part]:
-    """If the parts have too many rows, keeps only the starts of shards from all over the data."""
-    most = _MOST_TRAINING_ROWS[parts[0].shard.spec.dtype]
+    """If the parts have too many rows, keeps some from all over the data."""
+    spec = parts[0].shard.spec
+    most = _MOST_TRAINING_ROWS[spec.dtype]
     if sum(part.num_rows for part in parts) <= most:
         return parts
+    if spec.is_vector:
+        return sample_of(episodes_in(parts), parts, most)
     count = min(len(parts), most // _FEWEST_ROWS_OF_A_SHARD)
     return [parts[round(i)].first(most // count) for i in np.linspace(0, len(parts) - 1, count)]
 
 
-def held_out(candidates: Selection, trained: Selection) -> list[Part]:
-    """Gives episodes that the run never saw. They are the earliest of each shard."""
-    if candidates.replay.folder.address == trained.replay.folder.address:
-        is_seen = _by_place(trained.parts)
-    else:
-        is_seen = _by_content(trained.parts)
-    by_shard = collections.defaultdict(list)
-    for segment in episodes.segments(episodes.with_seams(candidates.parts)):
-        pieces = [piece for piece in segment.pieces if piece.part.spans != shard_files.SEAM]
-        if pieces and not any(map(is_seen, pieces)):
-            by_shard[pieces[0].part.shard.number].append(pieces)
+def episodes_in(parts: list[Part]) -> list[Pieces]:
+    segments = episodes.segments(episodes.with_seams(parts))
+    found = ([p for p in each.pieces if p.part.spans != shard_files.SEAM] for each in segments)
+    return list(filter(None, found))
 
-    spans, total = collections.defaultdict(list), 0
+
+def sample_of(candidates: list[Pieces], parts: list[Part], num_rows: int) -> list[Part]:
+    """Keeps whole episodes of `parts`, up to about `num_rows`.
+
+    Of vectors they are random ones, since a log may be sorted by anything. Of images they are each
+    shard's earliest, which spares unpacking the rest.
+    """
+    rng, by_shard = np.random.default_rng(0), collections.defaultdict(list)
+    if parts[0].shard.spec.is_vector:
+        candidates = [candidates[i] for i in rng.permutation(len(candidates))]
+    for pieces in candidates:
+        by_shard[pieces[0].part].append(pieces)
+
+    kept, total = collections.defaultdict(list), 0
     for pieces in _in_proportion(list(by_shard.values())):
         for part, start, stop in pieces:
-            spans[part].append((start, stop))
+            kept[part].append((start, stop))
             total += stop - start
-        if total >= _HELD_OUT_ROWS:
+        if total >= num_rows:
             break
-    kept = [part for part in candidates.parts if part in spans]
-    return [dataclasses.replace(part, spans=sorted(spans[part])) for part in kept]
+    return [part.within(sorted(kept[part])) for part in parts if part in kept]
 
 
-def _by_place(trained: list[Part]) -> Callable[[episodes.Piece], bool]:
-    spans = {part.shard.number: part.spans for part in trained}
-    return lambda piece: any(
-        piece.start < stop and start < piece.stop
-        for start, stop in spans.get(piece.part.shard.number, ())
-    )
+def _in_proportion(shards: list[list[Pieces]]) -> list[Pieces]:
+    """Orders the episodes so that any first few hold about the same fraction of each shard's rows.
 
-
-def _by_content(trained: list[Part]) -> Callable[[episodes.Piece], bool]:
-    """A subset's source, or a copy, holds the same episodes. Their first steps tell them."""
-
-    def opening(piece: episodes.Piece, rows: int) -> bytes:
-        columns = piece.part.columns.rows(piece.start, min(piece.stop, piece.start + rows))
-        return columns.action.tobytes() + columns.reward.tobytes()
-
-    pieces = [piece for segment in episodes.segments(trained) for piece in segment.pieces]
-    seen = {opening(piece, _ROWS_COMPARED) for piece in pieces}
-    # A share can end early in an episode. A very short opening would match any other.
-    cut = {p.stop - p.start for p in pieces if p.stop == p.part.num_rows}
-    lengths = {_ROWS_COMPARED, *(n for n in cut if _FEWEST_ROWS_COMPARED <= n < _ROWS_COMPARED)}
-    return lambda piece: any(opening(piece, rows) in seen for rows in lengths)
-
-
-def _in_proportion(shards: list[list[_Episode]]) -> list[_Episode]:
-    """Orders the episodes so that any first few hold about the same share of each shard's rows.
-
-    The recording policy improves from one shard to the next, and its episodes grow longer. As many
+    The behaviour policy improves from one shard to the next, and its episodes grow longer. As many
     episodes from each shard would therefore flatter it. Ties are shuffled for the same reason.
     """
-    with_shares: list[tuple[float, _Episode]] = []
+    with_fractions: list[tuple[float, Pieces]] = []
     for index in np.random.default_rng(0).permutation(len(shards)):
         lengths = np.array([sum(p.stop - p.start for p in episode) for episode in shards[index]])
-        share_before = (np.cumsum(lengths) - lengths) / lengths.sum()
-        with_shares += zip(share_before, shards[index], strict=True)
-    return [episode for _, episode in sorted(with_shares, key=lambda each: each[0])]
+        fraction_before = (np.cumsum(lengths) - lengths) / lengths.sum()
+        with_fractions += zip(fraction_before, shards[index], strict=True)
+    return [episode for _, episode in sorted(with_fractions, key=lambda each: each[0])]
 
 
 def _returns(part: Part, gamma: float) -> np.ndarray:

@@ -27,8 +27,8 @@ def continuous(choices: Choices) -> np.ndarray:
     data, rng = choices.transitions, np.random.default_rng(0)
     candidates = rng.permutation(len(data))[:_MOST_CANDIDATES]
     asked = candidates[:_MOST_STATES]
-    states = data.states(data.row[candidates])
-    states = Standardization.of(states)(states)
+    rows = data.row[candidates]
+    states = Standardization.of(rows, data.states)(data.states(rows))
     apart = distance.cdist(states[: len(asked)], states)
     # An episode's own steps are alike in both state and action, so they come last.
     apart[data.episode[asked, None] == data.episode[candidates]] += apart.max()

@@ -15,7 +15,6 @@ from batch_rl.util import console
 
 _MOST_TRANSITIONS = 4096
 _BATCH_SIZE = 256
-_MOST_FRAMES_WEIGHED = 20_000
 
 
 class Values(NamedTuple):
@@ -71,7 +70,7 @@ def measure(policy: GreedyPolicy, sample: Sample, label: str) -> Values:
 
 
 def mean_at_first_steps(sample: Sample, value: Callable[[np.ndarray], np.ndarray]) -> float | None:
-    rows = sample.first_rows[:: -(-len(sample.first_rows) // _MOST_TRANSITIONS) or 1]
+    rows = sample.first_rows[drawn(len(sample.first_rows))]
     found = [value(sample.dataset.store.stacks(some, some)[0]) for some in _batches(rows)]
     return mean(np.concatenate(found)) if found else None
 
@@ -98,11 +97,10 @@ def importance_sampling(
         is_greedy = policy.act(sample.dataset.store.stacks(rows, rows)[0]) == columns.action[rows]
         return np.asarray(np.log(epsilon / policy.num_actions + (1 - epsilon) * is_greedy))
 
-    most = _MOST_FRAMES_WEIGHED if policy.observation_shape[1:] else len(columns)
     with np.errstate(divide="ignore"):
         logs = np.log(np.concatenate([each for each in chances if each is not None]))
         return importance.measure(
-            episodes, columns.reward, logs, log_policy, gamma=gamma, most_steps=most
+            episodes, columns.reward, logs, log_policy, gamma=gamma, most_steps=len(columns)
         )
 
 

@@ -12,6 +12,7 @@ from batch_rl.envs import d4rl, reference_scores
 from batch_rl.util import kinds
 
 _LAST_FEW = 5
+_NEAR_THE_END = 0.8  # Of the updates.
 _MOST_NAMED = 4
 MEASURES = {
     "last5": "mean of the last five evaluations",
@@ -137,7 +138,7 @@ def is_reference(scores: object) -> bool:
 def compare(
     found: Sequence[Run],
     updates: int | None,
-    measure: str,
+    measure: str | None,
     references: Mapping[str, tuple[float, float]],
     notes: list[str],
 ) -> Comparison:
@@ -157,6 +158,7 @@ def compare(
             kept += own
             counted[game] = points
     limits = {game: max(points) for game, points in counted.items()}
+    measure = measure or _default_measure(counted)
     comparison = Comparison(groups.of(kept), limits, counted, measure, references)
     notes += filter(None, [comparison.protocol])
     if unknown := sorted(references.keys() - limits.keys()):
@@ -165,6 +167,14 @@ def compare(
         notes += filter(None, [comparison.too_few(comparison.games).strip()])
     notes += _about_runs(kept) + _about_replicates(comparison)
     return comparison
+
+
+def _default_measure(counted: Mapping[str, set[int]]) -> str:
+    """Five evaluations say where a run ended only if all of them lie near its end."""
+    for points in counted.values():
+        if len(points) < _LAST_FEW or sorted(points)[-_LAST_FEW] < _NEAR_THE_END * max(points):
+            return "last"
+    return "last5"
 
 
 def _equal_points(

@@ -38,6 +38,10 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
     for game in comparison.games:
         row = [game, f"{comparison.limits[game]:,}"]
         ours = [(g.label, comparison.scores(g, game, measure), True) for g in comparison.groups]
+        diverged = {
+            group.label: sum(run.has_diverged for run in group.runs if run.game == game)
+            for group in comparison.groups
+        }
         theirs = [(n, [s[game]] if game in s else [], False) for n, s in others.items()]
         is_large = any(abs(value) >= 1000 for _, values, _ in ours + theirs for value in values)
         digits = 0 if is_large else 1
@@ -54,6 +58,8 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
             deviation = statistics.stdev(values) if len(values) > 1 else None
             spread = "" if deviation is None else f" ± {deviation:,.{digits}f}"
             count = f" ({len(values)})" if is_ours else ""
+            if is_ours and diverged[name]:
+                count = f" ({len(values)}, {diverged[name]} diverged)"
             row.append(f"{mean:z,.{digits}f}{spread}{count}")
             record: Record = {"game": game, "group": name, "mean": mean, "sd": deviation}
             of_runs = {"runs": len(values), comparison.unit: comparison.limits[game]}
@@ -184,7 +190,7 @@ def runs(comparison: Comparison) -> Table:
             }
             own = {measure: comparison.score(run, measure) for measure in MEASURES}
             progress = {"iterations": run.iterations, "planned": run.planned_iterations}
-            records.append({**names, **progress, **own})
+            records.append({**names, **progress, **own, "diverged": run.has_diverged})
             rows.append(
                 [
                     *(_ABSENT if value is None else str(value) for value in names.values()),

@@ -11,6 +11,8 @@ import batch_rl.launch.runners  # noqa: F401  It registers the settings.
 from batch_rl.analysis.reports import datasets
 from batch_rl.analysis.reports.runs import Run
 from batch_rl.config import registry
+from batch_rl.envs import atari
+from batch_rl.experiment import run_folder
 
 # None of them says how a method learns.
 _OF_REPLICATES = {
@@ -41,6 +43,7 @@ _GOES_WITHOUT_SAYING = {
     "WrappedFixedReplayBuffer.data_rule": "prefix",
     "folders_of_data": "1",
 }
+_FAULTS = ("early_rewards", "wrong_rom")
 _FEWEST_WEIGHTS = 3  # That make a curve.
 _METHODS = {
     "Quantile": "QR-DQN",
@@ -78,6 +81,7 @@ def of(runs: Sequence[Run]) -> list[Group]:
         # What sets it apart from the method's other groups, and from other methods.
         telling = varying([s for m, s in keys if m == method])
         telling += [name for name in shared if settings.get(name) != _GOES_WITHOUT_SAYING.get(name)]
+        telling += _FAULTS
         label = _label(method, {name: settings[name] for name in settings if name in telling})
         if any(group.label == label for group in groups):
             label += f" #{len(groups) + 1}"
@@ -183,6 +187,12 @@ def _settings(run: Run, identities: dict[str, str]) -> dict[str, str]:
     settings_by_name = {name.removeprefix(prefix): _spelled(v) for name, v in values.items()}
     code = {m: identities.get(sha, sha) for m, sha in run.record.get("code_sha256", {}).items()}
     hashes = sorted(str(each)[:8] for each in (code | run.record.get("code_identity", {})).values())
+    # Faults of earlier releases, which keep a run apart from sound ones.
+    if run.data.get("reward_offset") or run.data.get("began_on_early_rewards"):
+        settings_by_name["early_rewards"] = "True"
+    has_two_roms = atari.find_game(run.game) and atari.Game(run.game).with_dataset_rom().rom_md5
+    if has_two_roms and run_folder.dataset_rom_was_ignored(run.record):
+        settings_by_name["wrong_rom"] = "True"
     return settings_by_name | {
         "data_policy": str((run.record["data"] or {}).get("policy")),
         "folders_of_data": str(1 + len((run.record["data"] or {}).get("mixed_with", ()))),

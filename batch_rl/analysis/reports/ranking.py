@@ -2,18 +2,19 @@
 
 import collections
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
 
-from batch_rl.analysis.reports import figures, groups
+from batch_rl.analysis.reports import datasets, figures, groups
 from batch_rl.analysis.reports.aggregates import Estimate
 from batch_rl.analysis.reports.charts import Chart, styles
 from batch_rl.analysis.reports.groups import Group
 from batch_rl.analysis.reports.runs import Run
 from batch_rl.analysis.reports.tables import Record, Table
-from batch_rl.experiment import checkpoints, diagnoses
+from batch_rl.experiment import diagnoses
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError
@@ -22,19 +23,26 @@ _CAPTION = (
     "The discounted return of each run's chosen checkpoint, as fitted Q evaluation estimates it, "
     "with a 95% interval. These are estimates from the data, and no measured scores."
 )
+_CAPTION_FOR_IMAGES = (
+    "Each run's chosen checkpoint, ranked by fitted Q evaluation. On images it can rank policies, "
+    "but cannot estimate their returns."
+)
+_ADVICE = "Runs that the data cannot judge come last. `batch-rl diagnose` says more of each."
+_DEFINE_THE_RETURN = ("gamma", "reward_scale", "reward_shift")
 
 
 class _Entry(NamedTuple):
     group: Group
     run: Run
     best: dict[str, Any]  # Of its diagnosis's ranking.
-    data_return: float
+    data_return: Any  # A number, or None on images.
 
 
 def contents(found: Sequence[Run], notes: list[str]) -> list[Table | Chart]:
     """Diagnoses the runs that have not been. Gives nothing if none can be."""
     by_data = collections.defaultdict(list)
-    all_groups = groups.of(found)
+    all_groups, data_of = groups.of(found), _data_names(found)
+    _refuse_unequal_returns(found, data_of)
     for group in all_groups:
         for run in group.runs:
             try:
@@ -46,12 +54,14 @@ def contents(found: Sequence[Run], notes: list[str]) -> list[Table | Chart]:
             best = diagnosis["recommended"] or first_judged
             if best["doubts"]:
                 notes.append(f"The data cannot tell how good {run.path} is: {best['doubts'][0]}.")
-            entry = _Entry(group, run, best, diagnosis["data_return"]["value"])
-            by_data[str(run.data_folder).removesuffix("/replay_logs")].append(entry)
+            data_return = diagnosis["data_return"] and diagnosis["data_return"]["value"]
+            by_data[data_of[run]].append(_Entry(group, run, best, data_return))
     if not by_data:
         return []
     for entries in by_data.values():
-        entries.sort(key=lambda e: (bool(e.best["doubts"]), -e.best["fqe"]["value"]))
+        entries.sort(key=lambda e: (bool(e.best["doubts"]), -e.best["score"]))
+    if any(len(run.data.get("observation_shape", ())) > 1 for run in found):
+        return [_table_of_ranks(by_data)]
     colors = {label: style.color for label, style in styles(all_groups).items()}
     panels = {
         "/".join(data.split("/")[-2:]): functools.partial(_draw, entries, colors)
@@ -62,10 +72,37 @@ def contents(found: Sequence[Run], notes: list[str]) -> list[Table | Chart]:
     return [_table(by_data), chart]
 
 
+def _data_names(found: Sequence[Run]) -> dict[Run, str]:
+    """Only runs on one dataset are ranked together, and a folder may have held several."""
+    kinds = datasets.names(found)
+    folders = {run: str(run.data_folder).removesuffix("/replay_logs") for run in found}
+    pairs = {(folders[run], kinds.get(run)) for run in found}
+    num_kinds = collections.Counter(folder for folder, _ in pairs)
+    return {
+        run: folder if num_kinds[folder] == 1 else f"{folder} ({kinds.get(run, 'mixed')})"
+        for run, folder in folders.items()
+    }
+
+
+def _refuse_unequal_returns(found: Sequence[Run], data_of: dict[Run, str]) -> None:
+    """The run with the larger discount or reward scale would win, whatever its policy."""
+    first: dict[tuple[str, str], tuple[Run, object]] = {}
+    for run, name in itertools.product(found, _DEFINE_THE_RETURN):
+        assert run.record
+        value = run.record["bindings"].get(f"{run.record['agent']}.{name}")
+        other, others_value = first.setdefault((data_of[run], name), (run, value))
+        if value != others_value:
+            raise BatchRLError(
+                f"{other.path} has {name} {others_value} and {run.path} has {value}, so their "
+                f"estimated returns cannot be ranked together. Give each {name} a report of its "
+                "own. In a sweep file, report_by does that."
+            )
+
+
 def _diagnosis(run: Run) -> dict[str, Any]:
     folder = RunFolder(run.path)
     saved = diagnoses.read(folder)
-    if saved and saved["updates"] == max(checkpoints.by_global_step(folder.checkpoints), default=0):
+    if saved and diagnoses.is_current(saved, folder):
         return saved
     from batch_rl.analysis.diagnosis import diagnosing  # noqa: PLC0415  A report seldom needs it.
 
@@ -74,6 +111,27 @@ def _diagnosis(run: Run) -> dict[str, Any]:
     if not facts["ranking"]:
         raise BatchRLError("No episode starts in its data.")
     return facts
+
+
+def _table_of_ranks(by_data: dict[str, list[_Entry]]) -> Table:
+    rows, records = [], []
+    for data, entries in by_data.items():
+        for rank, (group, run, checkpoint, _) in enumerate(entries, start=1):
+            updates, is_in_doubt = checkpoint["updates"], bool(checkpoint["doubts"])
+            doubt = "yes" if is_in_doubt else "no"
+            rows.append([group.label, str(run.path), f"{updates:,}", str(rank), doubt])
+            record: Record = {"group": group.label, "folder": str(run.path), "data": data}
+            records.append(record | {"updates": updates, "rank": rank, "in_doubt": is_in_doubt})
+    return Table(
+        name="ranking",
+        title="Runs by rank",
+        caption=_CAPTION_FOR_IMAGES,
+        advice=_ADVICE,
+        header=["Group", "Folder", "Updates", "Rank on its data", "In doubt"],
+        rows=rows,
+        records=records,
+        text_columns=2,
+    )
 
 
 def _table(by_data: dict[str, list[_Entry]]) -> Table:
@@ -97,7 +155,7 @@ def _table(by_data: dict[str, list[_Entry]]) -> Table:
         name="ranking",
         title="Runs by estimated return",
         caption=_CAPTION,
-        advice="Runs that the data cannot judge come last. `batch-rl diagnose` says more of each.",
+        advice=_ADVICE,
         header=["Group", "Folder", "Updates", "Estimate", "Data", "Against the data"],
         rows=rows,
         records=records,

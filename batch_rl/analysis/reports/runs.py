@@ -1,5 +1,6 @@
 """Finds runs, ours and the original's, and reads what a report needs of each."""
 
+import collections
 import dataclasses
 import math
 import os
@@ -19,6 +20,7 @@ ORIGINAL_UPDATES_PER_ITERATION = 62_500
 _REPLICATE = re.compile(r"(?<![a-z])(seed|run)[-_= ]?\d+", re.IGNORECASE)
 _SIGNS_OF_A_RUN = frozenset(("checkpoints", "metrics.jsonl", "train.log"))
 _PLANNED = "Runner.num_iterations"
+_MAX_WARNINGS = 10
 _SEPARATORS = "-_,= "
 
 
@@ -33,6 +35,7 @@ class Run:
     given_name: str = ""  # Of its method, by the user or a sweep's variant.
     # By `unit`: the return that it predicted as episodes began, and the discounted one that came.
     values: dict[int, tuple[float, float]] = dataclasses.field(default_factory=dict)
+    has_diverged: bool = False
 
     @property
     def planned_iterations(self) -> int | None:
@@ -42,6 +45,12 @@ class Run:
     @property
     def data(self) -> dict[str, Any]:
         return (self.record or {}).get("data") or {}
+
+    @property
+    def datasets(self) -> list[dict[str, Any]]:
+        """The description of each dataset that it learned from, offline or beside its own steps."""
+        first = self.data or (self.record or {}).get("offline_data")
+        return [first, *first.get("mixed_with", ())] if first else []
 
     @property
     def data_folder(self) -> str | None:
@@ -96,6 +105,7 @@ def find(roots: Sequence[tuple[str, Path]], game: str | None, notes: list[str]) 
             except (BatchRLError, OSError) as error:
                 notes.append(f"Left out: {error}")
             advance(1)
+    notes += _about_training(found)
     offline = [run for run in found if run.unit == "updates"]
     if 0 < len(offline) < len(found):
         online = next(run for run in found if run.unit == "steps")
@@ -104,6 +114,24 @@ def find(roots: Sequence[tuple[str, Path]], game: str | None, notes: list[str]) 
             "count steps, not updates, so give them a report of their own."
         )
     return offline or found
+
+
+def _about_training(found: Sequence[Run]) -> list[str]:
+    """A note for each run that diverged, and for each warning that a sweep's jobs gave."""
+    notes = [
+        f"{run.path} has diverged: its Q-values are far beyond what the rewards allow."
+        for run in found
+        if run.has_diverged
+    ]
+    warned = collections.defaultdict(list)
+    for run in found:
+        for warning in RunFolder(run.path).warnings():
+            warned[warning].append(run.path)
+    for warning, paths in list(warned.items())[:_MAX_WARNINGS]:
+        notes.append(f"{len(paths)} run(s), such as {paths[0]}, warned: {warning}")
+    if len(warned) > _MAX_WARNINGS:
+        notes.append(f"{len(warned) - _MAX_WARNINGS} more warning(s) are in the runs' train.log.")
+    return notes
 
 
 def _run_folders(root: Path, seen: set[Path], notes: list[str]) -> Iterator[Path]:
@@ -126,7 +154,8 @@ def _run_folders(root: Path, seen: set[Path], notes: list[str]) -> Iterator[Path
 def _ours(path: Path) -> Run:
     record, lines = RunFolder(path).record(), metrics.read(RunFolder(path).metrics)
     try:
-        evaluated = [line for line in lines if "eval_average_return" in line]
+        on_its_rom = lines[record.get("rom_since_iteration", 0) :]
+        evaluated = [line for line in on_its_rom if "eval_average_return" in line]
         returns = {
             metrics.global_step(line): float(line["eval_average_return"]) for line in evaluated
         }
@@ -140,9 +169,10 @@ def _ours(path: Path) -> Run:
         }
     except (KeyError, TypeError, ValueError) as error:
         raise BatchRLError(f"{RunFolder(path).metrics} is damaged ({error}).") from error
-    if lines and not returns and _never_evaluates(record):
-        return Run(path, record["game"] or "", {}, record, len(lines))
-    return Run(path, record["game"], _checked(returns, path), record, len(lines), values=values)
+    if not (lines and _never_evaluates(record)):
+        _checked(returns, path)
+    game, has_diverged = record["game"] or "", metrics.has_diverged(lines)
+    return Run(path, game, returns, record, len(lines), values=values, has_diverged=has_diverged)
 
 
 def _never_evaluates(record: dict[str, Any]) -> bool:

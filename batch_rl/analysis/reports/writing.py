@@ -48,7 +48,7 @@ def report(
     updates: int | None = None,
     game: str | None = None,
     title: str | None = None,
-    measure: str = "last5",
+    measure: str | None = None,
     references: Mapping[str, tuple[float, float]] | None = None,
 ) -> Report:
     """Writes `report.html`, `tables/` and `figures/` for all the runs under some folders.
@@ -62,14 +62,15 @@ def report(
         game: the game of TensorFlow 1 runs whose paths do not name one.
         title: the title of `report.html`.
         measure: a run's score in the first tables and the aggregates: 'last5', the mean of its
-            last five evaluations, 'last' or 'best'.
+            last five evaluations, 'last' or 'best'. By default 'last5' if those five lie in the
+            last fifth of training, and otherwise 'last'.
         references: by game, the scores that are 0 and 1 once normalised. They take the place of
             random play's and the human's, or of the recorder's.
     """
     roots = _named_folders(run_folders)
     output = folders.local_path(output_dir, "--output_dir")
     updates = kinds.optional(kinds.POSITIVE_COUNT).check("--updates", updates)
-    measure = kinds.one_of(*comparison.MEASURES).check("--measure", measure)
+    measure = kinds.optional(kinds.one_of(*comparison.MEASURES)).check("--measure", measure)
     notes: list[str] = []
     found = runs.find(roots, game and atari.Game.named(game).name, notes)
     checked_references = _checked(references or {})

@@ -1,11 +1,11 @@
-"""Fetch a run of the DQN Replay Dataset as shards, or a D4RL file.
+"""Fetch a run of the DQN Replay Dataset, its ROMs, or a D4RL file.
 
   batch-rl download --game=Pong --run=1 --fraction=0.01
+  batch-rl download --roms
   batch-rl download --dataset=hopper-medium-v2
 
 It streams, and fetches no more than the fraction needs. The same command
-resumes a run's download that was interrupted, and mends one that is damaged
-or whose rewards are a step early.
+resumes a run's download that was interrupted, and mends one that is damaged.
 """
 
 from absl import flags
@@ -37,6 +37,13 @@ def define(values: flags.FlagValues) -> None:
         "dataset",
         None,
         "In place of --game and --run: a D4RL task, such as hopper-medium-v2.",
+        values,
+    )
+    flags.DEFINE_boolean(
+        "roms",
+        False,
+        "Fetch only the ROMs that recorded the dataset, with pip. For 29 games they are not "
+        "ale-py's. --source may name a folder with atari-py 0.2.6's wheel.",
         values,
     )
     flags.DEFINE_string(

@@ -24,7 +24,8 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_integer(
         "seed",
         None,
-        "Decides the games. Default: the run's, which repeats the games of its own evaluation.",
+        "Decides the games. Default: the run's, which repeats the games of its own evaluation. The "
+        "best checkpoint always gets new games, since those chose it.",
         flag_values=values,
     )
     flags.DEFINE_string(

@@ -49,9 +49,9 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_boolean("reduce", False, "Make frames 84x84 and grey, as Dopamine does.", values)
     flags.DEFINE_boolean(
         "clip_rewards",
-        True,
-        "Clip rewards to [-1, 1], as in the DQN Replay Dataset. --noclip_rewards keeps them, "
-        "which is the default for a table.",
+        None,
+        "Clip rewards to [-1, 1], as in the DQN Replay Dataset. Default: only for Atari's screens "
+        "of 210x160. Frames of 84x84 with larger rewards need this or --noclip_rewards.",
         values,
     )
     for role, meaning in _COLUMNS.items():

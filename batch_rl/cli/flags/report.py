@@ -36,6 +36,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "measure",
         None,
-        "A run's score: last5, the mean of its last five evaluations (the default), last or best.",
+        "A run's score: last5, the mean of its last five evaluations, last or best. Default: "
+        "last5 if those five lie in the last fifth of training, and otherwise last.",
         values,
     )

@@ -8,12 +8,11 @@ from typing import TypeAlias
 
 from batch_rl.data.downloads import episode_files, rl_unplugged, tfds_folders
 from batch_rl.data.downloads.episode_files import EpisodeFiles, StoredEpisode
-from batch_rl.data.shards import episodes
 from batch_rl.data.shards.episodes import Episode
 from batch_rl.data.shards.manifests import A_STEP_EARLY, Alignment, Manifest, offset_in_words
 from batch_rl.data.shards.replay import LOGS, NoShards, Replay
 from batch_rl.data.subsets import selection, subset_writer
-from batch_rl.data.writing import alignment, output
+from batch_rl.data.writing import output
 from batch_rl.data.writing.output import Output
 from batch_rl.data.writing.shard_writer import ShardWriter
 from batch_rl.util import console, folders
@@ -35,20 +34,20 @@ class Request:
 
 
 def fetch(request: Request, check: RewardCheck) -> Output:
-    """Writes the shards that the output folder lacks, and mends those that it has."""
+    """Writes the shards that the output folder lacks, or has in a damaged state."""
     game, run = request.game, request.run
     subset = selection.resolve(None, request.fraction)
     source = folders.at(request.source)
     plan = Manifest(f"{(source / game).address}/run_{run}", subset)
-    if mended := _mend_without_fetching(plan, request.output_dir, check):
-        return mended
 
     refusal = None
     try:
         files = rl_unplugged.find(source / game, run)
     except PermissionError as error:  # Some servers also say so of what they lack.
         files, refusal = {}, error
-    if not files and (prepared := tfds_folders.locate(source, game, run)):
+    if files:
+        plan.absent_shards = rl_unplugged.num_absent(files.values())
+    elif prepared := tfds_folders.locate(source, game, run):
         files = tfds_folders.find(prepared, game, run)
         plan.source = prepared.address
     if files:
@@ -84,31 +83,6 @@ def _denied(error: PermissionError, game: str) -> BatchRLError:
     )
 
 
-def _mend_without_fetching(plan: Manifest, output_dir: Path, check: RewardCheck) -> Output | None:
-    """None unless the folder held a finished download with early rewards, and no damage."""
-    earlier = output.finished_manifest(output_dir)
-    if earlier is None or earlier.source != plan.source or not earlier.reward_offset:
-        return None
-    with output.claim(output_dir, plan) as target:
-        _mend(target, check)
-        if target.manifest.shards.keys() != earlier.shards.keys():
-            return None
-        target.publish()
-        return target
-
-
-def _mend(target: Output, check: RewardCheck) -> None:
-    manifest = target.manifest
-    if not manifest.reward_offset:
-        return
-    if not manifest.shards:  # All were damaged.
-        manifest.reward_offset = 0
-        return
-    first_shard = alignment.whole_shard(target.folder, min(manifest.shards))
-    openings = episodes.openings([first_shard], 1, _STEPS_CHECKED)
-    alignment.mend(target.folder, manifest, _decide(check(openings[0]) if openings else None))
-
-
 def _decide(found_offset: int | None) -> Alignment:
     if found_offset is None:
         return Alignment(A_STEP_EARLY, decided_by="rule")
@@ -124,7 +98,6 @@ def _convert(
     files: dict[int, EpisodeFiles], plan: Manifest, output_dir: Path, check: RewardCheck
 ) -> Output:
     with output.claim(output_dir, plan) as target:
-        _mend(target, check)
         manifest, fraction = target.manifest, plan.subset.fraction
         missing = {number: each for number, each in files.items() if number not in manifest.shards}
         if missing and manifest.shards:
@@ -175,4 +148,5 @@ def _source_offset(manifest: Manifest, check: RewardCheck, episode: StoredEpisod
     """The first episode of a download decides for all."""
     if manifest.alignment is None:
         manifest.alignment = _decide(check(episode.opening(_STEPS_CHECKED)))
-    return manifest.alignment.source_offset
+    # An earlier release's download keeps its rewards early, in new shards too.
+    return manifest.alignment.source_offset - manifest.reward_offset

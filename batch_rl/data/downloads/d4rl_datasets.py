@@ -1,10 +1,12 @@
 """Fetches the file of one of D4RL's names."""
 
+import hashlib
 import itertools
+import tomllib
 from pathlib import Path
 from typing import IO
 
-from batch_rl.data.importers import array_files, d4rl_names, minari_datasets
+from batch_rl.data.importers import d4rl_names, minari_datasets
 from batch_rl.util import console, folders, safe_files
 from batch_rl.util.errors import BatchRLError, did_you_mean
 
@@ -14,8 +16,7 @@ _MIRROR_ADVICE = (
     "imone/D4RL. If you trust it, pass "
     "--source=https://huggingface.co/datasets/imone/D4RL/resolve/main"
 )
-# Of an observation and of an action, by robot.
-_SIZES = {"halfcheetah": (17, 6), "hopper": (11, 3), "walker2d": (17, 6), "antmaze": (29, 8)}
+SHA256 = tomllib.loads(Path(__file__).with_name("d4rl_checksums.toml").read_text())
 _BLOCK_BYTES = 1 << 20
 
 
@@ -76,38 +77,24 @@ def _folder_with(name: str, source: folders.Folder) -> folders.Folder:
 
 
 def _copy(folder: folders.Folder, name: str, file: IO[bytes]) -> None:
-    file_name = d4rl_names.FILE_NAMES[name]
+    file_name, digest = d4rl_names.FILE_NAMES[name], hashlib.sha256()
     console.note(f"Fetching {folder}/{file_name}")
     with (
         folder.open(file_name) as stream,
         console.progress("Fetching", folder.size(file_name) or 0, "bytes") as advance,
     ):
         while block := stream.read(_BLOCK_BYTES):
+            digest.update(block)
             advance(file.write(block))
-    try:
-        _check_contents(file, name)
-    except BatchRLError as error:
+    if (found := digest.hexdigest()) != SHA256[name]:
         raise BatchRLError(
-            f"{folder}/{file_name} is not the D4RL file of {name}. {error}"
-        ) from error
-
-
-def _check_contents(file: IO[bytes], name: str) -> None:
-    log, expected = array_files.read_hdf5(file), _SIZES[name.partition("-")[0]]
-    sizes = log.observations.shape[-1], log.columns["actions"][0].size
-    if sizes != expected:
-        raise BatchRLError(f"Its observations and actions have sizes {sizes}, not {expected}.")
+            f"{folder}/{file_name} is not the D4RL file of {name}: its SHA-256 is {found}, not "
+            f"{SHA256[name]}."
+        )
 
 
 def _is_whole(path: Path, name: str) -> bool:
-    if not path.exists():
-        return False
-    with path.open("rb") as file:
-        try:
-            _check_contents(file, name)
-        except BatchRLError:
-            return False
-    return True
+    return path.exists() and safe_files.sha256(path) == SHA256[name]
 
 
 def _set_aside(path: Path) -> None:

@@ -14,7 +14,7 @@ from batch_rl.data.downloads.tfrecords import Examples
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.shards import shard_files
 from batch_rl.data.shards.episodes import Episode
-from batch_rl.data.writing import alignment, preprocessing
+from batch_rl.data.writing import preprocessing
 from batch_rl.data.writing.shard_writer import ShardWriter
 from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError
@@ -136,7 +136,7 @@ def convert(
         kept = int(min(rows_read, wanted)) - writer.num_rows - SPEC.padding
         if kept > 0:
             # Before the cut, so that the last step kept gets its own reward.
-            rewards = alignment.aligned(episode.rewards, offset_of_rewards(episode))
+            rewards = _aligned(episode.rewards, offset_of_rewards(episode))
             num_lost += int(np.count_nonzero(episode.rewards) - np.count_nonzero(rewards))
             writer.add_episode(
                 episode.frames(kept),
@@ -153,6 +153,18 @@ def convert(
             "end. They are left out. Check the result with `describe --check_emulator`."
         )
     return _are_in_playing_order(places)
+
+
+def _aligned(rewards: np.ndarray, offset: int) -> np.ndarray:
+    """One episode's rewards, given that step t's is stored at t + `offset`.
+
+    A step whose reward lies outside the episode gets 0.
+    """
+    stored_at = np.arange(len(rewards)) + offset
+    is_stored = (stored_at >= 0) & (stored_at < len(rewards))
+    moved = np.zeros_like(rewards)
+    moved[is_stored] = rewards[stored_at[is_stored]]
+    return moved
 
 
 def _rows_wanted(fraction: float, estimated_rows: float, usual_rows: int | None) -> float:

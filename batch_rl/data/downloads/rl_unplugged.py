@@ -1,9 +1,9 @@
 """RL Unplugged's copy of the dataset: each file of whole episodes becomes one shard."""
 
 import re
+from collections.abc import Collection
 
 from batch_rl.data.downloads.episode_files import EpisodeFiles, Layout
-from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError
 from batch_rl.util.folders import Folder
 
@@ -45,6 +45,12 @@ def find(folder: Folder, run: int) -> dict[int, EpisodeFiles]:
     return {number: EpisodeFiles(folder, [name], LAYOUT) for number, name in names.items()}
 
 
+def num_absent(files: Collection[EpisodeFiles]) -> int:
+    """How many of a run's files a copy lacks, by the count in their names."""
+    count = int(next(iter(files)).names[0].rpartition("-of-")[2])
+    return count - len(files)
+
+
 def _file_names(folder: Folder, run: int) -> dict[int, str]:
     pattern = re.compile(rf"run_{run}-([0-9]{{5}})-of-([0-9]{{5}})")
     listed = [match for name in sorted(folder.names() or ()) if (match := pattern.fullmatch(name))]
@@ -55,7 +61,4 @@ def _file_names(folder: Folder, run: int) -> dict[int, str]:
     count, *others = {int(match[2]) for match in listed}
     if others:
         raise BatchRLError(f"{folder} has run {run} both in {count} files and in {others[0]}.")
-    files = {int(match[1]): match[0] for match in listed}
-    if missing := [file_name(run, n, count) for n in range(count) if n not in files]:
-        console.warn(f"{folder} lacks {len(missing)} of {count} files, such as {missing[0]}.")
-    return files
+    return {int(match[1]): match[0] for match in listed}

@@ -24,7 +24,7 @@ class Options:
 
     num_actions: int | None = None
     reduce: bool = False
-    clip_rewards: bool = False
+    clip_rewards: bool | None = False  # None clips only Atari's.
     time_limit: int | None = None
     frame_stack: int | None = None
     held_out: float = 0.0
@@ -105,14 +105,17 @@ def _write(
     with contextlib.ExitStack() as claims:
         targets = []
         for folder in output_dirs:
-            plan = writer.own_data(origin, num_actions, options.clip_rewards, options.frame_stack)
+            plan = writer.own_data(origin, num_actions, options.frame_stack)
             plan.table = found[0][1].log.table
             targets.append(claims.enter_context(output.claim(folder, plan, resume=False)))
         with (
             console.progress("Importing", total, "steps") as advance,
             contextlib.ExitStack() as stack,
         ):
-            sinks = [stack.enter_context(writer.EpisodeSink(target)) for target in targets]
+            sinks = [
+                stack.enter_context(writer.EpisodeSink(each, options.clip_rewards))
+                for each in targets
+            ]
             sink_of_each = (sinks[int(is_held_out)] for is_held_out in are_held_out)
             for place, steps in found:
                 with files.naming(place):

@@ -12,7 +12,7 @@ from batch_rl.data.store.frames import FrameStore
 from batch_rl.data.store.rows import RowStore
 from batch_rl.util import seeding
 
-_FRAMES_FOR_MEDIAN = 1000
+_FRAMES_FOR_MEDIAN = 2000
 
 
 class Dataset(abc.ABC):
@@ -67,8 +67,13 @@ class ReplayDataset(Dataset):
         )
 
     def median_state(self) -> np.ndarray:
-        """The game's background: each pixel's median over evenly spaced frames."""
-        rows = self._start_rows[:: max(1, len(self) // _FRAMES_FOR_MEDIAN)]
+        """The game's background: each pixel's median over random frames.
+
+        Evenly spaced ones would all show the same moment, in episodes of one length.
+        """
+        rows = np.random.default_rng(0).choice(
+            self._start_rows, min(len(self), _FRAMES_FOR_MEDIAN), replace=False
+        )
         return self.store.spec.median_state(self.store.frames(rows))
 
 

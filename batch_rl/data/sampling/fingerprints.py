@@ -30,7 +30,7 @@ def changed_columns(
     changed = [name for name, crc32 in checksums.items() if before.get(name, crc32) != crc32]
     if "frames" in changed and "first frames" in changed:
         changed.remove("first frames")
-    if was_mended_since(selection, description):
+    if had_early_rewards(selection, description):
         return [name for name in changed if name != "rewards"]
     return changed
 
@@ -40,8 +40,8 @@ def used_last_steps(description: dict[str, Any]) -> bool:
     return bool(description.get("uses_last_steps"))
 
 
-def was_mended_since(selection: Selection, description: dict[str, Any]) -> bool:
-    """Whether a run may have described this data before `download` aligned its rewards."""
+def had_early_rewards(selection: Selection, description: dict[str, Any]) -> bool:
+    """Whether a run may have described this data before its rewards were aligned."""
     manifest = selection.replay.manifest
     were_moved = manifest and manifest.alignment and manifest.alignment.source_offset
     return bool(were_moved) and description.get("reward_offset") != 0
@@ -88,7 +88,7 @@ def describe(selection: Selection, frame_checksums: Sequence[int] = ()) -> dict[
         "transitions": selection.num_transitions,
         "observation_shape": selection.spec.state_shape,
         "policy": selection.recording.get("policy"),
-        "reward_offset": selection.reward_offset,
+        "reward_offset": 0,
         "uses_last_steps": selection.uses_last_steps,
         "shards": shards,
     }

@@ -49,7 +49,7 @@ class AllShards(SingleDataset[ReplayDataset]):
         mixed_with: Sequence[Selection] = (),
         weights: Sequence[float] | None = None,  # For each replay. By default, its transitions.
     ) -> None:
-        selections = [selection, *mixed_with]
+        self.selection, selections = selection, [selection, *mixed_with]
         by_replay = [each.parts_with_transitions for each in selections]
         parts = [part for of_replay in by_replay for part in of_replay]
         store = frame_cache.load(parts, cache_dir, num_seeds)

@@ -30,6 +30,11 @@ class Columns:
     def rows(self, start: int, stop: int) -> Self:
         return type(self)(*(values[start:stop] for values in vars(self).values()))
 
+    def with_rewards_delayed(self) -> Self:
+        """Moves each reward to the next step of its episode. The rows must start an episode."""
+        passed_on = np.where(self.terminal | self.marked_end, 0, self.reward)
+        return dataclasses.replace(self, reward=np.append(np.float32(0), passed_on)[:-1])
+
     def last_rows_of_episodes(self) -> np.ndarray:
         """Terminals and cuts."""
         return np.flatnonzero(self.terminal | self.marked_end)

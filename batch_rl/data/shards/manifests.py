@@ -9,7 +9,7 @@ from typing import Any
 
 from batch_rl.data.shards.subset_spec import RULES, SubsetSpec
 from batch_rl.data.table_layout import TableLayout
-from batch_rl.util import kinds, safe_files
+from batch_rl.util import kinds, renamed_games, safe_files
 from batch_rl.util.errors import BatchRLError
 from batch_rl.util.folders import Folder, LocalFolder
 
@@ -17,7 +17,7 @@ FORMAT = "batch_rl.replay"
 FORMAT_VERSION = 3  # docs/data-format.md says what the earlier ones lack.
 FILE_NAME = "manifest.json"
 A_STEP_EARLY = -1  # Where RL Unplugged's files have their rewards.
-DOWNLOAD_SOURCE = re.compile(r"(?P<source>.*)/(?P<game>[A-Z][A-Za-z]+)/run_(?P<run>[1-5])")
+_DOWNLOAD_SOURCE = re.compile(r".*/[A-Z][A-Za-z]+/run_[1-5]")
 
 
 @dataclasses.dataclass
@@ -68,9 +68,10 @@ class Manifest:
     rewards_are_clipped: bool = True
     complete: bool = True
     recording: dict[str, Any] | None = None  # The game, the policy and the seed, if we played.
-    reward_offset: int = 0  # In these shards: 0 if aligned, -1 if a step early.
+    reward_offset: int = 0  # In the files: 0, or -1 if a step early, which reading corrects.
     alignment: Alignment | None = None
     in_playing_order: bool | None = None  # Of the episodes, if a download has looked.
+    absent_shards: int = 0  # How many of the original run its source lacked.
     table: TableLayout | None = None  # If the steps were a table's rows.
 
     @property
@@ -120,8 +121,10 @@ def _read(folder: Folder, visited: set[str]) -> Manifest | None:
         manifest = _from_record(record)
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise BatchRLError(f"{folder}/{FILE_NAME} is damaged ({error}).") from error
-    if record["format_version"] < 3:
+    if "reward_offset" not in record:
         manifest.reward_offset = _unstated_offset(manifest, visited | {folder.address})
+    if manifest.reward_offset:
+        manifest.alignment = Alignment(manifest.reward_offset, decided_by="rule")
     return manifest
 
 
@@ -133,15 +136,13 @@ def _unstated_offset(manifest: Manifest, visited: set[str]) -> int:
     if not os.path.isdir(source):
         # Episode files give shards that stand alone, by the `prefix` rule.
         stand_alone = not any(entry.continues for entry in manifest.shards.values())
-        is_download = DOWNLOAD_SOURCE.fullmatch(source) and manifest.subset.rule == "prefix"
+        is_download = _DOWNLOAD_SOURCE.fullmatch(source) and manifest.subset.rule == "prefix"
         return A_STEP_EARLY if is_download and stand_alone else 0
     try:
         parent = _read(LocalFolder(Path(source)), visited)
     except (BatchRLError, OSError):
         return 0
-    if parent is None:
-        return 0
-    return parent.alignment.source_offset if parent.alignment else parent.reward_offset
+    return parent.alignment.source_offset if parent and parent.alignment else 0
 
 
 def _from_record(record: dict[str, Any]) -> Manifest:
@@ -160,11 +161,16 @@ def _from_record(record: dict[str, Any]) -> Manifest:
         recording=record.get("recording") and dict(record["recording"]),
         reward_offset=int(record.get("reward_offset", 0)),
         in_playing_order=record.get("in_playing_order"),
+        absent_shards=int(record.get("absent_shards", 0)),
     )
+    if manifest.reward_offset not in (0, A_STEP_EARLY):
+        raise ValueError(f"reward_offset {manifest.reward_offset}")
     if (stack := record.get("frame_stack")) is not None:
         if not kinds.STACK.accepts(stack):
             raise ValueError(f"frame_stack {stack!r}")
         manifest.frame_stack = int(stack)
+    if manifest.recording and "game" in manifest.recording:
+        manifest.recording["game"] = renamed_games.current_name(manifest.recording["game"])
     if table := record.get("table"):
         manifest.table = TableLayout.from_json(table)
     if moved := record.get("alignment"):

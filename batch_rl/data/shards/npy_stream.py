@@ -1,5 +1,6 @@
 """Reads the rows of a `numpy.save` file in order, without holding it whole and without pickle."""
 
+import io
 import math
 import tokenize
 from collections.abc import Iterable, Iterator
@@ -8,6 +9,7 @@ from typing import IO
 import numpy as np
 
 _CHUNK_BYTES = 1 << 22
+_MAX_HEADER_BYTES = 10_000  # NumPy's own limit, which it checks only after reading the header.
 
 
 class NpyStream:
@@ -21,8 +23,13 @@ class NpyStream:
             if major_version == 1
             else np.lib.format.read_array_header_2_0
         )
+        length_field = file.read(2 if major_version == 1 else 4)
+        length = int.from_bytes(length_field, "little")
+        if length > _MAX_HEADER_BYTES:
+            raise ValueError(f"its header claims {length:,} bytes")
+        header = io.BytesIO(length_field + file.read(length))
         try:
-            self.shape, self.is_fortran_order, self.dtype = read_header(file)
+            self.shape, self.is_fortran_order, self.dtype = read_header(header)
         except (SyntaxError, TypeError, tokenize.TokenError) as error:
             raise ValueError("its header cannot be parsed") from error
         if min(self.shape, default=0) < 0:

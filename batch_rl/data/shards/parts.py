@@ -17,12 +17,12 @@ class Part:
     shard: Shard
     spans: Spans
     horizon: int = 1
-    reads_to_end: bool = False  # Of each file, where its checksum is.
+    reads_to_end: bool = False  # Of the frames' file, where its checksum is.
     uses_last_steps: bool = False  # See `Columns.transition_starts`.
 
     @functools.cached_property
     def columns(self) -> Columns:
-        return self.shard.columns(self.spans, self.reads_to_end)
+        return self.shard.columns(self.spans)
 
     @functools.cached_property
     def can_start(self) -> np.ndarray:
@@ -47,8 +47,17 @@ class Part:
         """The chance that each row's action had, if it was recorded."""
         return self.shard.probabilities(self.spans)
 
+    def within(self, spans: Spans) -> "Part":
+        """Some of its rows, which `spans` counts from its own first."""
+        rows = np.concatenate([np.arange(*span) for span in self.spans])
+        rows = np.concatenate([rows[start:stop] for start, stop in spans])
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
+        in_shard = [(int(run[0]), int(run[-1]) + 1) for run in runs]
+        return dataclasses.replace(self, spans=in_shard, reads_to_end=False)
+
     def first(self, count: int) -> "Part":
-        if count >= self.num_rows:
+        """Its frames are read no further than those rows."""
+        if count >= self.num_rows and not self.reads_to_end:
             return self
         spans = []
         for start, stop in self.spans:

@@ -4,7 +4,6 @@ import collections
 import itertools
 import os
 import re
-import shlex
 from collections.abc import Iterator
 
 from batch_rl.data.shards import manifests, shard_files
@@ -39,9 +38,7 @@ class Replay:
         self.manifest = manifests.read(self.folder) if manifests.FILE_NAME in self.names else None
         if self.manifest:
             self._compare_with(self.manifest)
-            if self.manifest.reward_offset:
-                console.warn(_early_rewards_warning(self.folder, self.manifest))
-        self._mention_unreadable_shards()
+        self._refuse_unreadable_shards()
 
     @property
     def subset(self) -> SubsetSpec:
@@ -52,6 +49,13 @@ class Replay:
     def in_playing_order(self) -> bool:
         """True unless a download found otherwise."""
         return self.manifest is None or self.manifest.in_playing_order is not False
+
+    @property
+    def num_absent_shards(self) -> int:
+        """Those of the original run that are known to be missing here."""
+        if self.manifest:
+            return self.manifest.absent_shards
+        return self.numbers[-1] + 1 - len(self.numbers)
 
     def file_names(self, number: int) -> list[str]:
         return [shard_files.file_name(column, number) for column in sorted(self._columns[number])]
@@ -64,7 +68,8 @@ class Replay:
         entry = self.manifest.shards[number] if self.manifest else None
         continues = bool(entry and entry.continues)
         stack = self.manifest.frame_stack if self.manifest else None
-        shard = Shard(self.folder, number, self._columns[number], continues, stack)
+        is_early = bool(self.manifest and self.manifest.reward_offset)
+        shard = Shard(self.folder, number, self._columns[number], continues, stack, is_early)
         if entry and entry.rows != shard.num_rows:
             raise BatchRLError(
                 f"Shard {number} in {self.folder} has {shard.num_rows:,} rows, but its "
@@ -89,15 +94,21 @@ class Replay:
             if lost := sorted(manifest.shards[number].sha256.keys() - self.names):
                 raise BatchRLError(f"Shard {number} in {self.folder} lacks {', '.join(lost)}.")
         if lost := sorted(map(str, manifest.shards.keys() - set(self.numbers)), key=int):
-            console.warn(f"{self.folder} lacks shard(s) {', '.join(lost)} of its manifest.")
+            raise BatchRLError(
+                f"{self.folder} lacks shard(s) {', '.join(lost)} of its manifest. "
+                "Copy them again, or repeat the command that wrote them. To do without them, "
+                f'take them out of "shards" in {manifests.FILE_NAME}, and count them in '
+                '"absent_shards".'
+            )
 
-    def _mention_unreadable_shards(self) -> None:
+    def _refuse_unreadable_shards(self) -> None:
         """Those that are there only under other names: unpacked, or half downloaded."""
         others = {int(m[2]): name for name in self.ignored_names() if (m := _STEM.match(name))}
         if numbers := sorted(others.keys() - self._columns.keys()):
-            console.warn(
-                f"leaving out shard(s) {', '.join(map(str, numbers))} in {self.folder}: files such "
-                f"as {others[numbers[0]]} are read only if their names end in .<number>.gz."
+            raise BatchRLError(
+                f"Shard(s) {', '.join(map(str, numbers))} in {self.folder} cannot be read: files "
+                f"such as {others[numbers[0]]} must have names that end in .<number>.gz. Finish "
+                "fetching them or gzip them, or else move them away."
             )
 
 
@@ -158,25 +169,6 @@ def _numbers_by_asking(folder: Folder) -> Iterator[int]:
             yield number
         elif number >= _SHARDS_IN_A_RUN:
             return
-
-
-def _early_rewards_warning(folder: Folder, manifest: manifests.Manifest) -> str:
-    subset = manifest.subset
-    if download := manifests.DOWNLOAD_SOURCE.fullmatch(manifest.source):
-        advice = "This mends them in place, and fetches nothing"
-        command = [
-            "download",
-            *(f"--{flag}={download[flag]}" for flag in ("game", "run", "source")),
-        ]
-    else:
-        advice = f"Mend {manifest.source} first. Then this mends them in place"
-        command = ["subset", f"--replay_dir={manifest.source}", f"--rule={subset.rule}"]
-        command.append(f"--seed={subset.seed}")
-    command += [f"--fraction={subset.fraction}", f"--output_dir={folder}"]
-    return (
-        f"every reward in {folder} is one step early, as an earlier batch_rl downloaded it. "
-        f"{advice}:\n  batch-rl {shlex.join(command)}"
-    )
 
 
 def _unfinished(folder: Folder) -> BatchRLError:

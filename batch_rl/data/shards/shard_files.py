@@ -1,6 +1,7 @@
 """Reads one shard of the DQN Replay Dataset. docs/data-format.md describes the format."""
 
 import contextlib
+import io
 import math
 import pickle
 from collections.abc import Iterator, Sequence
@@ -34,6 +35,7 @@ SEAM: Spans = ((-1, 0),)  # The row between a shard and the one that it `follows
 
 _DAMAGE: Any = (EOFError, ValueError, pickle.PickleError, igzip.BadGzipFile, isal_zlib.error)
 _DEFLATE_BEST_RATIO = 1032
+_MAX_PICKLED_BYTES_PER_ROW = 32
 
 
 def file_name(column: str, number: int) -> str:
@@ -50,10 +52,11 @@ class Shard:
         present: Sequence[str],
         continues: bool = False,
         frame_stack: int | None = None,
+        has_early_rewards: bool = False,
     ) -> None:
-        """`present` lists the columns that have a file. The last two are from a manifest."""
+        """`present` lists the columns that have a file. The last three are from a manifest."""
         self.folder, self.number, self._present = folder, number, present
-        self._continues = continues
+        self._continues, self._has_early_rewards = continues, has_early_rewards
         if missing := [file_name(c, number) for c in REQUIRED if c not in present]:
             raise BatchRLError(f"Shard {number} in {folder} lacks {', '.join(missing)}.")
 
@@ -101,14 +104,15 @@ class Shard:
             return False
         return not any(chunk.any() for chunk in self.frames([(0, self.padding)]))
 
-    def columns(self, spans: Spans, to_end: bool = False) -> Columns:
-        action = self._column(ACTION, "iu", spans, to_end)
-        reward = self._column(REWARD, "iuf", spans, to_end)
-        terminal = self._column(TERMINAL, "iub", spans, to_end)
+    def columns(self, spans: Spans) -> Columns:
+        """Their files are small, so each is read to its checksum whatever the spans."""
+        action = self._column(ACTION, "iu", spans)
+        reward = self._column(REWARD, "iuf", spans)
+        terminal = self._column(TERMINAL, "iub", spans)
         rows = np.concatenate([np.arange(0), *(np.arange(*s) for s in self._stored(spans))])
         is_final = np.zeros(len(rows), bool)
         if IS_FINAL in self._present:
-            is_final = self._column(IS_FINAL, "b", spans, to_end).astype(bool)
+            is_final = self._column(IS_FINAL, "b", spans).astype(bool)
         with np.errstate(over="ignore"):
             columns = Columns(
                 action.astype(np.int32),
@@ -125,7 +129,7 @@ class Shard:
             if is_bad.any():
                 first = is_bad.argmax()
                 raise self._error(column, f"holds {values[first]} in row {rows[first]}")
-        return columns
+        return columns.with_rewards_delayed() if self._has_early_rewards else columns
 
     def frames(self, spans: Spans, to_end: bool = False) -> Iterator[np.ndarray]:
         """Streams the frames, a few hundred at a time."""
@@ -135,7 +139,7 @@ class Shard:
     def probabilities(self, spans: Spans) -> np.ndarray | None:
         if PROBABILITY not in self._present:
             return None
-        values = self._column(PROBABILITY, "f", spans, to_end=True)
+        values = self._column(PROBABILITY, "f", spans)
         if (is_bad := ~((values >= 0) & (values <= 1))).any():
             raise self._error(PROBABILITY, f"holds {values[is_bad][0]}, which is not a probability")
         return values.astype(np.float32)
@@ -145,8 +149,8 @@ class Shard:
             raise self._error(OBSERVATION, f"holds {chunk[is_bad][0]}")
         return chunk.reshape(len(chunk), -1).astype(np.float32)
 
-    def _column(self, column: str, kinds: str, spans: Spans, to_end: bool) -> np.ndarray:
-        chunks = list(self._chunks(column, (self.capacity,), kinds, spans, to_end))
+    def _column(self, column: str, kinds: str, spans: Spans) -> np.ndarray:
+        chunks = list(self._chunks(column, (self.capacity,), kinds, spans, to_end=True))
         return np.concatenate(chunks) if chunks else np.zeros(0, np.uint8)
 
     def _chunks(
@@ -177,12 +181,14 @@ class Shard:
         if EPISODE_ENDS not in self._present:
             return np.zeros(0, int)
         with self._open(EPISODE_ENDS) as file:
-            rows = plain_pickles.load(file, "integers")
+            pickled = file.read(_MAX_PICKLED_BYTES_PER_ROW * (self.capacity + 8))
+            if file.read(1):  # It also reaches gzip's checksum.
+                raise ValueError(f"it is too large for a shard of {self.capacity:,} rows")
+            rows = plain_pickles.load(io.BytesIO(pickled), "integers")
             if not isinstance(rows, set):
                 raise ValueError("it is not a pickled set of integers")
             if any(type(row) is not int for row in rows):
                 raise ValueError("it holds values that are not integers")
-            file.read(1)  # Reaches gzip's checksum.
         if outside := [row for row in rows if not 0 <= row < self.capacity]:
             raise self._error(EPISODE_ENDS, f"lists row {outside[0]} of {self.capacity:,}")
         # The shards that we write also mark the padding after a cut, which ends nothing.

@@ -32,6 +32,12 @@ class SubsetSpec:
         is_prefix = in_playing_order or self.fraction == 1
         return dataclasses.replace(self, rule="prefix" if is_prefix else "file_order")
 
+    def in_words(self, num_absent_shards: int) -> str:
+        if not num_absent_shards:
+            return str(self)
+        amount = self if self.fraction < 1 else "the run"
+        return f"{amount} without {num_absent_shards} of its shards"
+
     def __str__(self) -> str:
         if self.fraction == 1:
             return "all rows"

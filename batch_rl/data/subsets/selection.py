@@ -7,6 +7,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.shards import episodes, shard_files
 from batch_rl.data.shards.parts import Part
@@ -17,7 +19,7 @@ from batch_rl.data.subsets import rules
 from batch_rl.data.subsets.rules import Ranked
 from batch_rl.data.table_layout import TableLayout
 from batch_rl.data.writing import preprocessing
-from batch_rl.util import console
+from batch_rl.util import console, folders
 from batch_rl.util.errors import BatchRLError, did_you_mean
 
 
@@ -77,9 +79,19 @@ class Selection:
         return layout
 
     @property
-    def reward_offset(self) -> int:
-        """0 if the rewards are aligned, and -1 if they are a step early."""
-        return self.replay.manifest.reward_offset if self.replay.manifest else 0
+    def in_words(self) -> str:
+        return self.subset.in_words(self.replay.num_absent_shards)
+
+    @property
+    def rewards_are_clipped(self) -> bool:
+        """Dopamine's are, unless they show otherwise."""
+        manifest = self.replay.manifest
+        return (not manifest or manifest.rewards_are_clipped) and self.largest_reward <= 1
+
+    @property
+    def largest_reward(self) -> float:
+        """In absolute value."""
+        return max(float(np.abs(part.columns.reward).max()) for part in self.parts)
 
     @property
     def recording(self) -> dict[str, Any]:
@@ -122,17 +134,12 @@ def resolve(
         )
     if replay is None:
         return subset
-    labelled = subset.labelled(replay.in_playing_order)
-    if (
-        not replay.in_playing_order
-        and subset.fraction < held.fraction
-        and not subset.ranks_episodes
-    ):
-        console.warn(
-            f"the episodes in {replay.folder} are not in playing order, so {labelled} is not what "
-            "was played first."
+    if not replay.in_playing_order and subset.fraction < held.fraction and subset.rule == "first":
+        raise BatchRLError(
+            f"The episodes in {replay.folder} are not in playing order, so the rule 'first' cannot "
+            "give what was played first. Use 'episodes' or 'file_order'."
         )
-    return labelled
+    return subset.labelled(replay.in_playing_order)
 
 
 def select(
@@ -174,13 +181,14 @@ def select(
         counts = count_rows(subset.fraction, original_rows)
         spans = {number: [(0, min(counts[number], s.num_rows))] for number, s in opened.items()}
 
-    to_end = subset.rows_rule != "prefix"
-    parts = [
-        Part(opened[n], spans[n], horizon, to_end, uses_last_steps)
-        for n in spans
-        if only_shard in (None, n)
-    ]
-    parts = [part.first(max_rows_per_shard or part.num_rows) for part in parts if part.num_rows]
+    # To reach the frames' checksum, a prefix of a remote run would have to fetch all of it.
+    to_end = subset.rows_rule != "prefix" or isinstance(replay.folder, folders.LocalFolder)
+    parts = []
+    for number, own_spans in spans.items():
+        part = Part(opened[number], own_spans, horizon, uses_last_steps=uses_last_steps)
+        if part.num_rows and only_shard in (None, number):
+            part = part.first(max_rows_per_shard or part.num_rows)
+            parts.append(dataclasses.replace(part, reads_to_end=to_end))
     with console.progress("Reading actions and rewards", len(parts), "shards") as advance:
         num_transitions = 0
         for part in parts:

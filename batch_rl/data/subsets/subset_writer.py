@@ -12,7 +12,7 @@ from batch_rl.data.shards.replay import LOGS, Replay
 from batch_rl.data.shards.shard_files import Shard
 from batch_rl.data.shards.subset_spec import SubsetSpec
 from batch_rl.data.subsets import selection
-from batch_rl.data.writing import alignment, output
+from batch_rl.data.writing import output
 from batch_rl.data.writing.output import Output
 from batch_rl.data.writing.shard_writer import ShardWriter
 from batch_rl.util import console, folders
@@ -25,10 +25,11 @@ def write(replay: Replay, subset: SubsetSpec, output_dir: Path) -> Output:
     _refuse_inside(replay, output_dir)
     rows = selection.select(replay, subset)
     plan = Manifest(replay.folder.address, subset, dict(rows.original_rows))
+    plan.absent_shards = replay.num_absent_shards
     if source := replay.manifest:
         plan.is_own_data, plan.num_actions = source.is_own_data, source.num_actions
         plan.rewards_are_clipped, plan.recording = source.rewards_are_clipped, source.recording
-        plan.reward_offset, plan.alignment = source.reward_offset, source.alignment
+        plan.alignment = source.alignment
         plan.in_playing_order, plan.frame_stack = source.in_playing_order, source.frame_stack
         plan.table = source.table
     # Fewer rows hold no transition, and Dopamine cannot make a buffer that small.
@@ -36,10 +37,13 @@ def write(replay: Replay, subset: SubsetSpec, output_dir: Path) -> Output:
     seams = episodes.seams(parts)
 
     with output.claim(output_dir, plan) as target:
-        if target.manifest.reward_offset and plan.alignment:  # Its source has been mended since.
-            alignment.mend(target.folder, target.manifest, plan.alignment)
         _refuse_changed_source(parts, target)
         missing = [part for part in parts if part.shard.number not in target.manifest.shards]
+        if missing and target.manifest.reward_offset:
+            raise BatchRLError(
+                f"{target.folder} was begun with rewards that are a step early, and cannot be "
+                "completed. Choose another output folder, or remove it."
+            )
         total = sum(part.num_rows for part in parts)
         done = total - sum(part.num_rows for part in missing)
         if done and missing:
@@ -61,10 +65,9 @@ def _refuse_changed_source(parts: list[Part], target: Output) -> None:
     for part in parts:
         if entry := target.manifest.shards.get(number := part.shard.number):
             folder, stack = folders.LocalFolder(target.folder), target.manifest.frame_stack
-            copy = Part(
-                Shard(folder, number, shard_files.REQUIRED, entry.continues, stack),
-                [(0, entry.rows)],
-            )
+            is_early = bool(target.manifest.reward_offset)
+            shard = Shard(folder, number, shard_files.REQUIRED, entry.continues, stack, is_early)
+            copy = Part(shard, [(0, entry.rows)])
             if _sample_of(copy) != _sample_of(part):
                 raise BatchRLError(
                     f"Shard {number} of {part.shard.folder} has changed since {target.folder} was "

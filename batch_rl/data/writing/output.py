@@ -10,7 +10,6 @@ from pathlib import Path
 from batch_rl.data.shards import manifests
 from batch_rl.data.shards.manifests import Entry, Manifest
 from batch_rl.data.shards.replay import LOGS, UNFINISHED_LOGS
-from batch_rl.data.writing import alignment
 from batch_rl.util import console, folders, safe_files
 from batch_rl.util.errors import BatchRLError
 
@@ -57,13 +56,11 @@ def claim(output_dir: Path, plan: Manifest, *, resume: bool = True) -> Iterator[
     if finished.is_dir() and os.listdir(finished):
         earlier = _earlier_try(finished, plan, resume)
         spoilt = spoilt_shards(finished, earlier)
-        needs_aligning = earlier.reward_offset != 0 and plan.reward_offset == 0
-        if not spoilt and not needs_aligning:
+        if not spoilt:
             console.note(f"{finished} is there already, and matches its checksums.")
             yield Output(finished, earlier)
             return
-        if spoilt:
-            console.note(f"Shard {spoilt[0]} in {finished} is missing or damaged. Mending it.")
+        console.note(f"Shard {spoilt[0]} in {finished} is missing or damaged. Mending it.")
         dataclasses.replace(earlier, complete=False).write(finished)
         finished.rename(unfinished)
 
@@ -77,7 +74,6 @@ def claim(output_dir: Path, plan: Manifest, *, resume: bool = True) -> Iterator[
         if (unfinished / manifests.FILE_NAME).exists():
             earlier = _earlier_try(unfinished, plan, may_match=True)
             if resume:
-                alignment.finish_mending(unfinished, earlier)
                 for number in spoilt_shards(unfinished, earlier):
                     del earlier.shards[number]  # So that it is written again.
                 output.manifest = earlier

@@ -14,20 +14,24 @@ from batch_rl.data.shards.manifests import Manifest
 from batch_rl.data.writing import output, preprocessing
 from batch_rl.data.writing.output import Output
 from batch_rl.data.writing.shard_writer import ShardWriter
-from batch_rl.util import console, folders, kinds, threads
+from batch_rl.util import folders, kinds, threads
 from batch_rl.util.errors import BatchRLError
 
 ROWS_PER_SHARD = 1_000_000
+_ATARI_SCREENS = {(height, 160) for height in range(210, 251)}  # A few games are taller than 210.
 
 
 class EpisodeSink:
     """Internal. Fills numbered shards with whole episodes."""
 
-    def __init__(self, target: Output, rows_per_shard: int = ROWS_PER_SHARD) -> None:
+    def __init__(
+        self, target: Output, clip_rewards: bool | None, rows_per_shard: int = ROWS_PER_SHARD
+    ) -> None:
+        """If `clip_rewards` is None, the first frames decide: only Atari's rewards are clipped."""
+        self._clip_rewards = clip_rewards
         self._output, self._rows_per_shard = target, rows_per_shard
         self._shard: ShardWriter | None = None
         self._spec: ObservationSpec | None = None
-        self._has_clipped = False
 
     def checked_frames(self, observations: Any, reduce: bool) -> np.ndarray:
         """Gives them as shards hold them. All must be like the first."""
@@ -36,7 +40,9 @@ class EpisodeSink:
         spec = ObservationSpec.of_frames(frames.shape[1:], frames.dtype, stack)
         if spec.is_vector and stack not in (None, 1):
             raise BatchRLError(f"frame_stack is {stack}, but vectors are never stacked.")
-        self._spec = self._spec or spec
+        if self._spec is None:
+            self._spec = spec
+            self._decide_clipping(np.shape(observations)[1:])
         if spec != self._spec:
             raise BatchRLError(
                 f"A frame has shape {spec.shape}, but those before it {self._spec.shape}."
@@ -44,6 +50,24 @@ class EpisodeSink:
                 else f"A frame holds {spec.dtype}, but those before it {self._spec.dtype}."
             )
         return frames
+
+    def _decide_clipping(self, given_shape: tuple[int, ...]) -> None:
+        """Frames of 84x84 may be any game's, so they leave it open until a reward matters."""
+        sides = tuple(side for side in given_shape if side not in (1, 3))
+        if self._clip_rewards is None and sides != preprocessing.DOPAMINE_SIZE:
+            self._clip_rewards = sides in _ATARI_SCREENS
+        self._output.manifest.rewards_are_clipped = self._clip_rewards is not False
+
+    def checked_rewards(self, rewards: np.ndarray) -> np.ndarray:
+        """Gives them as shards hold them. Call it after `checked_frames`."""
+        beyond = rewards[np.abs(rewards) > 1]
+        if self._clip_rewards is None and beyond.size:
+            raise BatchRLError(
+                f"A reward is {beyond[0]:g}, and frames of 84x84 may or may not be Atari's, whose "
+                "rewards are clipped to [-1, 1]. Pass --clip_rewards or --noclip_rewards (in "
+                "Python, clip_rewards=True or False)."
+            )
+        return np.clip(rewards.astype(np.float32), -1, 1) if self._clip_rewards else rewards
 
     def add(
         self,
@@ -58,16 +82,7 @@ class EpisodeSink:
         chunks = iter(chunks)
         first = next(chunks)  # Checking it may be what decides the spec.
         assert self._spec
-        manifest = self._output.manifest
-        if manifest.rewards_are_clipped:
-            raw, rewards = rewards, np.clip(rewards.astype(np.float32), -1, 1)
-            if not self._has_clipped and (beyond := raw[(raw < -1) | (raw > 1)]).size:
-                self._has_clipped = True
-                console.warn(
-                    f"clipping rewards such as {beyond[0]:g} to [-1, 1], as in the DQN Replay "
-                    "Dataset. --noclip_rewards (in Python, clip_rewards=False) keeps them."
-                )
-
+        manifest, rewards = self._output.manifest, self.checked_rewards(rewards)
         shard, self._shard = self._shard, None  # A shard whose write fails is not finished later.
         shard = shard or ShardWriter(self._output.folder, len(manifest.shards), self._spec)
         frames = itertools.chain([first], chunks)
@@ -110,7 +125,7 @@ class ReplayWriter:
         output_dir: must hold no data yet.
         num_actions: by default, training takes the largest action plus one.
         reduce: make frames 84x84 and grey, as Dopamine does.
-        clip_rewards: to [-1, 1], as in the DQN Replay Dataset.
+        clip_rewards: to [-1, 1], as in the DQN Replay Dataset. By default only for Atari's screens.
         rows_per_shard: a shard ends with the episode that reaches this many rows.
         frame_stack: how many pictures make a state. By default 4, or 1 for boolean grids.
     """
@@ -121,18 +136,18 @@ class ReplayWriter:
         *,
         num_actions: int | None = None,
         reduce: bool = False,
-        clip_rewards: bool = True,
+        clip_rewards: bool | None = None,
         rows_per_shard: int = ROWS_PER_SHARD,
         frame_stack: int | None = None,
     ) -> None:
         self._num_actions, self._reduce = num_actions and int(num_actions), reduce
         self._steps: list[tuple[np.ndarray, int, float]] = []
         self._is_closed, self._writing = False, threading.Lock()
-        plan = own_data("ReplayWriter", self._num_actions, clip_rewards, frame_stack)
+        plan = own_data("ReplayWriter", self._num_actions, frame_stack)
         path = folders.local_path(output_dir, "output_dir")
         self._claim = contextlib.ExitStack()
         self._output = self._claim.enter_context(output.claim(path, plan, resume=False))
-        self._sink = EpisodeSink(self._output, rows_per_shard)
+        self._sink = EpisodeSink(self._output, clip_rewards, rows_per_shard)
 
     def add(
         self, frame: Any, action: int, reward: float, *, game_over: bool = False, cut: bool = False
@@ -181,7 +196,8 @@ class ReplayWriter:
             )
         actions = preprocessing.as_actions(actions, self._num_actions)
         rewards = preprocessing.as_column(rewards, "rewards")
-        return self._sink.checked_frames(frames, self._reduce), actions, rewards
+        frames = self._sink.checked_frames(frames, self._reduce)
+        return frames, actions, self._sink.checked_rewards(rewards)
 
     def _end_episode(self, game_over: bool) -> None:
         frames, actions, rewards = zip(*self._steps, strict=True)
@@ -198,9 +214,7 @@ class ReplayWriter:
         threads.without_interruption(write_and_publish)  # Half an episode spoils its shard.
 
 
-def own_data(
-    source: str, num_actions: int | None, clip_rewards: bool, frame_stack: int | None
-) -> Manifest:
+def own_data(source: str, num_actions: int | None, frame_stack: int | None) -> Manifest:
     """Internal."""
     if num_actions is not None and not 1 <= num_actions <= preprocessing.MOST_ACTIONS:
         raise BatchRLError(
@@ -211,5 +225,4 @@ def own_data(
         is_own_data=True,
         num_actions=num_actions,
         frame_stack=kinds.optional(kinds.STACK).check("frame_stack", frame_stack),
-        rewards_are_clipped=clip_rewards,
     )

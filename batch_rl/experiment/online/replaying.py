@@ -16,6 +16,7 @@ from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.q_learner import QLearner
 from batch_rl.util import seeding
+from batch_rl.util.errors import BatchRLError
 
 _BLOCK_LENGTH = 16
 
@@ -39,6 +40,7 @@ class ReplayingActor:
     clips_rewards: bool
     offline_data: Dataset | None = None
     offline_rows: int = 0  # Of each batch.
+    offline_is_clipped: bool = False
 
     @property
     def network(self) -> QNetwork:
@@ -54,6 +56,11 @@ class ReplayingActor:
         epsilons = [self.epsilon(each) for each in range(step, stop, num_envs)]
         for row in acting.play(games, self.network, self.state, epsilons):
             reward = row.reward.clip(-1, 1) if self.clips_rewards else row.reward
+            if self.offline_is_clipped and np.abs(reward).max() > 1:
+                raise BatchRLError(
+                    f"The game pays {np.abs(reward).max():g}, but the offline data's rewards are "
+                    "clipped to [-1, 1]. Import that data with --noclip_rewards."
+                )
             self.memory.add_row(row._replace(reward=reward))
 
         drawn = self._draw_batches(max(step, self.min_replay_history), stop)

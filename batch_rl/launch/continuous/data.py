@@ -61,7 +61,7 @@ def load(job: ContinuousJob) -> Data:
         time_limit = game.time_limit
     steps = sources.read_continuous(job.dataset, time_limit)
     bounds = _bounds(job, steps)
-    _mention_misfit(job, steps, bounds)
+    _check_scale(job, steps, bounds)
     description = {
         "folder": sources.address(job.dataset),
         "policy": _label(job, steps),
@@ -94,7 +94,7 @@ def is_other_than(job: ContinuousJob, recorded: dict[str, Any]) -> bool:
 
 
 def _scaled(
-    actions: np.ndarray, bounds: tuple[np.ndarray, ...], are_normalized: bool
+    actions: np.ndarray, bounds: tuple[np.ndarray, ...], are_normalized: bool | None
 ) -> np.ndarray:
     low, high = bounds
     return actions if are_normalized else (2 * actions - (high + low)) / (high - low)
@@ -128,12 +128,17 @@ def _bounds(job: ContinuousJob, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
     return low, high
 
 
-def _mention_misfit(
-    job: ContinuousJob, steps: Steps, bounds: tuple[np.ndarray, np.ndarray]
-) -> None:
+def _check_scale(job: ContinuousJob, steps: Steps, bounds: tuple[np.ndarray, np.ndarray]) -> None:
     actions = _scaled(steps.action, bounds, job.buffer.actions_are_normalized)
     are_normalized, largest = job.buffer.actions_are_normalized, np.abs(steps.action).max()
     outside, widest = np.mean(np.abs(actions) > _SLACK), np.abs(bounds).max()
+    has_other_bounds = outside > _MOST_OUTSIDE or widest >= _CLEARLY_WIDER
+    if are_normalized is None and largest <= _SLACK and has_other_bounds:
+        raise BatchRLError(
+            f"The data's actions stay within [-1, 1], but the environment's go from "
+            f"{bounds[0].min():g} to {bounds[1].max():g}. Bind {_BINDING} = True if they are "
+            "normalised, or False if they are not."
+        )
     if outside > _MOST_OUTSIDE:
         limits = "[-1, 1]" if are_normalized else "the environment's bounds"
         fits_otherwise = (np.abs(_scaled(steps.action, bounds, not are_normalized)) <= _SLACK).all()
@@ -142,8 +147,3 @@ def _mention_misfit(
         if fits_otherwise:
             message += f" Is {_BINDING} = {not are_normalized} meant?"
         console.warn(message)
-    elif not are_normalized and largest <= _SLACK and widest >= _CLEARLY_WIDER:
-        console.warn(
-            f"the data's actions stay within [-1, 1], but the environment's reach {widest:g}. If "
-            f"they are normalised, bind {_BINDING} = True."
-        )

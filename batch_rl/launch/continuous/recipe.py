@@ -38,6 +38,7 @@ class ContinuousRecipe:
         _introduce(job, data, claim, devices.describe(job, device))
 
         learner = job.agent.build(data.steps.observation.shape[1], data.bounds, batch_size)
+        rewards = job.agent.reward_scale * data.steps.reward + job.agent.reward_shift
         yield recipes.Setup(
             trainer=OfflineTrainer(
                 learner,
@@ -51,6 +52,7 @@ class ContinuousRecipe:
             game=job.game,
             epsilon=None,
             data=data.description,
+            largest_reward=float(np.abs(rewards).max()),
         )
 
 

@@ -8,7 +8,7 @@ from batch_rl.data.importers import cached_shards
 from batch_rl.data.sampling import fingerprints, loaders
 from batch_rl.data.subsets import selection
 from batch_rl.data.subsets.selection import Selection
-from batch_rl.envs import atari, catalog
+from batch_rl.envs import atari, catalog, emulator_check
 from batch_rl.envs.games import Game
 from batch_rl.launch.claims import Claim
 from batch_rl.launch.jobs import AnyJob, ReplayJob
@@ -47,7 +47,8 @@ def select(job: ReplayJob, uses_last_steps: bool = True) -> Data:
     locations = job.dataset, *job.more_datasets
     rows, *others = (_rows(location, job, uses_last_steps) for location in locations)
     mixtures.check([rows, *others], job.buffer)
-    game, *_ = (game_of(each, job) for each in (rows, *others))
+    game, *other_games = (game_of(each, job) for each in (rows, *others))
+    mixtures.check_roms([game, *other_games])
     num_shards, num_buffers = len(rows.parts_with_transitions), job.buffer.num_buffers
     rotates = rows.spec.is_pixels and (num_buffers or num_shards) < num_shards
     num_actions = game.num_actions if game else max(r.own_num_actions for r in (rows, *others))
@@ -112,9 +113,9 @@ def _differences(rows: Selection, data: dict[str, Any], previous: dict[str, Any]
 
 
 def _began_on_early_rewards(rows: Selection, previous: dict[str, Any]) -> bool:
-    """Whether the data of a run was mended after the run had started."""
+    """Whether the run started under a release that read this data's rewards a step early."""
     described = previous["data"]
-    return "began_on_early_rewards" in described or fingerprints.was_mended_since(rows, described)
+    return "began_on_early_rewards" in described or fingerprints.had_early_rewards(rows, described)
 
 
 def game_of(rows: Selection, job: AnyJob) -> Game | None:
@@ -142,14 +143,16 @@ def game_of(rows: Selection, job: AnyJob) -> Game | None:
         console.warn(f"{misfit}. Training for no game.")
         return None
 
-    if rows.recording:
-        for fact in ("rom_md5", "sticky_actions"):
-            if evaluates and (was := rows.recording.get(fact)) != (now := game.facts.get(fact)):
-                console.warn(f"the data was recorded with {fact} {was}, and is scored with {now}.")
+    if isinstance(game, atari.Game):
+        game = game.for_data(rows)
+        if evaluates:
+            game.rom_path()
+    if not rows.recording:
+        _check_for_mix_up(rows, game, evaluates)
         return game
-    _check_for_mix_up(rows, game)
-    if evaluates and game.name in atari.RECORDED_WITH_ANOTHER_ROM and not rows.is_own_data:
-        console.warn(atari.another_rom_warning(game.name))
+    was, now = (facts.get("sticky_actions") for facts in (rows.recording, game.facts))
+    if evaluates and was != now:
+        console.warn(f"the data was recorded with sticky_actions {was}, and is scored with {now}.")
     return game
 
 
@@ -169,14 +172,18 @@ def _misfit(rows: Selection, game: Game) -> str | None:
     return None
 
 
-def _check_for_mix_up(rows: Selection, game: Game) -> None:
-    """Either sign alone can be innocent: a narrow policy, or a folder's old name."""
+def _check_for_mix_up(rows: Selection, game: Game, evaluates: bool) -> None:
+    """A narrow policy or a folder's old name gives one sign too, so then the emulator decides."""
     doubts = []
     if rows.largest_action < game.num_actions - 1 and not rows.stated_num_actions:
         doubts.append(f"{_actions_of(game)}, but the data's end at {rows.largest_action}")
     named = [atari.find_game(name) for name in folders.last_names(rows.replay.folder, 3)]
     if game.name not in named and (other := next(filter(None, named), None)):
         doubts.append(f"the game is {game.name}, but the data's path names {other}")
+    if len(doubts) == 1 and evaluates and isinstance(game, atari.Game) and not rows.is_own_data:
+        finding = emulator_check.of_rows(rows, game.name)
+        if finding.verdict == "wrong_game":
+            doubts.append("the emulator does not give its frames")
     if len(doubts) > 1:
         raise BatchRLError(f"{'; '.join(doubts)}. Use that game's gin file.")
     if doubts:

@@ -3,18 +3,25 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from batch_rl.compat import tf1_checkpoints
 from batch_rl.config.agents import QLearning
 from batch_rl.data.table_layout import TableLayout
+from batch_rl.envs.games import Game
 from batch_rl.experiment import checkpoints, stored_networks
+from batch_rl.experiment.run_folder import RunFolder
+from batch_rl.launch.claims import Claim
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.networks import QNetwork
 from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError
+
+_MAX_CHANGED_PIXELS = 0.05  # Between the backgrounds of two datasets of one game, as a fraction.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,11 +30,33 @@ class InitialWeights:
     state: Arrays
     inputs: dict[str, object]  # The agent's settings without which the weights mean nothing.
     description: dict[str, Any]  # Of the network. It is empty for the original's.
+    run: dict[str, Any]  # The record of its run, or empty if it has none.
 
     @functools.cached_property
     def record(self) -> dict[str, str]:
         digest = hashlib.sha256(b"".join(self.state[name].tobytes() for name in sorted(self.state)))
         return {"path": str(self.path.resolve()), "weights_sha256": digest.hexdigest()}
+
+    def is_of_another_game(self, game: Game | None) -> bool | None:
+        """None if either game is not known."""
+        own = self.run.get("game")
+        return own != game.name if own and game else None
+
+    def state_for(self, game: Game | None, median_state: Callable[[], np.ndarray]) -> Arrays:
+        """The weights keep the background that they were trained with, unless it is another game's.
+
+        Args:
+            game: the new run's.
+            median_state: gives the background of the new run's own data.
+        """
+        is_other = self.is_of_another_game(game)
+        if not self.inputs["subtract_background"] or is_other is False:
+            return self.state
+        background = median_state()
+        if is_other or np.mean(background != self.state["background"]) > _MAX_CHANGED_PIXELS:
+            console.note("The weights are another game's, so the background is measured anew.")
+            return self.state | {"background": background}
+        return self.state
 
     def check(self, agent: QLearning, network: QNetwork) -> None:
         if problem := stored_networks.misfit(network, self.state):
@@ -55,15 +84,18 @@ class InitialWeights:
                 )
 
 
-def for_new_runs(
-    location: str | None, records: Mapping[int, dict[str, Any] | None]
-) -> InitialWeights | None:
-    """Gives the weights for the seeds that begin now, whose entry in `records` is None."""
-    origins = [record.get("initial_weights") for record in records.values() if record]
-    if all(records.values()):
-        recorded = Path((origins[0] or {}).get("path", ""))
-        if location and not recorded.is_relative_to(Path(location).expanduser().resolve()):
-            console.warn(f"--init_checkpoint_dir is ignored: this run began from {recorded}.")
+def for_new_runs(claim: Claim) -> InitialWeights | None:
+    """Gives the weights for the seeds that have no checkpoint of their own yet."""
+    location = claim.job.init_checkpoint_dir
+    origins = [record.get("initial_weights") for record in claim.records.values() if record]
+    recorded = Path(origins[0]["path"]) if origins and origins[0] else None
+    all_resume = all(start.checkpoint for start in claim.starts.values())
+    if location and recorded and recorded.is_relative_to(Path(location).expanduser().resolve()):
+        if all_resume:
+            return None
+        if recorded.exists():  # That run may have trained on since.
+            location = str(recorded)
+    if all_resume and not location:
         return None
     initial = None if location is None else _load(location)
     digest = initial and initial.record["weights_sha256"]
@@ -71,10 +103,10 @@ def for_new_runs(
         if (origin and origin["weights_sha256"]) != digest:
             began = f"--init_checkpoint_dir={origin['path']}" if origin else "random weights"
             raise BatchRLError(
-                f"The seeds in this folder began with {began}. Start new seeds in the same way, "
-                "or choose another --base_dir."
+                f"Training in this folder began with {began}. Start it in the same way, or choose "
+                "another --base_dir."
             )
-    return initial
+    return None if all_resume else initial
 
 
 def _load(location: str) -> InitialWeights:
@@ -95,4 +127,7 @@ def _load(location: str) -> InitialWeights:
         "standardize": bool(description.get("standardization")),
     }
     kept = {name: a for name, a in state.items() if name.startswith(("online/", "background"))}
-    return InitialWeights(path, kept, inputs, description)
+    folder = RunFolder.of_checkpoint(path)
+    return InitialWeights(
+        path, kept, inputs, description, folder.record() if folder.has_record else {}
+    )

@@ -5,6 +5,8 @@ from typing import Any
 
 from batch_rl.config.datasets import WrappedFixedReplayBuffer
 from batch_rl.data.subsets.selection import Selection
+from batch_rl.envs import atari
+from batch_rl.envs.games import Game
 from batch_rl.util.errors import BatchRLError
 
 
@@ -23,6 +25,15 @@ def check(selections: Sequence[Selection], buffer: WrappedFixedReplayBuffer) -> 
             _check_pair(earlier, rows)
 
 
+def check_roms(games: Sequence[Game | None]) -> None:
+    """`games` has each replay's, on the ROM that recorded it."""
+    if len({game.facts["rom_md5"] for game in games if isinstance(game, atari.Game)}) > 1:
+        raise BatchRLError(
+            "--replay_dirs were recorded with different ROMs of the game. To mix them all the "
+            "same, bind atari_lib.create_atari_environment.rom to 'atari-py' or 'ale-py'."
+        )
+
+
 def _check_pair(one: Selection, other: Selection) -> None:
     if one.replay.folder.address == other.replay.folder.address:
         raise BatchRLError(f"--replay_dirs names {one.replay.folder} twice. Use data_weights.")
@@ -33,11 +44,23 @@ def _check_pair(one: Selection, other: Selection) -> None:
                 f"{one.replay.folder} and {other.replay.folder} cannot be mixed: their {name} "
                 f"{fact} and {theirs[name]}."
             )
+    check_rewards(one, other)
     for stating, holding in ((one, other), (other, one)):
         if (count := stating.stated_num_actions) and holding.largest_action >= count:
             raise BatchRLError(
                 f"{stating.replay.folder} has {count} actions, but {holding.replay.folder} holds "
                 f"action {holding.largest_action}."
+            )
+
+
+def check_rewards(one: Selection, other: Selection) -> None:
+    """Rewards that never reach 1 lost nothing by clipping."""
+    for clipped, raw in ((one, other), (other, one)):
+        if clipped.rewards_are_clipped and clipped.largest_reward == 1 and raw.largest_reward > 1:
+            raise BatchRLError(
+                f"The rewards in {clipped.replay.folder} are clipped to [-1, 1], but those in "
+                f"{raw.replay.folder} reach {raw.largest_reward:g}. Import both alike, with "
+                "--clip_rewards or with --noclip_rewards."
             )
 
 

@@ -5,7 +5,6 @@ import json
 import statistics
 from typing import Any
 
-from batch_rl.data import description
 from batch_rl.data.shards import episodes
 from batch_rl.data.subsets.selection import Selection
 from batch_rl.experiment import metrics
@@ -40,7 +39,7 @@ def _returns(rows: Selection) -> dict[str, Any]:
             scores += [score for number, score in first if number not in entry.unfinished]
         else:
             scores += [float(segment.steps().reward.sum(dtype=float)) for segment in whole]
-            are_clipped = are_clipped or description.rewards_are_clipped(rows)
+            are_clipped = are_clipped or rows.rewards_are_clipped
     if not scores:
         return {}
     return {"mean_return": statistics.fmean(scores), "returns_are_clipped": are_clipped}

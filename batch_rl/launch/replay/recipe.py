@@ -6,12 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
 
+import numpy as np
+
 from batch_rl.backend import Device
 from batch_rl.config.offline_agents import FixedReplayAgent, FixedReplayQuantileAgent
 from batch_rl.data.shards.subset_spec import SubsetSpec
 from batch_rl.data.subsets import selection
+from batch_rl.envs.games import Game
 from batch_rl.experiment.trainer import OfflineTrainer
-from batch_rl.launch import devices, recipes
+from batch_rl.launch import devices, recipes, user_parts
 from batch_rl.launch.claims import Claim
 from batch_rl.launch.jobs import ReplayJob
 from batch_rl.launch.replay import data as replay_data
@@ -40,7 +43,7 @@ class ReplayRecipe:
     @contextlib.contextmanager
     def prepare(self, claim: Claim, device: Device) -> Iterator[recipes.Setup]:
         job, agent = self.job, self.job.agent
-        initial = initial_weights.for_new_runs(job.init_checkpoint_dir, claim.records)
+        initial = initial_weights.for_new_runs(claim)
         if job.is_demo:
             demo.prepare(job)
         data = self._data or replay_data.select(job)
@@ -50,7 +53,7 @@ class ReplayRecipe:
         network = dataclasses.replace(learner.network, table=data.rows.table)
         if initial:
             initial.check(agent, network)
-            learner = dataclasses.replace(learner, initial_state=initial.state)
+        user_parts.check(job, dataclasses.replace(learner, network=network), job.buffer.batch_size)
         _introduce(job, data, claim, device, initial.path if initial else None)
 
         loader = data.load(job)
@@ -59,15 +62,20 @@ class ReplayRecipe:
             raise BatchRLError(f"{agent.gin_name}.standardize is for vectors, not pictures.")
         if data.rows.spec.is_vector:
             network = scaling.fitted(network, loader.dataset(0, poll=lambda: None), agent)
-        if agent.standardize and (earlier := _earlier_network(claim, initial)):
+        if agent.standardize and (earlier := _earlier_network(claim, initial, data.game)):
             network = dataclasses.replace(
                 network, standardization=earlier.standardization, reward_unit=earlier.reward_unit
             )
         learner = dataclasses.replace(learner, network=network)
-        all_resume = all(start.checkpoint for start in claim.starts.values())
-        if agent.subtract_background and not (initial or all_resume):  # Checkpoints hold it.
-            background = loader.dataset(0, poll=lambda: None).median_state()
-            learner = dataclasses.replace(learner, initial_state={"background": background})
+
+        def median_state() -> np.ndarray:
+            return loader.dataset(0, poll=lambda: None).median_state()
+
+        if initial:
+            state = initial.state_for(data.game, median_state)
+            learner = dataclasses.replace(learner, initial_state=state)
+        elif agent.subtract_background and not all(s.checkpoint for s in claim.starts.values()):
+            learner = dataclasses.replace(learner, initial_state={"background": median_state()})
 
         yield recipes.Setup(
             trainer=OfflineTrainer(
@@ -84,15 +92,19 @@ class ReplayRecipe:
             epsilon=agent.epsilon_eval,
             data=description,
             initial_weights=initial.record if initial else None,
+            largest_reward=max(rows.largest_reward for rows in (data.rows, *data.mixed_with)),
         )
         if job.is_demo:
             demo.conclude(job, claim)
 
 
-def _earlier_network(claim: Claim, initial: InitialWeights | None) -> QNetwork | None:
+def _earlier_network(
+    claim: Claim, initial: InitialWeights | None, game: Game | None
+) -> QNetwork | None:
     """The network whose weights the run goes on from, and whose scales it must keep."""
     described = [start.checkpoint.policy for start in claim.starts.values() if start.checkpoint]
-    described += [initial.description] if initial else []
+    if initial and not initial.is_of_another_game(game):
+        described.append(initial.description)
     return cast(QNetwork, descriptions.rebuild(described[0])) if described else None
 
 
@@ -145,7 +157,7 @@ def _introduce(
         "Agent": f"{job.agent.gin_name}, {_penalty_in_words(job.agent)}",
         "Game": f"{game}, {data.num_actions} actions, {claim.seeds_in_words}",
         "Device": devices.describe(job, device),
-        "Data": f"{rows.num_transitions:,} transitions: {rows.subset}, in {shards}",
+        "Data": f"{rows.num_transitions:,} transitions: {rows.in_words}, in {shards}",
         "From": rows.replay.folder,
         "Plan": f"{job.runner.num_iterations:,} iteration(s) of "
         f"{job.end_of_iteration(0):,} updates",
@@ -155,7 +167,8 @@ def _introduce(
         mixed = [rows, *data.mixed_with]
         total = sum(each.num_transitions for each in mixed)
         shares = job.buffer.data_weights or [each.num_transitions for each in mixed]
-        facts["Data"] = f"{total:,} transitions: {rows.subset}, in {len(mixed)} folders"
+        amount = rows.subset.in_words(sum(each.replay.num_absent_shards for each in mixed))
+        facts["Data"] = f"{total:,} transitions: {amount}, in {len(mixed)} folders"
         facts["From"] = ", ".join(
             f"{each.replay.folder} ({share / sum(shares):.0%} of a batch)"
             for each, share in zip(mixed, shares, strict=True)

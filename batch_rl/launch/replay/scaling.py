@@ -10,25 +10,24 @@ from batch_rl.learning import scaling
 from batch_rl.learning.networks import QNetwork
 from batch_rl.util import console
 
-_MOST_TRANSITIONS = 200_000
 _VERY_DIFFERENT = 100  # Times a typical feature's size.
 
 
 def fitted(network: QNetwork, dataset: ReplayDataset, agent: FixedReplayAgent) -> QNetwork:
     """Scales the network's input vectors and rewards to the data, if `standardize` is set."""
-    batch = dataset.gather(np.arange(0, len(dataset), 1 + len(dataset) // _MOST_TRANSITIONS))
+    batch = dataset.locate(np.arange(len(dataset)))
+    measured = scaling.Standardization.of(batch.observation, dataset.store.frames)
     if not agent.standardize:
-        _warn_of_sizes(batch.observation, network, agent)
+        _warn_of_sizes(np.hypot(measured.means, measured.deviations), network, agent)
         return network
     return dataclasses.replace(
         network,
-        standardization=scaling.Standardization.of(batch.observation),
+        standardization=measured,
         reward_unit=scaling.reward_unit(batch.reward) if network.head.predicts_returns else 1.0,
     )
 
 
-def _warn_of_sizes(vectors: np.ndarray, network: QNetwork, agent: FixedReplayAgent) -> None:
-    sizes = np.abs(vectors).mean(axis=0, dtype=float)
+def _warn_of_sizes(sizes: np.ndarray, network: QNetwork, agent: FixedReplayAgent) -> None:
     typical = max(1.0, np.quantile(sizes, 0.5, method="lower"))
     if sizes.max() > _VERY_DIFFERENT * typical:
         largest = int(sizes.argmax())

@@ -4,11 +4,61 @@ import ast
 import dis
 import hashlib
 import inspect
+import sys
+import tokenize
 import types
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
+from batch_rl.learning.descriptions import Network
+from batch_rl.learning.keras_torso import KerasTorso
+from batch_rl.learning.networks import QNetwork
+
 _PLAIN = bool | int | float | str | bytes | None
+
+
+def definitions(parts: Iterable[Any]) -> dict[str, list[Any]]:
+    """The user's classes, base classes and functions that the parts consist of, by module."""
+    found: dict[str, list[Any]] = {}
+    for part in parts:
+        for each in [*type(part).__mro__, *([part.build] if isinstance(part, KerasTorso) else [])]:
+            module = each.__module__
+            is_ours = module.startswith(("batch_rl.learning.", "batch_rl.util."))
+            if not is_ours and module.partition(".")[0] not in sys.stdlib_module_names:
+                found.setdefault(module, []).append(each)
+    return dict(sorted(found.items()))
+
+
+def source(definition: Any) -> str | None:
+    """The code of the file that defines a class or a function, or None for a notebook's."""
+    # A file that --head_file ran is not among the modules, but its functions know their globals.
+    members = vars(definition).values() if inspect.isclass(definition) else [definition]
+    scopes = [inspect.unwrap(each).__globals__ for each in members if inspect.isfunction(each)]
+    scopes.append(getattr(sys.modules.get(definition.__module__), "__dict__", {}))
+    own = [scope for scope in scopes if scope.get("__name__") == definition.__module__]
+    path = own[0].get("__file__") if own else None
+    return read_source(Path(path)) if path and Path(path).is_file() else None
+
+
+def read_source(path: Path) -> str:
+    """As text, so that line ends make no difference."""
+    with tokenize.open(path) as file:
+        return file.read()
+
+
+def of_network(network: Network) -> dict[str, list[str]]:
+    """Hashes of the user's code in its torso and head, by the kind of hash."""
+    parts = (network.torso, network.head) if isinstance(network, QNetwork) else ()
+    found: dict[str, list[str]] = {}
+    for own in definitions(parts).values():
+        if text := source(own[0]):
+            found.setdefault("file", []).append(of_source(text))
+        else:
+            found.setdefault(f"bytecode of {sys.implementation.cache_tag}", []).append(
+                of_definitions(own)
+            )
+    return found
 
 
 def of_source(text: str) -> str:
