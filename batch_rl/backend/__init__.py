@@ -83,6 +83,11 @@ def argmax(values: Tensor, axis: int) -> Tensor:
     return start().argmax(values, axis)
 
 
+def scale(observation: Tensor, background: Tensor, divisor: float) -> Tensor:
+    """A network's inputs: `(observation - background) / divisor`, in float32."""
+    return start().scale(observation, background, divisor)
+
+
 def conv(inputs: Tensor, kernel: Tensor, stride: int, padding: str = "same") -> Tensor:
     """A two-dimensional convolution.
 

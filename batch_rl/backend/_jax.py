@@ -82,6 +82,10 @@ def select_device(gpu_index: int | None) -> Device:
     )
 
 
+def scale(observation: Tensor, background: Tensor, divisor: float) -> Tensor:
+    return (ops.cast(observation, "float32") - background) / divisor
+
+
 def conv(inputs: Tensor, kernel: Tensor, stride: int, padding: str = "same") -> Tensor:
     if (jax.config.jax_default_device or jax.devices()[0]).platform == "cpu":
         return _jax_cpu.conv(inputs, kernel, stride, padding.upper())

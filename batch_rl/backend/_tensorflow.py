@@ -17,6 +17,7 @@ from batch_rl.util import allocation, quiet
 _CPU_INFO = Path("/proc/cpuinfo")
 _BFLOAT16_INSTRUCTIONS = {"avx512_bf16", "amx_bf16", "bf16"}  # The last is Arm's.
 _EMULATES_BFLOAT16 = contextvars.ContextVar("emulates_bfloat16", default=False)
+_IS_TRAINING_ON_CPU = contextvars.ContextVar("is_training_on_cpu", default=False)
 
 if platform.machine() == "x86_64":
     # By itself TensorFlow turns oneDNN on only for the newest processors. Older ones gain too.
@@ -25,6 +26,8 @@ if platform.machine() == "x86_64":
 with quiet.start_up():
     import tensorflow as tf
     from keras import ops as ops
+
+    from batch_rl.backend import _tensorflow_cpu
 
     # These can only be set before TensorFlow's first use. If the program that imports us
     # has already used it, that program's choices stand.
@@ -39,7 +42,14 @@ with quiet.start_up():
 
 class _TensorFlowDevice(Device):
     def compile(self, function: Callable[..., Any]) -> Any:
-        return fuse(function) if self.is_gpu else compile(function)
+        def on_cpu(*arguments: Any) -> Any:
+            before = _IS_TRAINING_ON_CPU.set(True)
+            try:
+                return function(*arguments)
+            finally:
+                _IS_TRAINING_ON_CPU.reset(before)
+
+        return fuse(function) if self.is_gpu else compile(on_cpu)
 
     @contextlib.contextmanager
     def _scope(self) -> Iterator[None]:
@@ -87,7 +97,18 @@ def argmax(values: Tensor, axis: int) -> Tensor:
     return tf.argmax(values, axis, output_type=tf.int32)
 
 
+def scale(observation: Tensor, background: Tensor, divisor: float) -> Tensor:
+    pixels = _tensorflow_cpu.Pixels(observation, background, divisor)
+    scaled = pixels.scaled()
+    if _IS_TRAINING_ON_CPU.get():
+        scaled.pixels = pixels  # If only `conv` uses them, the graph never computes the floats.
+    return scaled
+
+
 def conv(inputs: Tensor, kernel: Tensor, stride: int, padding: str = "same") -> Tensor:
+    if (pixels := getattr(inputs, "pixels", None)) and pixels.suit(kernel, stride):
+        plain_conv = functools.partial(conv, kernel=kernel, stride=stride, padding=padding)
+        return _tensorflow_cpu.conv(pixels, kernel, padding, plain_conv)
     if inputs.shape[0] == 1:
         # oneDNN can take 40 times as long for one picture as for two, so it gets a copy too.
         return conv(tf.concat([inputs, inputs], axis=0), kernel, stride, padding)[:1]

@@ -5,6 +5,7 @@ from typing import ClassVar, cast
 
 import numpy as np
 
+from batch_rl import backend
 from batch_rl.backend import Tensor, ops
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.table_layout import TableLayout
@@ -101,7 +102,7 @@ class QNetwork:
             precision: of the torso only. In the head, bfloat16 would round away the gaps between
                 actions.
         """
-        inputs = (ops.cast(observation, "float32") - background) / self.pixel_scale
+        inputs = backend.scale(observation, background, self.pixel_scale)
         if self.standardization:
             inputs = self.standardization(inputs)
         inputs = ops.cast(inputs, precision)
