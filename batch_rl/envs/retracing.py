@@ -7,6 +7,7 @@ first, keeps it if the next frame is the recorded one, and goes back where none 
 
 import dataclasses
 import itertools
+import zlib
 from collections.abc import Iterator, Sequence
 
 import ale_py
@@ -17,9 +18,10 @@ from batch_rl.envs import atari
 
 # A stuck action can stay unseen for a while, so a dead end may lie many steps after its cause.
 _MOST_TRIES_WITHOUT_PROGRESS = 1000
-# A reset sets the console's timer at random, which gives games such as Seaquest two beginnings.
+# A reset sets the console's timer to one of 75 values, which gives Seaquest two first states.
 _NUM_RESETS = 16
-_MOST_BEGINNINGS = 3
+_MOST_FIRST_STATES = 3
+_MOST_RESETS = 1500  # They miss a given value of the timer with probability 2e-9.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,36 +30,105 @@ class Retraced:
 
     num_frames: int = 0  # Bit for bit, the frame of the reset included.
     rewards: tuple[float, ...] = ()  # What the emulator paid for each step between those frames.
-    num_stuck: int = 0  # The steps that match only if the action before stuck.
-
-
-@dataclasses.dataclass(frozen=True)
-class _Node:
-    """The console after some steps."""
-
-    state: ale_py.ALEState
-    held_action: ale_py.Action  # The one that the console obeyed last.
-    rewards: tuple[float, ...]
-    frame: np.ndarray
-    num_stuck: int = 0
+    stuck: tuple[int, ...] = ()  # For how many frames of each step the action before was repeated.
+    first_state: int = 0  # As `Console.reset` takes it.
 
     @property
-    def num_steps(self) -> int:
-        return len(self.rewards)
+    def num_stuck(self) -> int:
+        """The steps that match only if the action before stuck."""
+        return sum(frames > 0 for frames in self.stuck)
+
+
+class UnreachableState(Exception):
+    """No reset gives the first state that was asked for."""
+
+
+class Console:
+    """A deterministic emulator: the caller says how it resets, and how long each action sticks.
+
+    A first state is named by the CRC-32 of the console's RAM. Unlike a seed or a saved state, that
+    means the same in every version of the emulator.
+    """
+
+    def __init__(self, game: atari.Game) -> None:
+        self._emulator = game.bare_emulator()
+        self.actions = self._emulator.getMinimalActionSet()
+        self._power_on = self._emulator.cloneState()
+        self._before_reset: dict[int, ale_py.ALEState] = {}  # By the first state that followed.
+        self.held_action = ale_py.Action.NOOP  # The one that the console obeyed last.
+
+    def first_states(self, num_resets: int) -> list[int]:
+        self._emulator.restoreState(self._power_on)
+        return list(dict.fromkeys(self._reset_at_random() for _ in range(num_resets)))
+
+    def reset(self, first_state: int) -> np.ndarray:
+        """Resets until it reaches that state, and gives its frame."""
+        # A reset keeps the RAM, so it must not follow whichever episode was played last.
+        self._emulator.restoreState(self._before_reset.get(first_state, self._power_on))
+        if not any(self._reset_at_random() == first_state for _ in range(_MOST_RESETS)):
+            raise UnreachableState
+        self.held_action = ale_py.Action.NOOP
+        return _as_frame(self._emulator.getScreenGrayscale())
+
+    def step(self, action: int, stuck: int) -> tuple[float, np.ndarray]:
+        """Gives the reward and the next frame."""
+        reward, screens = 0.0, []
+        for frame in range(atari.FRAME_SKIP):
+            if frame == stuck:
+                self.held_action = self.actions[action]
+            reward += self._emulator.act(self.held_action)
+            if frame >= atari.FRAME_SKIP - 2:
+                screens.append(self._emulator.getScreenGrayscale())
+        return reward, _as_frame(np.maximum(*screens))
+
+    def play(self, first_state: int, actions: Sequence[int], stuck: Sequence[int]) -> np.ndarray:
+        """An episode's frames, from its reset on: uint8 [len(actions) + 1, 84, 84]."""
+        frames = np.empty((len(actions) + 1, *atari.SPEC.shape), np.uint8)
+        frames[0] = self.reset(first_state)
+        for step, inputs in enumerate(zip(actions, stuck, strict=True), start=1):
+            _, frames[step] = self.step(*inputs)
+        return frames
+
+    def save(self) -> ale_py.ALEState:
+        return self._emulator.cloneState()
+
+    def restore(self, state: ale_py.ALEState, held_action: ale_py.Action) -> None:
+        self._emulator.restoreState(state)
+        self.held_action = held_action
+
+    def _reset_at_random(self) -> int:
+        before = self._emulator.cloneState()
+        self._emulator.reset_game()
+        first_state = zlib.crc32(self._emulator.getRAM().tobytes())
+        self._before_reset.setdefault(first_state, before)
+        return first_state
+
+
+@dataclasses.dataclass(frozen=True, eq=False, slots=True)
+class _Node:
+    """The console after some steps, and the last of them."""
+
+    state: ale_py.ALEState | None = None  # None after the reset.
+    held_action: ale_py.Action = ale_py.Action.NOOP
+    num_steps: int = 0
+    parent: "_Node | None" = None
+    reward: float = 0.0
+    stuck: int = 0
 
 
 class Retracer:
-    def __init__(self, game: atari.Game) -> None:
-        self._emulator = game.bare_emulator()
-        self._actions = self._emulator.getMinimalActionSet()
-        self.num_actions = len(self._actions)
+    def __init__(self, game: atari.Game, effort: int = 1) -> None:
+        """`effort` multiplies the tries, the resets and the first states before it gives up."""
+        self.console, self._effort = Console(game), effort
+        self.num_actions = len(self.console.actions)
+        states = self.console.first_states(min(effort * _NUM_RESETS, _MOST_RESETS))
+        self._first_frames = {state: self.console.reset(state) for state in states}
 
     def idle_frames(self, count: int) -> np.ndarray:
         """What the game shows from a reset on while nobody plays: uint8 [count, 84, 84]."""
-        nodes = [self._reset()]
-        while len(nodes) < count:
-            nodes.append(self._play(nodes[-1], [ale_py.Action.NOOP] * atari.FRAME_SKIP))
-        return np.stack([node.frame for node in nodes])
+        # An action that sticks for the whole step leaves the reset's NOOP in force.
+        stuck = [atari.FRAME_SKIP] * (count - 1)
+        return self.console.play(next(iter(self._first_frames)), [0] * len(stuck), stuck)
 
     def retrace(self, frames: np.ndarray, actions: Sequence[int | None]) -> Retraced:
         """Searches for the way in which an episode was played.
@@ -66,67 +137,65 @@ class Retracer:
             frames: uint8 [steps, 84, 84], from a reset on.
             actions: The action taken at each frame but the last. None stands for any action.
         """
+        fitting = (s for s, frame in self._first_frames.items() if np.array_equal(frame, frames[0]))
         best = Retraced()
-        for start in itertools.islice(self._beginnings(frames[0]), _MOST_BEGINNINGS):
-            furthest = self._search(start, frames, actions)
+        for first_state in itertools.islice(fitting, self._effort * _MOST_FIRST_STATES):
+            furthest = self._search(first_state, frames, actions)
             if furthest.num_steps >= best.num_frames:
-                best = Retraced(furthest.num_steps + 1, furthest.rewards, furthest.num_stuck)
+                best = _way_to(furthest, first_state)
             if best.num_frames == len(frames):
                 break
         return best
 
-    def _beginnings(self, first_frame: np.ndarray) -> Iterator[_Node]:
-        """Resets anew for each: restoring Qbert's first state after play gives other frames."""
+    def _search(self, first_state: int, frames: np.ndarray, actions: Sequence[int | None]) -> _Node:
+        console, most_tries = self.console, self._effort * _MOST_TRIES_WITHOUT_PROGRESS
+        furthest, tries_left = _Node(), most_tries
+        latest = None  # The node at which the console stands, if it stands at one.
         seen = set()
-        for _ in range(_NUM_RESETS):
-            start = self._reset()
-            memory = self._emulator.getRAM().tobytes()
-            if memory not in seen and np.array_equal(start.frame, first_frame):
-                seen.add(memory)
-                yield start
-
-    def _search(self, start: _Node, frames: np.ndarray, actions: Sequence[int | None]) -> _Node:
-        furthest, tries_left = start, _MOST_TRIES_WITHOUT_PROGRESS
-        seen = set()
-        path = [self._next_steps(start, actions)]  # For each step so far, what is still to try.
+        path = [self._choices(furthest, actions)]  # For each step so far, what is still to try.
         while path and tries_left and furthest.num_steps < len(frames) - 1:
-            node = next(path[-1], None)
-            if node is None:
+            choice = next(path[-1], None)
+            if choice is None:
                 path.pop()
                 continue
-            tries_left -= 1
-            identity = (node.num_steps, node.held_action, hash(node.state.serialize()))
-            if identity in seen or not np.array_equal(node.frame, frames[node.num_steps]):
+            node, action, stuck = choice
+            if node.state is None:  # Qbert's reset ends within a frame, which cannot be restored.
+                console.reset(first_state)
+            elif node is not latest:
+                console.restore(node.state, node.held_action)
+            latest, tries_left = None, tries_left - 1
+            reward, frame = console.step(action, stuck)
+            if not np.array_equal(frame, frames[node.num_steps + 1]):
+                continue
+            state = console.save()
+            identity = (node.num_steps, console.held_action, hash(state.serialize()))
+            if identity in seen:
                 continue
             seen.add(identity)
-            path.append(self._next_steps(node, actions))
-            if node.num_steps > furthest.num_steps:
-                furthest, tries_left = node, _MOST_TRIES_WITHOUT_PROGRESS
+            latest = _Node(state, console.held_action, node.num_steps + 1, node, reward, stuck)
+            path.append(self._choices(latest, actions))
+            if latest.num_steps > furthest.num_steps:
+                furthest, tries_left = latest, most_tries
         return furthest
 
-    def _next_steps(self, node: _Node, actions: Sequence[int | None]) -> Iterator[_Node]:
-        """Each way in which the step after `node` may have gone."""
+    def _choices(
+        self, node: _Node, actions: Sequence[int | None]
+    ) -> Iterator[tuple[_Node, int, int]]:
+        """Each way in which the step after `node` may have gone: an action, and its delay."""
         recorded = actions[node.num_steps]
-        for action in self._actions if recorded is None else [self._actions[recorded]]:
-            most_stuck = 0 if action == node.held_action else atari.FRAME_SKIP
-            for stuck in range(most_stuck + 1):
-                obeyed = [node.held_action] * stuck + [action] * (atari.FRAME_SKIP - stuck)
-                yield self._play(node, obeyed, has_stuck=stuck > 0)
+        for action in range(self.num_actions) if recorded is None else [recorded]:
+            is_held = self.console.actions[action] == node.held_action
+            for stuck in range(1 if is_held else atari.FRAME_SKIP + 1):
+                yield node, action, stuck
 
-    def _play(self, node: _Node, obeyed: list[ale_py.Action], has_stuck: bool = False) -> _Node:
-        self._emulator.restoreState(node.state)
-        reward, screens = 0.0, []
-        for action in obeyed:
-            reward += self._emulator.act(action)
-            screens.append(self._emulator.getScreenGrayscale())
-        frame = _as_frame(np.maximum(screens[-2], screens[-1]))
-        state, rewards = self._emulator.cloneState(), (*node.rewards, reward)
-        return _Node(state, obeyed[-1], rewards, frame, node.num_stuck + has_stuck)
 
-    def _reset(self) -> _Node:
-        self._emulator.reset_game()
-        frame = _as_frame(self._emulator.getScreenGrayscale())
-        return _Node(self._emulator.cloneState(), ale_py.Action.NOOP, (), frame)
+def _way_to(node: _Node, first_state: int) -> Retraced:
+    rewards, stuck = [], []
+    while node.parent:
+        rewards.append(node.reward)
+        stuck.append(node.stuck)
+        node = node.parent
+    return Retraced(len(stuck) + 1, tuple(rewards[::-1]), tuple(stuck[::-1]), first_state)
 
 
 def _as_frame(screen: np.ndarray) -> np.ndarray:
