@@ -15,9 +15,10 @@ from batch_rl.util.errors import BatchRLError
 
 
 class ReplayReader:
-    """Reads a run, a subset or a share of either, from a folder or any fsspec URL.
+    """Reads a run, a subset or a share of either, from a folder, a tape or any fsspec URL.
 
     `fraction`, `rule` and `seed` are gin's `data_fraction`, `data_rule` and `data_seed`.
+    `cache_dir` is as `--cache_dir`: it keeps a tape's frames, and by default those of `batches`.
     """
 
     def __init__(
@@ -27,8 +28,10 @@ class ReplayReader:
         fraction: float | None = None,
         rule: str | None = None,
         seed: int | None = None,
+        cache_dir: folders.Location | None = None,
     ) -> None:
-        replay = Replay(replay_dir)
+        self._cache_dir = frame_cache.folder(cache_dir, "cache_dir")
+        replay = Replay(replay_dir, self._cache_dir)
         self._rows = selection.select(replay, selection.resolve(replay, fraction, rule, seed))
 
     @property
@@ -65,7 +68,7 @@ class ReplayReader:
         rows = self._rows
         if horizon > 1:
             rows = selection.select(rows.replay, rows.subset, horizon=horizon)
-        cache = frame_cache.folder(cache_dir, "cache_dir")
+        cache = folders.optional_local_path(cache_dir, "cache_dir") or self._cache_dir
         parts = rows.parts_with_transitions
         dataset = ReplayDataset(parts, frame_cache.load(parts, cache), gamma)
         return (dataset.sample(batch_size, seed, number) for number in itertools.count())

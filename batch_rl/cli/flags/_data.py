@@ -7,7 +7,8 @@ def define_replay_dir(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "replay_dir",
         None,
-        "The folder or URL of a dataset, such as Pong/1, or of its replay_logs.",
+        "The folder or URL of a dataset, such as Pong/1, or of its replay_logs. Or a .tape file, "
+        "or builtin:<Game>.",
         values,
     )
 
