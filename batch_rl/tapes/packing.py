@@ -98,7 +98,7 @@ def _game(rows: Selection, name: str | None) -> atari.Game:
     folder, recorded = rows.replay.folder, rows.recording.get("game", rows.replay.game)
     if (rows.spec.shape, rows.spec.dtype) != (atari.SPEC.shape, atari.SPEC.dtype):
         raise BatchRLError(f"A tape is for Atari's 84x84 frames, and {folder} holds {rows.spec}.")
-    if rows.reward_offset:
+    if rows.replay.manifest and rows.replay.manifest.reward_offset:
         raise BatchRLError(f"The rewards in {folder} are one step early. Download it again.")
     name = name or recorded
     if not name:
