@@ -2,19 +2,25 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 VENV := .venv
 BIN := $(VENV)/bin
+PACKAGE := $(VENV)/.package
 INSTALLED := $(VENV)/.installed
 
 .PHONY: install demo test test-all lint docs tutorial lock bench wheels
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml setup.py constraints.txt
+$(PACKAGE): pyproject.toml setup.py constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+# With the developers' tools.
+$(INSTALLED): $(PACKAGE)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable . --group dev
 	touch $@
 
-demo: $(INSTALLED)
+demo: $(PACKAGE)
 	$(BIN)/python -um batch_rl.fixed_replay.train --gin_files=configs/quantile_pong.gin \
 		--gin_bindings='FixedReplayQuantileAgent.minq_weight=4.0'
 

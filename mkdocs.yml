@@ -44,6 +44,7 @@ nav:
       - continuous-cql.md
       - data.md
       - recording.md
+      - tapes.md
       - gin.md
       - runs.md
       - evaluate.md

@@ -32,6 +32,9 @@ def test_a_wheel_trains_and_sweeps_from_another_folder(tmp_path):
     assert len(metrics_of(Path("run"))) == 2
     assert "gamma = 0.125" in Path("run/operative_config.gin").read_text()
 
+    tapes = [sorted(os.listdir(root / "batch_rl/tapes/builtin")) for root in (site, ROOT)]
+    assert tapes[0] == tapes[1] and "Pong.tape" in tapes[0]
+
     sweep_files = {path.name for path in (ROOT / "reproductions").iterdir()}
     assert {path.name for path in (site / "batch_rl/reproductions").glob("*.toml")} == sweep_files
     with (site / "batch_rl/reproductions/cql_1pct.toml").open("a") as sweep_file:

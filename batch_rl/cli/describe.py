@@ -12,8 +12,8 @@ from batch_rl.cli import _written
 from batch_rl.data import description
 from batch_rl.data.importers import sources, steps_description
 from batch_rl.data.observations import ObservationSpec
+from batch_rl.data.shards import replay as replays
 from batch_rl.data.shards import verification
-from batch_rl.data.shards.replay import Replay
 from batch_rl.data.subsets import selection
 from batch_rl.envs import emulator_check
 from batch_rl.util import console, folders
@@ -34,7 +34,7 @@ def run(values: flags.FlagValues) -> None:
     if values.dataset or sources.is_one(locations[0]):
         return _describe_steps(locations[0], values)
     sheet, plot = (_picture_path(values, flag) for flag in ("contact_sheet", "returns_plot"))
-    replay = Replay(values.replay_dir)
+    replay = replays.at(values.replay_dir)
     subset = selection.resolve(replay, values.fraction, values.rule, values.seed)
     if values.verify:
         verification.verify(replay)

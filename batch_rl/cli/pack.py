@@ -17,7 +17,7 @@ from batch_rl.util import console, folders
 
 def run(values: flags.FlagValues) -> None:
     path = folders.file_to_write(values.output, "--output", [replay.TAPE_SUFFIX])
-    rows = selection.select(replay.Replay(values.replay_dir))
+    rows = selection.select(replay.at(values.replay_dir))
     packed = packing.pack(rows, values.game, path, _recorder(rows))
     if values.json:
         return console.report(json.dumps({"output": str(path), **vars(packed)}))

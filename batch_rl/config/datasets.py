@@ -27,17 +27,6 @@ class WrappedFixedReplayBuffer(Settings):
     frames_on_device: Annotated[bool | None, kinds.SWITCH, Role.MAY_CHANGE] = None
 
 
-@configurable("batch_rl.fixed_replay._demo.DemoRecording")
-@dataclasses.dataclass(kw_only=True)
-class DemoRecording(Settings):
-    """The Pong demo's data. It is the same for every --seed."""
-
-    command = "train"
-
-    steps: Annotated[int, kinds.POSITIVE_COUNT] = 100000
-    epsilon: Annotated[float, kinds.PROBABILITY] = 0.02
-
-
 @configurable("batch_rl.baselines.replay_memory.logged_replay_buffer.WrappedLoggedReplayBuffer")
 @dataclasses.dataclass(kw_only=True)
 class WrappedLoggedReplayBuffer(Settings):

@@ -1,4 +1,4 @@
-"""What the original's gin files name, and this code has no use for."""
+"""What the original's gin files, or those of stored runs, name, and this code has no use for."""
 
 import dataclasses
 from pathlib import Path
@@ -67,4 +67,13 @@ class _CreateAgent(Settings):
     agent_name: Annotated[str, kinds.TEXT] = "rainbow"
 
 
-UNUSED = (_PrioritizedBuffer, _CreateAgent)
+@configurable("batch_rl.fixed_replay._demo.DemoRecording")
+@dataclasses.dataclass(kw_only=True)
+class _DemoRecording(Settings):
+    """The `operative_config.gin` of a demo on scripted data binds it."""
+
+    steps: Annotated[int, kinds.POSITIVE_COUNT] = 100000
+    epsilon: Annotated[float, kinds.PROBABILITY] = 0.02
+
+
+UNUSED = (_PrioritizedBuffer, _CreateAgent, _DemoRecording)

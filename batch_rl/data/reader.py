@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from batch_rl.data.batch import Batch
 from batch_rl.data.sampling.dataset import ReplayDataset
 from batch_rl.data.shards import episodes
+from batch_rl.data.shards import replay as replays
 from batch_rl.data.shards.episodes import Episode
-from batch_rl.data.shards.replay import Replay
 from batch_rl.data.store import frame_cache
 from batch_rl.data.subsets import selection
 from batch_rl.util import folders
@@ -31,7 +31,7 @@ class ReplayReader:
         cache_dir: folders.Location | None = None,
     ) -> None:
         self._cache_dir = frame_cache.folder(cache_dir, "cache_dir")
-        replay = Replay(replay_dir, self._cache_dir)
+        replay = replays.at(replay_dir, self._cache_dir)
         self._rows = selection.select(replay, selection.resolve(replay, fraction, rule, seed))
 
     @property

@@ -74,10 +74,11 @@ class Game:
 
         Dopamine's shards name none, and are taken for the public data. Imports keep ale-py's.
         """
-        if self.rom_md5 or (rows.is_own_data and not rows.recording):
+        stated = rows.replay.game_facts
+        if self.rom_md5 or (rows.is_own_data and not stated):
             return self
-        if rows.recording.get("game") == self.name:
-            return dataclasses.replace(self, rom_md5=rows.recording.get("rom_md5"))
+        if stated.get("game") == self.name:
+            return dataclasses.replace(self, rom_md5=stated.get("rom_md5"))
         return self.with_dataset_rom()
 
     def rom_path(self) -> Path:

@@ -158,7 +158,7 @@ def _game_named_by(rows: Selection) -> str:
     replay = rows.replay
     source = replay.manifest.source if replay.manifest else ""
     names = [*replay.folder.address.split("/")[-3:], *source.split("/")[-3:]]
-    for name in [rows.recording.get("game", ""), *names]:
+    for name in [rows.replay.game_facts.get("game", ""), *names]:
         if game := atari.find_game(name.partition("_run_")[0]):
             return game
     raise UsageError(f"The path of {replay.folder} names no game. Pass --game.")

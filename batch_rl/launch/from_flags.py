@@ -15,8 +15,8 @@ from batch_rl.launch import online, runners
 from batch_rl.launch.continuous import demo as pendulum_demo
 from batch_rl.launch.flags import Flags, agent_class, bind, check_all_were_used
 from batch_rl.launch.jobs import ContinuousJob, Job, OnlineJob, ReplayJob
-from batch_rl.launch.replay import demo as pong_demo
 from batch_rl.launch.replay import recipe as replay
+from batch_rl.tapes import tape_files
 from batch_rl.util import folders
 from batch_rl.util.errors import BatchRLError
 
@@ -24,7 +24,7 @@ _CONTINUOUS_CONFIGS = gin_files.SHIPPED / "continuous"
 _HOW_TO_GET_DATA = (
     "Pass --replay_dir=<Game>/<run>, a folder of the DQN Replay Dataset that holds replay_logs/. "
     "`batch-rl download` fetches one, and `batch-rl record`, `collect` and `import` make one; see "
-    "docs/data.md. To run the demo, use configs/quantile_pong.gin and leave --replay_dir out."
+    "docs/data.md."
 )
 
 
@@ -35,7 +35,7 @@ def replay_job(
     init_checkpoint_dir: str | None = None,
     replay_dirs: Sequence[str] | None = None,
 ) -> ReplayJob:
-    """The job of `batch-rl train`. Without data, it is the Pong demo."""
+    """The job of `batch-rl train`. Without data, it is the demo, on the game's built-in dataset."""
     more_datasets: list[str] = []
     if replay_dirs is not None:
         if replay_dir is not None or not replay_dirs or not all(replay_dirs):
@@ -173,12 +173,13 @@ def continuous_job(
 
 
 def _finish_replay_job(job: ReplayJob, statements: list[Statement]) -> ReplayJob:
-    if not job.dataset:
-        if job.game and job.game.name != pong_demo.GAME:
-            raise BatchRLError(f"{job.game.name} has no demo. {_HOW_TO_GET_DATA}")
-        recording = datasets.DemoRecording()
-        folder = pong_demo.folder(job.cache_dir, recording)
-        job = dataclasses.replace(job, is_demo=True, demo_recording=recording, dataset=str(folder))
+    if job.game and not job.dataset:
+        if job.game.name not in (games := tape_files.builtin_games()):
+            raise BatchRLError(
+                f"There is a built-in dataset of {', '.join(games)}, but none of {job.game.name}. "
+                f"{_HOW_TO_GET_DATA}"
+            )
+        job = dataclasses.replace(job, is_demo=True, dataset=folders.BUILTIN + job.game.name)
     replay.check(job)
     check_all_were_used(job.for_observations(job.game.spec) if job.game else job, statements)
     return job

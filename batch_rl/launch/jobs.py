@@ -41,8 +41,7 @@ class Job(Generic[_Agent, _Runner, _Buffer]):
     init_checkpoint_dir: str | None = None
 
     # What only the command line knows.
-    is_demo: bool = False  # Then the dataset is recorded if it is missing.
-    demo_recording: datasets.DemoRecording | None = None
+    is_demo: bool = False  # No data was named, so the job has a built-in dataset.
     presets: tuple[str, ...] = ()  # The settings that a demo's or a D4RL task's config decided.
     has_original_config: bool = False  # Then its author may expect only part of the data.
 
@@ -72,8 +71,6 @@ class Job(Generic[_Agent, _Runner, _Buffer]):
         in_force: list[Any] = [self.agent, self.environment, self.runner]
         if self.agent.has_buffer:
             in_force.append(self.buffer.as_recorded())
-        if self.demo_recording:
-            in_force.append(self.demo_recording)
         return list(registry.bindings(*in_force))
 
     @functools.cached_property

@@ -12,7 +12,7 @@ import gin
 from batch_rl.data.importers import sources
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.sampling import fingerprints
-from batch_rl.data.shards.replay import Replay
+from batch_rl.data.shards import replay
 from batch_rl.data.shards.subset_spec import SubsetSpec
 from batch_rl.data.subsets import selection
 from batch_rl.experiment import metrics, run_folder
@@ -126,7 +126,7 @@ def data_problems(tasks: Sequence[Task]) -> Iterator[str]:
             yield f"{place} is not a dataset."
             continue
         try:
-            Replay(place)
+            replay.at(place)
         except BatchRLError as error:
             yield error.message
 
@@ -186,7 +186,7 @@ def _is_other_data(job: AnyJob, replay_dir: str, recorded: dict[str, Any]) -> bo
 
 def _subset_held(replay_dir: str | None, if_gone: SubsetSpec) -> SubsetSpec:
     try:
-        return Replay(replay_dir).subset if replay_dir else SubsetSpec()
+        return replay.at(replay_dir).subset if replay_dir else SubsetSpec()
     except BatchRLError:  # Finished runs need no data.
         return if_gone
 

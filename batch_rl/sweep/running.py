@@ -136,7 +136,7 @@ def _data_dir(
     plan: grid.Grid, cells: Sequence[grid.Cell], root: Path, given: folders.Location | None
 ) -> str | None:
     if given is not None:
-        is_url = "://" in os.fspath(given)
+        is_url = folders.is_address(given)
         return os.fspath(given if is_url else folders.local_path(given, "--data_dir").absolute())
     if plan.recordings:
         return str(root.absolute() / "data")

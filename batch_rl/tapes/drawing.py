@@ -1,6 +1,7 @@
 """Draws a tape's frames in the emulator, on all cores, and keeps each episode's in the cache."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 import tempfile
@@ -53,12 +54,8 @@ class Drawer:
     @functools.cached_property
     def _game(self) -> atari.Game:
         header, file = self._tape.header, self._tape.file
-        game = atari.Game.named(header.game)
-        if game.facts["rom_md5"] != header.rom_md5:
-            raise BatchRLError(
-                f"{file} needs the ROM of {game.name} whose MD5 is {header.rom_md5}, and the one "
-                f"here has {game.facts['rom_md5']}. It was packed with {header.packed_with}."
-            )
+        game = dataclasses.replace(atari.Game.named(header.game), rom_md5=header.rom_md5)
+        game.rom_path()  # Refuses here, and not in each worker.
         largest = self._tape.columns.action.max()
         if largest >= game.num_actions:
             raise BatchRLError(f"{file} is damaged: {game.name} has no action {largest}.")

@@ -95,15 +95,13 @@ def pack(rows: Selection, game_name: str | None, path: Path, recorder: Mapping[s
 
 
 def _game(rows: Selection, name: str | None) -> atari.Game:
-    folder, recorded = rows.replay.folder, rows.recording.get("game", rows.replay.game)
+    folder, recorded = rows.replay.folder, rows.replay.game_facts.get("game")
     if (rows.spec.shape, rows.spec.dtype) != (atari.SPEC.shape, atari.SPEC.dtype):
         raise BatchRLError(f"A tape is for Atari's 84x84 frames, and {folder} holds {rows.spec}.")
-    if rows.replay.manifest and rows.replay.manifest.reward_offset:
-        raise BatchRLError(f"The rewards in {folder} are one step early. Download it again.")
     name = name or recorded
     if not name:
         raise UsageError(f"{folder} does not say which game it is of. Pass --game.")
-    game = atari.Game.named(name)
+    game = atari.Game.named(name).for_data(rows)
     if recorded not in (None, game.name):
         raise BatchRLError(f"{folder} was recorded in {recorded}, not {game.name}.")
     if rows.largest_action >= game.num_actions:
@@ -187,5 +185,7 @@ def _manifest(rows: Selection, game: atari.Game, recorder: Mapping[str, Any]) ->
         source=f"{game.name}, played by {policy}" if policy else game.name,
         original_rows=rows.original_rows,
         shards=shards,
+        reward_offset=0,  # Reading has aligned them.
+        absent_shards=rows.replay.num_absent_shards,
         recording=source.recording and source.recording | dict(recorder),
     )

@@ -22,10 +22,10 @@ from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.shards import manifests
 from batch_rl.data.shards.columns import Columns
 from batch_rl.data.shards.npy_stream import NpyStream
-from batch_rl.data.shards.replay import BUILTIN
 from batch_rl.envs import atari
 from batch_rl.util import folders, safe_files
 from batch_rl.util.errors import BatchRLError
+from batch_rl.util.folders import BUILTIN
 
 FORMAT = "batch_rl.tape"
 FORMAT_VERSION = 1
@@ -272,8 +272,12 @@ class Tape:
             _require(not ((values < 0) | (values > 1)).any(), "a probability is not from 0 to 1")
 
 
+def builtin_games() -> list[str]:
+    return sorted(path.stem for path in BUILTIN_FOLDER.glob("*.tape"))
+
+
 def _builtin_game(name: str) -> str:
-    games = sorted(path.stem for path in BUILTIN_FOLDER.glob("*.tape"))
+    games = builtin_games()
     game = atari.find_game(name.lstrip("/"))  # A sweep puts a slash after its --data_dir.
     if game is None or game not in games:
         known = ", ".join(BUILTIN + each for each in games)

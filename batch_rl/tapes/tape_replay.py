@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,14 +16,17 @@ from batch_rl.util import folders
 
 
 class TapeReplay(Replay):
-    """What `Replay(location)` gives for a tape."""
+    """What `replay.at` gives for a tape."""
 
     def __init__(self, location: folders.Location, cache_dir: Path | None = None) -> None:
         self._tape = tape = Tape(location)
         self._drawer = Drawer(tape, cache_dir or frame_cache.default_folder())
         self.root = self.folder = tape.file
-        self.manifest, self.game = tape.manifest, tape.header.game
-        self.numbers = sorted(tape.first_rows)
+        self.manifest, self.numbers = tape.manifest, sorted(tape.first_rows)
+
+    @property
+    def game_facts(self) -> dict[str, Any]:
+        return {"game": self._tape.header.game, "rom_md5": self._tape.header.rom_md5}
 
     def file_names(self, number: int) -> list[str]:
         return []
@@ -35,7 +39,7 @@ class TapeReplay(Replay):
 
 
 class _TapeShard(Shard):
-    """The file's checksums cover all of each column, so `to_end` has nothing to add."""
+    """Each frame is checked as it is drawn, so `to_end` has nothing to add."""
 
     def __init__(self, tape: Tape, drawer: Drawer, number: int) -> None:
         self._tape, self._drawer, self._entry = tape, drawer, tape.manifest.shards[number]
@@ -48,7 +52,7 @@ class _TapeShard(Shard):
     def starts_an_episode(self) -> bool:
         return self.number in self._tape.header.shards_that_start_an_episode
 
-    def columns(self, spans: Spans, to_end: bool = False) -> Columns:
+    def columns(self, spans: Spans) -> Columns:
         pieces = [self._tape.columns.rows(*span) for span in self._on_tape(spans)]
         return Columns.concatenate([Columns.blank(0), *pieces])
 

@@ -10,6 +10,7 @@ from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError
 
 Location: TypeAlias = str | os.PathLike[str]
+BUILTIN = "builtin:"  # As in builtin:Pong, which names what ships with the package.
 PICTURES = (".png", ".pdf", ".svg", ".jpg")
 
 
@@ -44,6 +45,11 @@ def at(location: Location) -> Folder:
 
         return remote.at(text)
     return LocalFolder(Path(os.path.expanduser(text)))  # No shell expands the ~ in --flag=~/x.
+
+
+def is_address(location: Location) -> bool:
+    """Whether it is a URL or a built-in name, and so no path on this machine."""
+    return "://" in os.fspath(location) or os.fspath(location).startswith(BUILTIN)
 
 
 def local_path(location: Location, what: str) -> Path:

@@ -88,16 +88,19 @@ def test_a_bad_flag(refusal, flag, expected):
     assert not os.listdir()
 
 
+TENNIS = "--gin_bindings=create_atari_environment.game_name='Tennis'"
+
+
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
         ([], "which agent to train"),
         (["--agent_name=quantile"], "No game is bound"),
-        (["--gin_files=configs/quantile_qbert.gin"], "Qbert has no demo. Pass --replay_dir"),
+        (["--agent_name=bc", TENNIS], "but none of Tennis. Pass --replay_dir"),
         (["--gin_files=configs/quantile_pong.gin", "--require_gpu"], "finds no /gpu:0"),
     ],
 )
-def test_what_stops_a_demo_before_it_records(refusal, flags, expected):
+def test_what_stops_a_demo_before_it_starts(refusal, flags, expected):
     assert expected in refusal(*flags)
     assert not os.listdir()
 

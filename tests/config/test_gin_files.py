@@ -85,10 +85,10 @@ def test_a_binding_for_any_agent_takes_its_turn_like_any_other(failure):
 
 
 def test_the_demo_comes_after_the_files_and_before_the_bindings():
-    mine = written("mine.gin", f"{AGENT}.num_atoms = 77\n{AGENT}.gamma = 0.5")
+    mine = written("mine.gin", f"{AGENT}.num_atoms = 77\n{AGENT}.kappa = 0.5")
     demo = job(CONFIG, mine, bindings=[f"{AGENT}.pixel_scale = 9"], replay_dir=None).agent
     assert demo.num_atoms == job(CONFIG, replay_dir=None).agent.num_atoms != 77
-    assert (demo.gamma, demo.pixel_scale) == (0.5, 9)
+    assert (demo.kappa, demo.pixel_scale) == (0.5, 9)
 
 
 def test_the_demo_gives_another_agent_the_settings_that_all_share(capsys):

@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 from episode_files import played_pong
 from helpers import (
+    FORMATS,
     PONG,
     PUBLIC,
-    ROOT,
     assert_same_checkpoint,
     assert_same_episodes,
     fingerprint,
@@ -35,9 +35,9 @@ from batch_rl.tapes import tape_files
 from batch_rl.util import allocation
 
 # Version 1 of the format. It is PONG, which atari-py and Dopamine recorded. Never pack it anew.
-SAMPLE = ROOT / "tests/data/pong_v1.tape"
+SAMPLE = FORMATS / "pong_v1.tape"
 SMALL = {"fraction": 0.02, "rule": "first"}  # 300 rows of the first episode.
-BUILTIN = sorted(path.stem for path in tape_files.BUILTIN_FOLDER.glob("*.tape"))
+BUILTIN = tape_files.builtin_games()
 
 
 @pytest.fixture(autouse=True)
@@ -251,7 +251,7 @@ def test_a_real_excerpt_of_rl_unplugged(succeed, pack):
     [
         ({"stuck": np.zeros_like}, "differs in rows 0 to 255 of episode 0"),
         ({"stuck": np.zeros_like, "tape": lambda t: t | {"packed_with": "ale-py 0.1"}}, "0.1, but"),
-        ({"tape": lambda t: t | {"rom_md5": "abc"}}, "ROM of Pong whose MD5 is abc"),
+        ({"tape": lambda t: t | {"rom_md5": "abc"}}, "ROM of pong whose MD5 is abc"),
         ({"first_state": lambda states: states + 1}, "no reset gives the first state"),
         ({"action": lambda actions: actions + 6}, "Pong has no action 11"),
         ({"tape": lambda t: t | {"format_version": 2}}, "format version 2.*Upgrade"),

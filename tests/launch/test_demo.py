@@ -2,15 +2,13 @@
 
 import json
 import pickle
-import shutil
 from pathlib import Path
 
 import imageio_ffmpeg
 import numpy as np
 from helpers import (
-    ROOT,
-    assert_same_run,
-    every_transition,
+    assert_same_checkpoint,
+    job,
     metrics_of,
     newest_checkpoint,
     rows_of,
@@ -19,27 +17,35 @@ from helpers import (
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from batch_rl import load_policy
+from batch_rl.data import ReplayReader
 from batch_rl.experiment import checkpoints
 
-SMALL = {"DemoRecording.steps": 400}
+# The first episode, and a little of the second.
+SMALL = {
+    "WrappedFixedReplayBuffer.data_fraction": 0.002,
+    "WrappedFixedReplayBuffer.data_rule": "first",
+}
 
 
 def demo_flags(base_dir, bindings=None):
     return tiny_flags(base_dir, SMALL | (bindings or {}), replay_dir=None)
 
 
-def test_the_demo_records_and_marks_all_that_it_leaves(train):
+def test_the_demo_marks_all_that_it_leaves(train):
     out = train(*demo_flags(None, {"FixedReplayRunner.evaluation_steps": 2})).out
     assert out.startswith("DEMO: no --replay_dir was given")
     assert "  FixedReplayQuantileAgent.subtract_background = True\n" in out
     assert "num_atoms" not in out  # The user's binding won, so the demo did not change it.
 
-    (data,) = Path("cache/batch_rl").glob("demo_pong_*")
-    assert rows_of(data).num_transitions == 400 - 4  # Four games were cut.
-
     (run,) = Path("runs").glob("demo_pong_*")
-    assert f"DEMO score: mean return {metrics_of(run)[-1]['eval_average_return']:.1f}" in out
+    reader = ReplayReader("builtin:Pong", fraction=0.002, rule="first")
+    expected = [
+        np.mean([episode.rewards.sum() for episode in reader.episodes()]),
+        rows_of("builtin:Pong").recording["recorder_return"],
+        metrics_of(run)[-1]["eval_average_return"],
+    ]
+    shown = out.partition("DEMO: mean returns in Pong\n")[2].splitlines()[:3]
+    assert [line.split()[-1] for line in shown] == [f"{value:.1f}" for value in expected]
     assert all(line["demo"] for line in metrics_of(run))
     assert json.loads((run / "run.json").read_text())["demo"]
     assert checkpoints.load(newest_checkpoint(run)).demo
@@ -52,37 +58,21 @@ def test_the_demo_records_and_marks_all_that_it_leaves(train):
     assert imageio_ffmpeg.count_frames_and_secs(run / "agent.mp4")[0] == 80
 
 
-def test_the_demo_learns_to_play_as_its_data_does(train):
-    """A policy that ignored the screen would at best always take the commonest action."""
-    larger = {
-        "ConvTorso.filters": (8, 8, 8),
-        "ConvTorso.num_features": 32,
-        "WrappedFixedReplayBuffer.batch_size": 32,
-        "FixedReplayQuantileAgent.minq_weight": 4.0,
-        "FixedReplayRunner.training_steps": 600,
-    }
-    train(*demo_flags("run", larger))
-    (data,) = Path("cache/batch_rl").glob("demo_pong_*")
-    batch = every_transition(rows_of(data))
-    agreement = np.mean(load_policy("run").act(batch.observation) == batch.action)
-    assert agreement > 0.9 > 0.7 > np.bincount(batch.action).max() / len(batch.action)
+def test_the_demo_is_the_builtin_dataset_with_demo_gin(train):
+    train(*demo_flags("demo"))
+    flags = tiny_flags("named", SMALL, "builtin:Pong")
+    train(*flags, "--gin_files=configs/demo.gin")
+    assert_same_checkpoint(Path("named"), Path("demo"))
 
 
-def test_the_cache_is_reused_and_a_damaged_one_is_recorded_again(train):
-    train(*demo_flags("first"), "--cache_dir=mine")
-    assert not Path("cache").exists()
-    (frames,) = Path("mine").glob("*/replay_logs/*observation*")
-    written = frames.stat().st_mtime_ns
-    train(*demo_flags("second"), "--cache_dir=mine", "--seed=1")
-    assert frames.stat().st_mtime_ns == written
-
-    frames.write_bytes(b"")
-    train(*demo_flags("third"), "--cache_dir=mine")
-    assert_same_run(Path("third"), Path("first"))
+def test_the_main_commands_penalty_does_not_outweigh_its_td_loss():
+    """0.125 for each atom is the most that Pong was tuned with. At 1, the agent only clones."""
+    weight = ["FixedReplayQuantileAgent.minq_weight = 4.0"]
+    agent = job("configs/quantile_pong.gin", bindings=weight, replay_dir=None).agent
+    assert agent.minq_weight / agent.num_atoms <= 0.125
 
 
-def test_a_stored_recording_of_format_1_serves(train):
-    shutil.copytree(ROOT / "tests/samples/formats/cache_v1", "mine")
-    before = {path: path.stat().st_mtime_ns for path in Path("mine").rglob("*.gz")}
-    assert "396 transitions" in train(*demo_flags("run"), "--cache_dir=mine").out
-    assert before and before == {path: path.stat().st_mtime_ns for path in before}
+def test_the_config_that_a_demo_on_scripted_data_stored_still_opens(train):
+    Path("stored.gin").write_text("DemoRecording.steps = 100000\nDemoRecording.epsilon = 0.02\n")
+    result = train(*tiny_flags("run"), "--gin_files=stored.gin")
+    assert "no effect on this run: DemoRecording.epsilon, DemoRecording.steps" in result.err

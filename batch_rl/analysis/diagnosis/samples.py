@@ -72,7 +72,7 @@ def _rows(
 ) -> Selection:
     if replay_dir is None:
         replay_dir = str(recorded["folder"])
-        if "://" not in replay_dir and not Path(replay_dir).exists():
+        if not (folders.is_address(replay_dir) or Path(replay_dir).exists()):
             is_first = recorded is run.record["data"]
             remedy = "Pass --replay_dir." if is_first else "Put it back there."
             raise BatchRLError(f"The run's data is no longer at {replay_dir}. {remedy}")

@@ -37,7 +37,6 @@ def define_cache_dir(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "cache_dir",
         None,
-        "Where loaded frames and the demo's data are kept. Default: $XDG_CACHE_HOME/batch_rl, or "
-        "~/.cache/batch_rl.",
+        "Where loaded frames are kept. Default: $XDG_CACHE_HOME/batch_rl, or ~/.cache/batch_rl.",
         values,
     )

@@ -24,7 +24,7 @@ def define(values: flags.FlagValues) -> None:
         "data_dir",
         None,
         "The folder that holds the datasets, as <Game>/<run>. Default: <base_dir>/data if FILE "
-        "records its own data, or else the Pong demo's data.",
+        "records its own data, or else the demo's data and settings.",
         values,
     )
     flags.DEFINE_string(

@@ -19,8 +19,8 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "replay_dir",
         None,
-        "The folder or URL of a dataset, such as Pong/1, or of its replay_logs. Without it, a "
-        "Pong config runs a demo on data that it records.",
+        "The folder or URL of a dataset, such as Pong/1, or of its replay_logs. Or a .tape file, "
+        "or builtin:<Game>. Without it, the demo trains a small network on the built-in dataset.",
         values,
     )
     flags.DEFINE_list(

@@ -19,9 +19,9 @@ from batch_rl.util.errors import BatchRLError
 def open_replay(
     location: folders.Location, cache_dir: Path, uses_last_steps: bool = True
 ) -> replay.Replay:
-    """Opens a folder of shards, or the shards made of whatever `sources` reads."""
+    """Opens a folder of shards, a tape, or the shards made of whatever `sources` reads."""
     try:
-        return replay.Replay(location)
+        return replay.at(location, cache_dir)
     except replay.NoShards:
         if not sources.is_one(location):
             raise

@@ -76,7 +76,7 @@ class Manifest:
 
     @property
     def uses_last_steps(self) -> bool:
-        """See `Columns.transition_starts`. The public data and the demo's keep Dopamine's rule."""
+        """See `Columns.transition_starts`. The public data keeps Dopamine's rule."""
         return self.is_own_data or bool(self.recording)
 
     def returns_of_whole_episodes(self) -> list[float]:

@@ -5,6 +5,8 @@ import itertools
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 from batch_rl.data.shards import manifests, shard_files
 from batch_rl.data.shards.shard_files import Shard
@@ -15,6 +17,7 @@ from batch_rl.util.folders import Folder
 
 LOGS = "replay_logs"
 UNFINISHED_LOGS = "replay_logs.partial"
+TAPE_SUFFIX = ".tape"
 _COLUMNS = (
     *shard_files.REQUIRED,
     shard_files.INVALID_RANGE,
@@ -25,6 +28,22 @@ _COLUMNS = (
 _STEM = re.compile(rf"({'|'.join(map(re.escape, _COLUMNS))})_ckpt\.(0|[1-9][0-9]*)")
 _FILE_NAME = re.compile(rf"{_STEM.pattern}\.gz")
 _SHARDS_IN_A_RUN = 51
+
+
+def is_tape(location: folders.Location) -> bool:
+    text = os.fspath(location)
+    is_file = text.lower().endswith(TAPE_SUFFIX) and not os.path.isdir(text)
+    return is_file or text.startswith(folders.BUILTIN)
+
+
+def at(location: folders.Location, cache_dir: Path | None = None) -> "Replay":
+    """Opens a folder of shards, or a tape, which keeps the frames that it draws in `cache_dir`."""
+    if not is_tape(location):
+        return Replay(location)
+    # The one import that points upwards: a tape's frames come from the emulator.
+    from batch_rl.tapes.tape_replay import TapeReplay  # noqa: PLC0415
+
+    return TapeReplay(location, cache_dir)
 
 
 class Replay:
@@ -44,6 +63,11 @@ class Replay:
     def subset(self) -> SubsetSpec:
         """How much of the original run is here."""
         return self.manifest.subset if self.manifest else SubsetSpec()
+
+    @property
+    def game_facts(self) -> dict[str, Any]:
+        """The `game` and its `rom_md5`, if the data states them."""
+        return (self.manifest and self.manifest.recording) or {}
 
     @property
     def in_playing_order(self) -> bool:

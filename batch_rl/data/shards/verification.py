@@ -30,6 +30,9 @@ def verify(replay: Replay) -> None:
         try:
             shard = replay.shard(number)
             shard.columns([(0, shard.num_rows)])
+            if not replay.file_names(number):  # A tape checks its frames as it draws them.
+                for _ in shard.frames([(0, shard.num_rows)]):
+                    pass
         except BatchRLError as error:
             problems.append(error.message)
     if problems:

@@ -123,7 +123,7 @@ def game_of(rows: Selection, job: AnyJob) -> Game | None:
     game, evaluates = job.game, job.runner.evaluation_steps > 0
     if game is None:
         return None
-    if (recorded := rows.recording.get("game", game.name)) != game.name:
+    if (recorded := rows.replay.game_facts.get("game", game.name)) != game.name:
         binding = "gym_lib.create_gym_environment.environment_name"
         if atari.find_game(recorded) and not rows.spec.is_vector:
             binding = "atari_lib.create_atari_environment.game_name"
@@ -147,11 +147,10 @@ def game_of(rows: Selection, job: AnyJob) -> Game | None:
         game = game.for_data(rows)
         if evaluates:
             game.rom_path()
-    if not rows.recording:
+    if not rows.replay.game_facts:
         _check_for_mix_up(rows, game, evaluates)
-        return game
     was, now = (facts.get("sticky_actions") for facts in (rows.recording, game.facts))
-    if evaluates and was != now:
+    if evaluates and rows.recording and was != now:
         console.warn(f"the data was recorded with sticky_actions {was}, and is scored with {now}.")
     return game
 

@@ -1,97 +1,75 @@
-"""With no data at all: record Pong with a scripted player, learn from it, and show the result."""
+"""What a run without --replay_dir says at its start, and shows at its end."""
 
-import dataclasses
-import json
-import shutil
 import textwrap
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from batch_rl.config.datasets import DemoRecording
-from batch_rl.data.shards import replay
-from batch_rl.data.shards.manifests import Manifest
-from batch_rl.data.writing import output
-from batch_rl.data.writing.recorder import Recorder
-from batch_rl.envs import atari, players, recording, scripted_pong
-from batch_rl.launch.claims import Claim
+from batch_rl.compat.tf1_checkpoints import Description
+from batch_rl.envs.games import Game
+from batch_rl.experiment import checkpoints, metrics, stored_networks
+from batch_rl.experiment.metrics import Line
+from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.launch.jobs import ReplayJob
 from batch_rl.util import console, safe_files, seeding
 
-GAME = "Pong"
-_DATA_VERSION = 1  # Names the cache folder: raise it when the recording changes.
-_SUMMARY = "demo.json"
-_EMULATORS = 4
-_ROWS_PER_SHARD = 25000
-_MAX_EPISODE_STEPS = 27000
 
-
-def folder(cache_dir: Path, settings: DemoRecording) -> Path:
-    return cache_dir / f"demo_pong_v{_DATA_VERSION}_{settings.steps}_{settings.epsilon}"
-
-
-def prepare(job: ReplayJob) -> None:
-    """Says that this is a demo, and records its data if that is missing."""
-    assert job.demo_recording
+def introduce(job: ReplayJob) -> None:
     introduction = (
-        "DEMO: no --replay_dir was given, so this run does not use the DQN Replay Dataset, and "
-        f"its scores are not the paper's. It learns from {job.demo_recording.steps:,} steps of a "
-        "scripted Pong player, and configs/demo.gin overrides your gin files with:"
+        f"DEMO: no --replay_dir was given, so this run learns from {job.dataset}, the whole replay "
+        "of a small DQN. That is not the DQN Replay Dataset, and the scores are not the paper's. "
+        "configs/demo.gin overrides your gin files with:"
     )
     changes = [f"  {binding}" for binding in job.bindings if binding.name in job.presets]
     console.report("\n".join([textwrap.fill(introduction, 80), *changes, ""]))
-    record_if_missing(Path(job.dataset), job.demo_recording)
 
 
-def conclude(job: ReplayJob, claim: Claim) -> None:
-    from batch_rl.launch.replay import demo_results  # noqa: PLC0415  Only it needs ffmpeg.
+def conclude(folder: RunFolder, game: Game, seed: int) -> None:
+    """Shows the agent's return beside the data's and the recorder's, with a curve and a video."""
+    from batch_rl.envs import video  # noqa: PLC0415  Only the demo's end needs ffmpeg.
 
-    assert job.game
-    summary = json.loads(Path(job.dataset, _SUMMARY).read_bytes())
-    for seed, run in claim.folders.items():
-        demo_results.show(run, job.game, seed, summary["returns_of_whole_games"])
-
-
-def record_if_missing(replay_dir: Path, settings: DemoRecording) -> None:
-    """A recording that was cut short, or has lost a file since, is made again."""
-    if _is_whole(replay_dir):
+    evaluated = [line for line in metrics.read(folder.metrics) if "eval_average_return" in line]
+    if not evaluated:
+        console.report("\nDEMO: evaluation is off, so there is no score, curve or video.")
         return
-    replay_dir.mkdir(parents=True, exist_ok=True)
-    with safe_files.lock(replay_dir / ".lock", wait=True):
-        if _is_whole(replay_dir):  # Another run recorded it while we waited.
-            return
-        for name in (replay.LOGS, replay.UNFINISHED_LOGS):
-            shutil.rmtree(replay_dir / name, ignore_errors=True)
-        summary = {
-            "format_version": _DATA_VERSION,
-            "demo": True,
-            **dataclasses.asdict(settings),
-            "returns_of_whole_games": _record(replay_dir, settings),
-            "file_sizes": _file_sizes(replay_dir),
-        }
-        safe_files.write_text(replay_dir / _SUMMARY, json.dumps(summary) + "\n")
+    data, last = folder.record()["data"], evaluated[-1]
+    references = {"The DQN that recorded the data, at its end": data["recorder_return"]}
+    if "mean_return" in data:  # A small subset may hold no whole episode.
+        clipped = ", with clipped rewards" * data["returns_are_clipped"]
+        references = {f"The data's episodes{clipped}": data["mean_return"]} | references
+
+    curve_path, video_path = folder.path / "learning_curve.png", folder.path / "agent.mp4"
+    title = f"DEMO: {game.name} from the built-in dataset, not the paper's"
+    _draw_returns(curve_path, evaluated, references, title)
+    player = stored_networks.load(checkpoints.paths(folder.checkpoints)[-1], Description()).player()
+    rng, longest = seeding.generator(seed, seeding.Purpose.VIDEO), max(last["eval_episode_lengths"])
+    video.film(video_path, game, player, player.q_values, rng, longest, f"DEMO: {game.name}")
+
+    agent = f"This agent, in {len(last['eval_episode_returns'])} episode(s)"
+    returns = references | {agent: last["eval_average_return"]}
+    table = console.aligned({name: f"{value:8,.1f}" for name, value in returns.items()})
+    console.report(f"\nDEMO: mean returns in {game.name}\n{textwrap.indent(table, '  ')}\n")
+    console.report(console.aligned({"Learning curve": curve_path, "Video": video_path}))
 
 
-def _is_whole(replay_dir: Path) -> bool:
-    try:
-        recorded_sizes = json.loads((replay_dir / _SUMMARY).read_bytes())["file_sizes"]
-    except (FileNotFoundError, KeyError, ValueError):
-        return False
-    return bool(recorded_sizes == _file_sizes(replay_dir))
+def _draw_returns(
+    path: Path, evaluated: Sequence[Line], references: Mapping[str, float], title: str
+) -> None:
+    """A PNG of one run's evaluations, with the references' mean returns as level lines."""
+    from matplotlib.figure import Figure  # noqa: PLC0415  It takes a second to load.
 
+    figure = Figure(figsize=(7, 4), dpi=150, layout="constrained")
+    axes = figure.subplots()
+    updates = [line["updates"] for line in evaluated]
+    means = [line["eval_average_return"] for line in evaluated]
+    axes.plot(updates, means, "o-", color="C0", label="This agent: mean")
+    episodes = [(line["updates"], r) for line in evaluated for r in line["eval_episode_returns"]]
+    axes.plot(*zip(*episodes, strict=True), ".", color="C0", alpha=0.3, label="One episode")
+    for i, (name, score) in enumerate(references.items(), start=1):
+        axes.axhline(score, color=f"C{i}", linestyle="--", linewidth=1, label=name)
 
-def _file_sizes(replay_dir: Path) -> dict[str, int]:
-    return {file.name: file.stat().st_size for file in sorted(replay_dir.glob(f"{replay.LOGS}/*"))}
-
-
-def _record(replay_dir: Path, settings: DemoRecording) -> list[float]:
-    game, rng = atari.Game(GAME), seeding.generator(0, seeding.Purpose.RECORDING)
-    plan = Manifest("DEMO: a scripted Pong player", num_actions=game.num_actions)
-    with (
-        output.claim(replay_dir, plan) as shards,
-        console.progress("Recording the demo's data", settings.steps, "steps") as advance,
-    ):
-        with Recorder(shards, game.spec, _ROWS_PER_SHARD, "scripted") as recorder:
-            games = recording.RecordedGames(game, _EMULATORS, _MAX_EPISODE_STEPS, recorder, rng)
-            player = players.memoryless(scripted_pong.act)
-            games.play(player, settings.epsilon, settings.steps, advance)
-        shards.publish()
-    return shards.manifest.returns_of_whole_episodes()
+    axes.set(title=title, xlabel="updates", ylabel="return")
+    axes.set_xlim(left=0)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    with safe_files.atomic_write(path) as file:
+        figure.savefig(file, format="png")

@@ -67,7 +67,7 @@ def check_rewards(one: Selection, other: Selection) -> None:
 def _facts(rows: Selection) -> dict[str, object]:
     """None where a replay does not say."""
     return {
-        "games are": rows.recording.get("game"),
+        "games are": rows.replay.game_facts.get("game"),
         "states are": f"{rows.spec.stack} {rows.spec.dtype} frame(s) of {rows.spec}",
         "tables are": rows.table,
         "numbers of actions are": rows.stated_num_actions,

@@ -47,6 +47,8 @@ def _returns(rows: Selection) -> dict[str, Any]:
 
 def _of_recorder(rows: Selection) -> dict[str, Any]:
     """If the data lies in the run that recorded it, that run's settings and last score."""
+    if "recorder_return" in rows.recording:  # A tape carries them.
+        return {k: v for k, v in rows.recording.items() if k in ("recorder_return", "set_up")}
     logs = rows.replay.folder
     if not (rows.recording and isinstance(logs, folders.LocalFolder)):
         return {}

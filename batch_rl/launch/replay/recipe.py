@@ -11,7 +11,6 @@ import numpy as np
 from batch_rl.backend import Device
 from batch_rl.config.offline_agents import FixedReplayAgent, FixedReplayQuantileAgent
 from batch_rl.data.shards.subset_spec import SubsetSpec
-from batch_rl.data.subsets import selection
 from batch_rl.envs.games import Game
 from batch_rl.experiment.trainer import OfflineTrainer
 from batch_rl.launch import devices, recipes, user_parts
@@ -29,25 +28,17 @@ from batch_rl.util.errors import BatchRLError
 class ReplayRecipe:
     def __init__(self, job: ReplayJob) -> None:
         check(job)
-        buffer = job.buffer
-        if job.is_demo:  # Its data may not exist yet, and recording it is long work.
-            self._data = None
-            subset = selection.resolve(
-                None, buffer.data_fraction, buffer.data_rule, buffer.data_seed
-            )
-        else:
-            self._data = replay_data.select(job)
-            subset, job = self._data.rows.subset, job.for_observations(self._data.rows.spec)
-        self.job = with_subset(job, subset)
+        self._data = replay_data.select(job)
+        rows = self._data.rows
+        self.job = with_subset(job.for_observations(rows.spec), rows.subset)
 
     @contextlib.contextmanager
     def prepare(self, claim: Claim, device: Device) -> Iterator[recipes.Setup]:
         job, agent = self.job, self.job.agent
         initial = initial_weights.for_new_runs(claim)
         if job.is_demo:
-            demo.prepare(job)
-        data = self._data or replay_data.select(job)
-        data = replay_data.as_earlier_runs_had_it(data, job, claim)
+            demo.introduce(job)
+        data = replay_data.as_earlier_runs_had_it(self._data, job, claim)
 
         learner = agent.build(data.rows.spec, data.num_actions)
         network = dataclasses.replace(learner.network, table=data.rows.table)
@@ -94,8 +85,9 @@ class ReplayRecipe:
             initial_weights=initial.record if initial else None,
             largest_reward=max(rows.largest_reward for rows in (data.rows, *data.mixed_with)),
         )
-        if job.is_demo:
-            demo.conclude(job, claim)
+        if job.is_demo and data.game:
+            for seed, folder in claim.folders.items():
+                demo.conclude(folder, data.game, seed)
 
 
 def _earlier_network(
@@ -110,7 +102,7 @@ def _earlier_network(
 
 def check(job: ReplayJob) -> None:
     """Checks the settings against each other."""
-    if job.game is None and (job.runner.evaluation_steps or job.is_demo):
+    if job.game is None and (job.runner.evaluation_steps or not job.dataset):
         raise BatchRLError(
             "No game is bound. Add --gin_files=configs/quantile_pong.gin, or bind "
             "atari_lib.create_atari_environment.game_name or "
