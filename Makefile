@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PACKAGE := $(VENV)/.package
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test test-all lint docs tutorial lock bench wheels
+.PHONY: install demo test test-all test-lowest lint docs tutorial lock bench wheels
 
 install: $(INSTALLED)
 
@@ -32,6 +32,16 @@ test: $(INSTALLED)
 test-all: test
 	KERAS_BACKEND=tensorflow $(PYTEST) -m slow
 	KERAS_BACKEND=jax $(PYTEST) -m each_backend
+
+# With every package at the lower bound that pyproject.toml states.
+LOWEST := .venv-lowest
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	sed 's/\[[a-z0-9,]*\]>=/>=/g' pyproject.toml | grep -oE '[a-z0-9-]+>=[0-9.]+' | sed 's/>=/==/' \
+		> $(LOWEST)/bounds.txt
+	$(LOWEST)/bin/python -m pip install --quiet 'pip>=25.1'
+	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/bounds.txt --editable . --group dev
+	$(MAKE) test-all VENV=$(LOWEST) --assume-old=$(LOWEST)/.installed
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -13,6 +13,7 @@ RULES = {
     "fitted Q": "fqe_value",
     "doubly robust": "doubly_robust_value",
 }
+_OF_INTERVALS = [f"{a}_{b}" for a in ("fqe", "doubly_robust") for b in ("value", "low", "high")]
 
 
 def regret(rows: pd.DataFrame, key: str) -> float:
@@ -41,9 +42,9 @@ def first_in_a_report(rows: pd.DataFrame) -> pd.Series:
 
 
 def trust(rows: pd.DataFrame) -> dict[str, object]:
-    known = rows.dropna(subset="discounted")
     found: dict[str, object] = {"checkpoints": len(rows)}
     for name in ("fqe", "doubly_robust"):
+        known = rows.dropna(subset=["discounted", f"{name}_low"])
         is_covered = known["discounted"].between(known[f"{name}_low"], known[f"{name}_high"])
         found[f"{name} covers"] = f"{is_covered.sum()} of {len(known)}"
     for verdict in ("better", "worse", "unclear", "unknown"):
@@ -61,7 +62,10 @@ def trust(rows: pd.DataFrame) -> dict[str, object]:
 
 
 def main(*files: str) -> None:
-    datasets = dict(list(pd.concat(map(pd.read_csv, files)).groupby("dataset")))
+    found = pd.concat(map(pd.read_csv, files))
+    # Rows on images have no intervals.
+    found = found.reindex(columns=found.columns.union(_OF_INTERVALS))
+    datasets = dict(list(found.groupby("dataset")))
     for rule, key in RULES.items():
         table = pd.DataFrame({name: measure(rows, key) for name, rows in datasets.items()}).T
         print(f"{rule}\n{table.round(2).to_string()}\n")
