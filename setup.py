@@ -9,5 +9,5 @@ setup(
         *(f"batch_rl.{name}" for name in shipped),
     ],
     package_dir={"batch_rl.configs": "configs", "batch_rl.reproductions": "reproductions"},
-    package_data={"": ["*.gin", "*.toml"], "batch_rl.tapes": ["builtin/*.tape"]},
+    package_data={"": ["*.gin", "*.toml"], "batch_rl": ["builtin/*.tape", "builtin/*/*"]},
 )

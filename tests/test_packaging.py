@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, metrics_of, tiny_flags
+from helpers import ROOT, files_of, metrics_of, tiny_flags
 
 
 @pytest.mark.slow
@@ -32,8 +32,9 @@ def test_a_wheel_trains_and_sweeps_from_another_folder(tmp_path):
     assert len(metrics_of(Path("run"))) == 2
     assert "gamma = 0.125" in Path("run/operative_config.gin").read_text()
 
-    tapes = [sorted(os.listdir(root / "batch_rl/tapes/builtin")) for root in (site, ROOT)]
-    assert tapes[0] == tapes[1] and "Pong.tape" in tapes[0]
+    ours, shipped = (files_of(root / "batch_rl/builtin") for root in (ROOT, site))
+    assert shipped == ours and sum(map(len, shipped.values())) < 10e6
+    assert {"Pong.tape", "Pong/run.json"} <= shipped.keys()
 
     sweep_files = {path.name for path in (ROOT / "reproductions").iterdir()}
     assert {path.name for path in (site / "batch_rl/reproductions").glob("*.toml")} == sweep_files

@@ -149,7 +149,7 @@ def _policy(name: str, epsilon: float | None, checkpoint: str | None) -> _Policy
         return _Policy(name, 1.0, lambda _: players.IDLE)
     if name == "scripted":
         return _Policy(name, epsilon or 0.0, lambda _: players.memoryless(scripted_pong.act))
-    path = folders.local_path(name, "--policy")
+    path = folders.run_to_read(name, "--policy")
     if not (path.exists() or Path(f"{path}.index").exists()):
         if user_policies.NAME.fullmatch(name):
             own = user_policies.UserPolicy.named(name)

@@ -1,4 +1,4 @@
-"""`export`: a policy that runs without batch_rl."""
+"""`export`: a policy that runs without batch_rl, or only the weights of a run."""
 
 import importlib.util
 import json
@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from batch_rl import backend
-from batch_rl.analysis import trained
-from batch_rl.experiment.stored_networks import Choice, Stored
+from batch_rl.analysis import trained, weights
+from batch_rl.experiment.stored_networks import EXPORTED, Choice, Stored
 from batch_rl.learning import policies
 from batch_rl.learning.arrays import Arrays, select
 from batch_rl.learning.continuous import policies as continuous
@@ -21,7 +21,7 @@ from batch_rl.util import console, folders, quiet
 from batch_rl.util.errors import BatchRLError
 
 FORMAT_VERSION = 1
-_NAMES = {"saved_model": "saved_model", "onnx": "policy.onnx"}
+_NAMES = {"saved_model": "saved_model", "onnx": "policy.onnx", "weights": EXPORTED}
 _ONNX_OPSET = 17
 _NEEDS_EXTRA = "ONNX needs the onnx extra: pip install '.[onnx]'."
 
@@ -40,12 +40,12 @@ def export(
         base_dir: a run folder, ours or the original's.
         output_dir: a new or empty folder.
         checkpoint: as for `batch_rl.load_policy`.
-        formats: 'saved_model', 'onnx' or both. By default, both, or the first if the `onnx` extra
-            is not installed.
+        formats: any of 'saved_model', 'onnx' and 'weights'. By default the first two, or only the
+            first if the `onnx` extra is not installed.
         description: `load_policy`'s keywords for the original's checkpoints.
     """
     formats, output = _formats(formats), folders.local_path(output_dir, "--output_dir")
-    if backend.name() != "tensorflow":
+    if formats != ["weights"] and backend.name() != "tensorflow":
         raise BatchRLError(
             "export needs KERAS_BACKEND=tensorflow. It takes runs of either back end."
         )
@@ -71,17 +71,20 @@ def export(
         facts |= {"columns": network.table.state_names, "actions": network.table.actions}
 
     output.mkdir(parents=True, exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory(dir=output) as scratch,
-        backend.select_device(None).as_default(),
-    ):
+    with tempfile.TemporaryDirectory(dir=output) as scratch:
         for name in formats:
-            write = _write_onnx if name == "onnx" else _write_saved_model
-            write(run.stored, Path(scratch, _NAMES[name]).absolute())
+            _write(run, name, Path(scratch, _NAMES[name]).absolute())
         Path(scratch, "policy.json").write_text(json.dumps(facts, indent=2) + "\n")
         for path in Path(scratch).iterdir():
             path.rename(output / path.name)
     return {name: output / _NAMES[name] for name in formats}
+
+
+def _write(run: trained.Trained, format_name: str, path: Path) -> None:
+    if format_name == "weights":
+        return weights.write(run, path)
+    with backend.select_device(None).as_default():
+        (_write_onnx if format_name == "onnx" else _write_saved_model)(run.stored, path)
 
 
 def _formats(asked: Sequence[str] | None) -> list[str]:
@@ -92,7 +95,9 @@ def _formats(asked: Sequence[str] | None) -> list[str]:
         return ["saved_model", "onnx"] if has_onnx else ["saved_model"]
     asked = [asked] if isinstance(asked, str) else asked
     if not asked or set(asked) - set(_NAMES):
-        raise BatchRLError(f"--formats takes saved_model, onnx or both, not {','.join(asked)!r}.")
+        raise BatchRLError(
+            f"--formats takes saved_model, onnx or weights, not {','.join(asked)!r}."
+        )
     if "onnx" in asked and not has_onnx:
         raise BatchRLError(_NEEDS_EXTRA)
     return list(dict.fromkeys(asked))
@@ -106,12 +111,12 @@ def _function(stored: Stored, hold: Callable[[np.ndarray], Any]) -> tuple[Any, A
     network = stored.network
 
     def policy(*inputs: Any) -> Arrays:
-        weights = {name: tf.convert_to_tensor(weight) for name, weight in held.items()}
+        tensors = {name: tf.convert_to_tensor(weight) for name, weight in held.items()}
         if isinstance(network, ActorCritic):
-            actions = continuous.mean_actions(network, weights, *inputs)["actions"]
-            values = continuous.judged(network, weights, inputs[0], actions[:, None])["q_values"]
+            actions = continuous.mean_actions(network, tensors, *inputs)["actions"]
+            values = continuous.judged(network, tensors, inputs[0], actions[:, None])["q_values"]
             return {"q_values": values[:, 0], "actions": actions}
-        found = policies.answers(network, weights, stored.state["background"], *inputs)
+        found = policies.answers(network, tensors, stored.state["background"], *inputs)
         found["actions"] += stored.first_action
         # ONNX wants inputs and outputs of different names.
         return {name.replace("memory", "next_memory"): value for name, value in found.items()}

@@ -168,7 +168,7 @@ def load_metrics(base_dir: folders.Location) -> list[metrics.Line]:
 
     `pandas.DataFrame` takes the list as it is. A folder of several seeds gives the lines of all.
     """
-    path = folders.local_path(base_dir, "base_dir")
+    path = folders.run_to_read(base_dir, "base_dir")
     runs = [run for each in [path, *path.glob("seed_*")] if (run := RunFolder(each)).has_record]
     if not runs:
         raise BatchRLError(f"{path} is not a run folder: it has no {_RECORD}.")

@@ -16,6 +16,7 @@ from batch_rl.util import folders
 from batch_rl.util.errors import BatchRLError
 
 Choice = str | int | os.PathLike[str] | None
+EXPORTED = "weights"  # The folder of `export --formats=weights`.
 _MOST_LISTED = 12
 
 
@@ -49,7 +50,7 @@ def load_policy(
     A continuous agent's also takes `q_values(states, actions)`.
 
     Args:
-        folder: a run folder, ours or the original's, or one checkpoint's file.
+        folder: a run folder, ours or the original's, one checkpoint's file, or `builtin:<Game>`.
         checkpoint: 'last' (the default), 'best', 'peak', 'recommended', or the number in a
             checkpoint's name.
         agent: for the original's TensorFlow 1 checkpoints, which do not describe themselves:
@@ -73,12 +74,13 @@ def find(location: folders.Location, argument: str, choice: Choice = None) -> Pa
 
     `choice` is what `load_policy` takes as `checkpoint`, or a path.
     """
-    path = folders.local_path(location, argument)
+    path = folders.run_to_read(location, argument)
     if file := _as_file(path if choice is None else Path(os.path.expanduser(str(choice)))):
         return file
-    for folder in (path / "checkpoints", path):
+    for folder in (path / "checkpoints", path, path / EXPORTED):
         if ours := checkpoints.paths(folder):
-            return _choose(choice, ours[-1], checkpoints.by_global_step(folder), folder.parent)
+            run = RunFolder.of_checkpoint(ours[-1]).path
+            return _choose(choice, ours[-1], checkpoints.by_global_step(folder), run)
         if newest := tf1_checkpoints.newest(folder):
             return _choose(choice, newest, tf1_checkpoints.by_iteration(folder), folder.parent)
     if seed := min(path.glob("seed_*/checkpoints"), default=None):

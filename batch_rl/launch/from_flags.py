@@ -16,8 +16,7 @@ from batch_rl.launch.continuous import demo as pendulum_demo
 from batch_rl.launch.flags import Flags, agent_class, bind, check_all_were_used
 from batch_rl.launch.jobs import ContinuousJob, Job, OnlineJob, ReplayJob
 from batch_rl.launch.replay import recipe as replay
-from batch_rl.tapes import tape_files
-from batch_rl.util import folders
+from batch_rl.util import builtin, folders
 from batch_rl.util.errors import BatchRLError
 
 _CONTINUOUS_CONFIGS = gin_files.SHIPPED / "continuous"
@@ -174,12 +173,13 @@ def continuous_job(
 
 def _finish_replay_job(job: ReplayJob, statements: list[Statement]) -> ReplayJob:
     if job.game and not job.dataset:
-        if job.game.name not in (games := tape_files.builtin_games()):
+        games = builtin.datasets()
+        if job.game.name not in games:
             raise BatchRLError(
                 f"There is a built-in dataset of {', '.join(games)}, but none of {job.game.name}. "
                 f"{_HOW_TO_GET_DATA}"
             )
-        job = dataclasses.replace(job, is_demo=True, dataset=folders.BUILTIN + job.game.name)
+        job = dataclasses.replace(job, is_demo=True, dataset=builtin.PREFIX + job.game.name)
     replay.check(job)
     check_all_were_used(job.for_observations(job.game.spec) if job.game else job, statements)
     return job

@@ -23,13 +23,11 @@ from batch_rl.data.shards import manifests
 from batch_rl.data.shards.columns import Columns
 from batch_rl.data.shards.npy_stream import NpyStream
 from batch_rl.envs import atari
-from batch_rl.util import folders, safe_files
+from batch_rl.util import builtin, folders, safe_files
 from batch_rl.util.errors import BatchRLError
-from batch_rl.util.folders import BUILTIN
 
 FORMAT = "batch_rl.tape"
 FORMAT_VERSION = 1
-BUILTIN_FOLDER = Path(__file__).with_name("builtin")
 ROWS_PER_CHECKSUM = 256
 KEEPS_FRAMES = -1  # In place of a first state.
 _MOST_BYTES = 1 << 31
@@ -130,11 +128,11 @@ class TapeFile:
 
     def __init__(self, location: folders.Location) -> None:
         self._name = os.fspath(location)
-        if self._name.startswith(BUILTIN):
-            game = _builtin_game(self._name.removeprefix(BUILTIN))
-            folder: folders.Folder = folders.LocalFolder(BUILTIN_FOLDER)
-            name = f"{game}.tape"
-            self._name = self.address = BUILTIN + game
+        if builtin.is_named(location):
+            path = builtin.dataset(location)
+            folder: folders.Folder = folders.LocalFolder(path.parent)
+            name = path.name
+            self._name = self.address = builtin.PREFIX + path.stem
         else:
             parent, name = os.path.split(self._name)
             folder = folders.at(parent)
@@ -270,19 +268,6 @@ class Tape:
         if self.header.has_probabilities:
             self.probabilities = values = self.file.array("probability", num_rows)
             _require(not ((values < 0) | (values > 1)).any(), "a probability is not from 0 to 1")
-
-
-def builtin_games() -> list[str]:
-    return sorted(path.stem for path in BUILTIN_FOLDER.glob("*.tape"))
-
-
-def _builtin_game(name: str) -> str:
-    games = builtin_games()
-    game = atari.find_game(name.lstrip("/"))  # A sweep puts a slash after its --data_dir.
-    if game is None or game not in games:
-        known = ", ".join(BUILTIN + each for each in games)
-        raise BatchRLError(f"There is no dataset {BUILTIN}{name}. The built-in ones: {known}.")
-    return game
 
 
 def _read_at_most(file: IO[bytes], most_bytes: int) -> bytes:

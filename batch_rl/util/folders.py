@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any, Protocol, TypeAlias
 
-from batch_rl.util import console
+from batch_rl.util import builtin, console
 from batch_rl.util.errors import BatchRLError
 
 Location: TypeAlias = str | os.PathLike[str]
-BUILTIN = "builtin:"  # As in builtin:Pong, which names what ships with the package.
 PICTURES = (".png", ".pdf", ".svg", ".jpg")
 
 
@@ -49,7 +48,7 @@ def at(location: Location) -> Folder:
 
 def is_address(location: Location) -> bool:
     """Whether it is a URL or a built-in name, and so no path on this machine."""
-    return "://" in os.fspath(location) or os.fspath(location).startswith(BUILTIN)
+    return "://" in os.fspath(location) or builtin.is_named(location)
 
 
 def local_path(location: Location, what: str) -> Path:
@@ -60,7 +59,14 @@ def local_path(location: Location, what: str) -> Path:
         raise BatchRLError(
             f"{what} must be a local path, not a URL: {console.without_passwords(text)}"
         )
+    if builtin.is_named(text):
+        raise BatchRLError(f"{what} must be a local path here, not {text}.")
     return Path(os.path.expanduser(text))
+
+
+def run_to_read(location: Location, what: str) -> Path:
+    """A local path, or the folder of a built-in agent."""
+    return builtin.agent(location) if builtin.is_named(location) else local_path(location, what)
 
 
 def optional_local_path(location: Location | None, what: str) -> Path | None:

@@ -19,7 +19,7 @@ from batch_rl.util import allocation
 _HERE = Path(__file__).parent
 RECORDED_PONG = _HERE.parents[1] / "tests/samples/recorded/Pong/1"
 _RIVAL = "d3rlpy"
-_TASKS = ["atari", "minatar", "continuous"]
+_TASKS = ["atari", "small", "minatar", "continuous"]
 _NO_GRAPHS = "--xla_gpu_enable_command_buffer="
 
 
@@ -112,7 +112,8 @@ def measure(
     options = {"gpu": flags.gpu, "seconds": flags.seconds, "launched": time.time()}
     if variant.library == _RIVAL:
         command = [flags.d3rlpy_python, _HERE / "rival.py"]
-        options |= {"episodes": str(scratch / f"{task}.npz"), "threads": allocation.cores()}
+        episodes = scratch / ("minatar.npz" if task == "minatar" else "atari.npz")
+        options |= {"episodes": str(episodes), "threads": allocation.cores()}
     else:
         command = [sys.executable, _HERE / "ours.py"]
         options["replay_dir"] = str(scratch / task) if task == "minatar" else flags.replay_dir
@@ -172,6 +173,7 @@ def main() -> None:
     libraries = (flags.backends or ["tensorflow", "jax"]) + [_RIVAL] * bool(flags.d3rlpy_python)
     by_task = {
         "atari": variants(libraries),
+        "small": [Variant(library, library, {"small": True}) for library in libraries],
         "minatar": [Variant(library, library, {}) for library in libraries],
         "continuous": continuous_variants(libraries),
     }

@@ -18,7 +18,7 @@ _ROWS = 25
 # On a CPU, these wrap the operations, and would count their time again.
 _WRAPPERS = (
     *("$", "Eager", "Executor", "Thunk", "TFE_", "Kernel", "Block", "Cpu", "Pj"),
-    *("function", "while."),
+    *("function", "while.", "on_cpu"),
 )
 
 
@@ -37,6 +37,7 @@ def main() -> None:
         "--precision", default="float32", choices=["float32", "tensorfloat32", "bfloat16"]
     )
     parser.add_argument("--continuous", action="store_true", help="continuous CQL, not Atari's")
+    parser.add_argument("--small", action="store_true", help="the small network, not the paper's")
     flags = parser.parse_args()
 
     device, count = ours.select_device(flags.gpu, flags.precision), 500 if flags.gpu else 40
@@ -45,7 +46,9 @@ def main() -> None:
             compare.make_up_vectors(vectors := Path(scratch, "vectors.npz"))
             trainer = ours.prepare_continuous(str(vectors), device, flags.precision)
         else:
-            _, trainer = ours.prepare(str(compare.RECORDED_PONG), device, flags.precision)
+            _, trainer = ours.prepare(
+                str(compare.RECORDED_PONG), device, flags.precision, small=flags.small
+            )
         list(trainer.advance([0], 0, count))
         with _tracing(scratch):
             began = time.perf_counter()

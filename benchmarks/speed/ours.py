@@ -28,7 +28,7 @@ from batch_rl.experiment.trainer import OfflineTrainer
 from batch_rl.fixed_replay import FixedReplayQuantileAgent, FixedReplayRunner
 from batch_rl.learning import descriptions
 from batch_rl.learning.q_learner import QLearner
-from batch_rl.learning.torsos import SmallConvTorso
+from batch_rl.learning.torsos import ConvTorso, SmallConvTorso
 from batch_rl.util import threads
 
 _WARM_UPDATES = 20
@@ -42,14 +42,16 @@ def select_device(gpu: bool, precision: str) -> backend.Device:
     return dataclasses.replace(device, uses_tensorfloat32=gpu and precision == "tensorfloat32")
 
 
-def learner_and_data(replay_dir: str, precision: str) -> tuple[QLearner, Any]:
-    """The paper's agent for Pong's data, and the one with MinAtar's network for grids."""
+def learner_and_data(replay_dir: str, precision: str, small: bool = False) -> tuple[QLearner, Any]:
+    """Pong's data gets the paper's network or the small one, and grids get MinAtar's."""
     replay = Replay(replay_dir)
     rows = selection.select(replay, selection.resolve(replay))
-    small: dict[str, Any] = (
-        {} if rows.spec.is_pixels else {"torso": SmallConvTorso(), "num_atoms": 16}
-    )
-    agent = FixedReplayQuantileAgent(minq_weight=4.0, precision=precision, **small)
+    sizes: dict[str, Any] = {}
+    if not rows.spec.is_pixels:
+        sizes = {"torso": SmallConvTorso(), "num_atoms": 16}
+    elif small:
+        sizes = {"torso": ConvTorso(filters=(8, 16, 16), num_features=128), "num_atoms": 16}
+    agent = FixedReplayQuantileAgent(minq_weight=4.0, precision=precision, **sizes)
     loader = loaders.AllShards(rows, agent.gamma, frame_cache.folder(None, "the cache"))
     learner = agent.build(rows.spec, rows.largest_action + 1)
     return learner, loader.dataset(0, poll=lambda: None)
@@ -61,9 +63,10 @@ def prepare(
     precision: str,
     seeds: int = 1,
     store_gigabytes: float = 0,
+    small: bool = False,
     **path: bool,
 ) -> tuple[QLearner, OfflineTrainer]:
-    learner, data = learner_and_data(replay_dir, precision)
+    learner, data = learner_and_data(replay_dir, precision, small)
     if store_gigabytes:
         data = large_store.InLargeStore(data, int(store_gigabytes * 1e9))
     trainer = OfflineTrainer(learner, loaders.SingleDataset(data), device, batch_size=32, **path)

@@ -53,6 +53,15 @@ def _minatar_config() -> Any:
     )
 
 
+def _small_config() -> Any:
+    convolutions = [[8, 8, 4], [16, 4, 2], [16, 3, 1]]
+    return dataclasses.replace(
+        _discrete_config(compile_graph=False),
+        encoder_factory=d3rlpy.models.PixelEncoderFactory(convolutions, feature_size=128),
+        q_func_factory=d3rlpy.models.QRQFunctionFactory(n_quantiles=16),
+    )
+
+
 def _discrete_config(compile_graph: bool) -> Any:
     return d3rlpy.algos.DiscreteCQLConfig(
         learning_rate=5e-5,
@@ -98,6 +107,7 @@ def measure(
     launched: float,
     compile_graph: bool = False,
     vectors: str | None = None,
+    small: bool = False,
 ) -> dict[str, float]:
     torch.set_num_threads(threads)
     is_minatar = episodes.endswith("minatar.npz")
@@ -108,7 +118,8 @@ def measure(
     elif is_minatar:
         config, dataset = _minatar_config(), _minatar_dataset(episodes)
     else:
-        config, dataset = _discrete_config(compile_graph), _dataset(episodes)
+        config = _small_config() if small else _discrete_config(compile_graph)
+        dataset = _dataset(episodes)
     agent = config.create(device=gpu)
     ends: list[float] = []
     epochs = agent.fitter(

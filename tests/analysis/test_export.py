@@ -70,4 +70,4 @@ def test_both_formats_give_the_policys_values_and_actions(train, command, failur
 
     flags = ["export", "--base_dir=run_bcq"]
     assert "not an empty folder" in failure(*flags, "--output_dir=c51")
-    assert "saved_model, onnx or both" in failure(*flags, "--output_dir=new", "--formats=tflite")
+    assert "saved_model, onnx, weights" in failure(*flags, "--output_dir=new", "--formats=tflite")

@@ -32,12 +32,12 @@ from batch_rl import BatchRLError
 from batch_rl.data import ReplayReader
 from batch_rl.envs import retracing
 from batch_rl.tapes import tape_files
-from batch_rl.util import allocation
+from batch_rl.util import allocation, builtin
 
 # Version 1 of the format. It is PONG, which atari-py and Dopamine recorded. Never pack it anew.
 SAMPLE = FORMATS / "pong_v1.tape"
 SMALL = {"fraction": 0.02, "rule": "first"}  # 300 rows of the first episode.
-BUILTIN = tape_files.builtin_games()
+BUILTIN = list(builtin.datasets())
 
 
 @pytest.fixture(autouse=True)
@@ -191,7 +191,7 @@ def test_from_a_url(server):
 def test_the_commands_take_a_builtin_tape(train, succeed, failure, as_json, monkeypatch):
     Path("shipped").mkdir()
     shutil.copy(SAMPLE, "shipped/Pong.tape")
-    monkeypatch.setattr(tape_files, "BUILTIN_FOLDER", Path("shipped"))
+    monkeypatch.setattr(builtin, "FOLDER", Path("shipped"))
     small = {f"WrappedFixedReplayBuffer.data_{key}": value for key, value in SMALL.items()}
     train(*tiny_flags("tape", small, "builtin:Pong"), "--cache_dir=mine")
     assert list(Path("mine/tapes").rglob("*.gz"))

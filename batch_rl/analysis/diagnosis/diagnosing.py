@@ -67,6 +67,7 @@ def diagnose(
         description: `load_policy`'s keywords for the original's checkpoints.
     """
     fqe_updates = kinds.COUNT.check("--fqe_updates", fqe_updates)
+    base_dir = folders.local_path(base_dir, "--base_dir")  # The result is written there.
     run = trained.open_run(base_dir, checkpoint, description)
     if run.stored.network.memory_size:
         raise BatchRLError("diagnose values single transitions, so it cannot judge an LSTM.")

@@ -7,7 +7,11 @@ _ONLY_FOR_TF1 = " Only a TensorFlow 1 checkpoint needs it."
 
 def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
-        "base_dir", None, "The folder of a run, from this package or the TensorFlow 1 code.", values
+        "base_dir",
+        None,
+        "The folder of a run, from this package or the TensorFlow 1 code. evaluate and export "
+        "also take builtin:<Game>.",
+        values,
     )
     define_checkpoint(values)
 

@@ -3,7 +3,7 @@
   batch-rl export --base_dir=runs/pong --output_dir=pong_policy
 
 Both take `states`, uint8 (n, 84, 84, 4) in Atari, and give `q_values` and
-`actions`.
+`actions`. --formats=weights writes a small copy of the run, to share.
 """
 
 from absl import flags
@@ -19,6 +19,9 @@ def define(values: flags.FlagValues) -> None:
         "output_dir", None, "Where to write the policy: a new or empty folder.", values
     )
     flags.DEFINE_list(
-        "formats", None, "saved_model, onnx or both. Default: all that are installed.", values
+        "formats",
+        None,
+        "Any of saved_model, onnx and weights. Default: the first two, as far as installed.",
+        values,
     )
     _trained.define_network(values)

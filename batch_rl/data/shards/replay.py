@@ -11,7 +11,7 @@ from typing import Any
 from batch_rl.data.shards import manifests, shard_files
 from batch_rl.data.shards.shard_files import Shard
 from batch_rl.data.shards.subset_spec import SubsetSpec
-from batch_rl.util import console, folders
+from batch_rl.util import builtin, console, folders
 from batch_rl.util.errors import BatchRLError
 from batch_rl.util.folders import Folder
 
@@ -33,7 +33,7 @@ _SHARDS_IN_A_RUN = 51
 def is_tape(location: folders.Location) -> bool:
     text = os.fspath(location)
     is_file = text.lower().endswith(TAPE_SUFFIX) and not os.path.isdir(text)
-    return is_file or text.startswith(folders.BUILTIN)
+    return is_file or builtin.is_named(text)
 
 
 def at(location: folders.Location, cache_dir: Path | None = None) -> "Replay":

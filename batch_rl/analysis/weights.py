@@ -1,0 +1,45 @@
+"""Exports the least of a run that batch_rl opens: the online weights, settings and metrics."""
+
+import dataclasses
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+from batch_rl.analysis.trained import Trained
+from batch_rl.experiment import checkpoints, metrics
+from batch_rl.experiment.run_folder import RunFolder
+from batch_rl.util.errors import BatchRLError
+
+_ONLY_FOR_TRAINING = ("target/", "optimizer/")
+
+
+def write(run: Trained, path: Path) -> None:
+    """The checkpoint lies beside `run.json`, where no training takes it for one to resume."""
+    if not (run.record and run.stored.position):
+        raise BatchRLError(f"--formats=weights needs a run.json, and {run.folder.path} has none.")
+    checkpoint = checkpoints.load(run.stored.path)
+    state = {k: v for k, v in checkpoint.state.items() if not k.startswith(_ONLY_FOR_TRAINING)}
+    checkpoints.save(path, dataclasses.replace(checkpoint, state=state))
+
+    folder = RunFolder(path)
+    starts = [{key: start[key] for key in ("device", "versions")} for start in run.record["starts"]]
+    record = _without_paths(run.record | {"starts": starts})
+    folder.write_record(record, run.folder.operative_config.read_text())
+    last_step, log = run.stored.position.global_step, metrics.read(run.folder.metrics)
+    lines = [line for line in log if metrics.global_step(line) <= last_step]
+    metrics.MetricsLog(folder.metrics, mirrors=()).rewrite(lines)
+    if (run.folder.path / "code").is_dir():
+        ignored = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(run.folder.path / "code", path / "code", ignore=ignored)
+
+
+def _without_paths(value: Any) -> Any:
+    """Keeps only the last name of a path or a URL, whose others may identify the author."""
+    if isinstance(value, dict):
+        return {key: _without_paths(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_paths, value))
+    if isinstance(value, str) and (os.path.isabs(value) or "://" in value):
+        return os.path.basename(value)
+    return value
