@@ -95,9 +95,7 @@ def _formats(asked: Sequence[str] | None) -> list[str]:
         return ["saved_model", "onnx"] if has_onnx else ["saved_model"]
     asked = [asked] if isinstance(asked, str) else asked
     if not asked or set(asked) - set(_NAMES):
-        raise BatchRLError(
-            f"--formats takes saved_model, onnx or weights, not {','.join(asked)!r}."
-        )
+        raise BatchRLError(f"--formats takes {', '.join(_NAMES)}, not {','.join(asked)!r}.")
     if "onnx" in asked and not has_onnx:
         raise BatchRLError(_NEEDS_EXTRA)
     return list(dict.fromkeys(asked))
