@@ -213,7 +213,7 @@ def test_a_run_that_diverges_goes_on_and_is_called_so(train):
     results = {}
     for run, size in (("sound", 1), ("wild", 1e7)):
         write_episodes(run, [dataclasses.replace(e, frames=size * e.frames) for e in VECTORS])
-        bindings = {"FixedReplayRunner.evaluation_steps": 2}
+        bindings = {"FixedReplayRunner.evaluation_steps": 2, "DenseTorso.layer_norm": False}
         flags = tiny_flags(f"runs/{run}", bindings, run, "configs/quantile_cartpole.gin")
         results[run] = train(*flags)
     assert "diverged" not in (results["sound"].out + results["sound"].err).lower()

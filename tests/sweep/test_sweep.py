@@ -221,7 +221,7 @@ def test_a_jobs_warnings_and_its_exception_reach_the_screen(command, data, monke
     Path("faulty.py").write_text(FAULTY_PENALTY)
     penalties = "FixedReplayQuantileAgent.penalties = [@Faulty()]"
     Path("faulty.gin").write_text(f"import faulty\n{penalties}\n")
-    variants = '[variants.sound]\n[variants.faulty]\ngin_files = ["faulty.gin"]\n'
+    variants = 'data_runs = [1]\n[variants.sound]\n[variants.faulty]\ngin_files = ["faulty.gin"]\n'
     sweep_file(variants, EVALUATED | {"FixedReplayQuantileAgent.tf_device": "/gpu:0"})
     result = command(*SWEEP, "--retries=0")
     assert result.err.count("which is not there. Using the CPU") == 1
