@@ -14,7 +14,7 @@ from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.sweep import grid, planning, pools, reporting, status, timing
 from batch_rl.sweep.planning import Task
 from batch_rl.sweep.status import Status
-from batch_rl.util import console, folders, kinds
+from batch_rl.util import builtin, console, folders, kinds
 from batch_rl.util.errors import BatchRLError
 
 _SECONDS_BETWEEN_LOOKS = 1.0
@@ -140,7 +140,8 @@ def _data_dir(
         return os.fspath(given if is_url else folders.local_path(given, "--data_dir").absolute())
     if plan.recordings:
         return str(root.absolute() / "data")
-    if any(cell.data not in ((), ("Pong",)) for cell in cells):
+    of_demos = [(), *((game,) for game in builtin.datasets())]
+    if any(cell.data not in of_demos for cell in cells):
         raise BatchRLError(
             "Pass --data_dir, the folder that holds <Game>/<run>/replay_logs, or the datasets."
         )
