@@ -2,9 +2,13 @@
 
 Without --replay_dir, it records random play of each game, which is the least compressible. Rates
 are by CPU time, on one core, and include reading or caching the frames.
+
+With --atari_py, it instead tries which of RL Unplugged's games pack. Their episodes come from the
+emulator that recorded that dataset, as in emulator_verdicts.py.
 """
 
 import argparse
+import importlib
 import os
 import subprocess
 import sys
@@ -12,9 +16,14 @@ import tempfile
 import time
 from pathlib import Path
 
+import emulator_verdicts
+import numpy as np
+
 from batch_rl.data import ReplayReader
+from batch_rl.data.downloads import rl_unplugged
 from batch_rl.data.shards.replay import Replay, is_tape
 from batch_rl.data.subsets import selection
+from batch_rl.envs import atari, roms
 from batch_rl.tapes import packing
 
 _GAMES = ("Pong", "Breakout", "Qbert", "Seaquest", "Asterix")
@@ -43,13 +52,30 @@ def measure(source: str, game: str | None, fraction: float, scratch: Path) -> st
     )
 
 
+def survey(atari_py_folder: str) -> None:
+    sys.path.insert(0, atari_py_folder)
+    atari_py = importlib.import_module("atari_py")
+    roms.fetch()
+    for name in rl_unplugged.GAMES:
+        game, outcomes = atari.Game(name).with_dataset_rom(), []
+        for episode in emulator_verdicts.record(atari_py, name):
+            retraced = packing.retrace(
+                game, np.asarray(episode.frames), episode.actions.tolist(), 0
+            )
+            outcomes.append("packs" if retraced.frames is None else "keeps its frames")
+        print(f"{name}: {', '.join(outcomes)}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replay_dir", help="Shards to pack and replay, or a tape to replay.")
     parser.add_argument("--game", help="Default: the data's own, or each of the paper's five.")
     parser.add_argument("--steps", type=int, default=30_000, help="Of random play.")
     parser.add_argument("--fraction", type=float, default=1.0, help="Of the tape, to replay.")
+    parser.add_argument("--atari_py", help="The unzipped wheel of atari-py 0.2.6.")
     flags = parser.parse_args()
+    if flags.atari_py:
+        return survey(flags.atari_py)
     os.environ["OMP_NUM_THREADS"] = "1"  # So that all the work is in this process.
     for game in [flags.game] if flags.game or flags.replay_dir else _GAMES:
         with tempfile.TemporaryDirectory() as scratch:

@@ -126,7 +126,7 @@ def _retraced(
         queue.finish()
 
     num_tried, any_retraced = 0, False
-    results = processes.starmap(_retrace, tasks(), allocation.cores())
+    results = processes.starmap(retrace, tasks(), allocation.cores())
     for segment, episode in zip(segments, results, strict=True):
         num_tried += _has_reset(segment)
         any_retraced |= episode.frames is None
@@ -145,7 +145,7 @@ def _has_reset(segment: episodes.Segment) -> bool:
     return segment.has_start and segment.num_steps > 0
 
 
-def _retrace(
+def retrace(
     game: atari.Game, rows: np.ndarray, actions: list[int] | None, padding: int
 ) -> _Episode:
     """`rows` are an episode's frames, after its padding. `actions` is None if it has no start."""
