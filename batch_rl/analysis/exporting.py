@@ -67,6 +67,8 @@ def export(
         "frame_stack": network.spec.stack,
         "memory_size": network.memory_size,
     }
+    if "weights" in formats:  # They are for sharing, so they name no path.
+        facts["checkpoint"] = run.stored.path.name
     if not isinstance(network, ActorCritic) and network.table:
         facts |= {"columns": network.table.state_names, "actions": network.table.actions}
 

@@ -26,9 +26,8 @@ def write(run: Trained, path: Path) -> None:
     starts = [{key: start[key] for key in ("device", "versions")} for start in run.record["starts"]]
     record = _without_paths(run.record | {"starts": starts})
     folder.write_record(record, run.folder.operative_config.read_text())
-    last_step, log = run.stored.position.global_step, metrics.read(run.folder.metrics)
-    lines = [line for line in log if metrics.global_step(line) <= last_step]
-    metrics.MetricsLog(folder.metrics, mirrors=()).rewrite(lines)
+    # All of them: they show whether the checkpoint was chosen for its score.
+    metrics.MetricsLog(folder.metrics, mirrors=()).rewrite(metrics.read(run.folder.metrics))
     if (run.folder.path / "code").is_dir():
         ignored = shutil.ignore_patterns("__pycache__")
         shutil.copytree(run.folder.path / "code", path / "code", ignore=ignored)

@@ -17,6 +17,7 @@ from batch_rl.util.errors import BatchRLError, UsageError
 _NUM_EPISODES, _MOST_STEPS = 3, 1500
 _REWARD_OFFSETS = range(-3, 4)
 _FRAMES_THAT_SHOW_A_SHIFT = 50
+_STEPS_THAT_SHOW_THE_ROM = 300
 _FRAMES_FOR_LIKENESS = 20
 _LEAST_LIKENESS = 0.4  # docs/data.md says how often it errs.
 _MOST_ROWS_MOVED = 4  # Another ROM may draw the same picture higher or lower.
@@ -59,10 +60,7 @@ class Finding:
             case "wrong_game":
                 return f"the frames or the actions are not those of {self.game}."
             case "another_rom":
-                return (
-                    f"the frames match on {self.game}'s other ROM. To evaluate on it, bind "
-                    "atari_lib.create_atari_environment.rom."
-                )
+                return f"the frames match on {self.game}'s other ROM, which training then uses."
         if not self.episodes:
             return "no episode starts within these rows."
         if self.frames_matched == self.frames_compared:
@@ -91,6 +89,24 @@ def of_rows(rows: Selection, game_name: str | None) -> Finding:
         if check(other, openings).frames_matched > finding.frames_matched:
             return dataclasses.replace(finding, verdict="another_rom")
     return finding
+
+
+def on_its_rom(game: atari.Game, rows: Selection) -> atari.Game:
+    """`game.for_data(rows)`, unless the data names no ROM, and the game's other one gives it.
+
+    Dopamine writes the same shards on either emulator, and the public data can come as an import.
+    """
+    assumed, manifest = game.for_data(rows), rows.replay.manifest
+    is_known = game.rom_md5 or rows.replay.game_facts or (manifest and manifest.alignment)
+    if is_known or game.rom_id not in roms.ATARI_PY_MD5 or rows.spec.shape != atari.SPEC.shape:
+        return assumed
+    other = game if assumed.rom_md5 else game.with_dataset_rom()
+    openings = episodes.openings(rows.parts, 1, _STEPS_THAT_SHOW_THE_ROM)
+    try:
+        matched = [check(each, openings).frames_matched for each in (assumed, other)]
+    except BatchRLError:  # atari-py's ROM is not here.
+        return assumed
+    return other if matched[1] > matched[0] else assumed
 
 
 def reward_offset(game_name: str, episode: Episode) -> int | None:

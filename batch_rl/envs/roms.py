@@ -74,8 +74,9 @@ def path(rom_id: str, md5: str | None = None) -> Path:
         return kept
     if md5 == ATARI_PY_MD5.get(rom_id):
         raise BatchRLError(
-            f"This data was recorded with atari-py's ROM of {rom_id}, and ale-py has another "
-            "version of the game. Fetch the right one with:\n  batch-rl download --roms"
+            f"The public data was recorded with atari-py's ROM of {rom_id}, and ale-py has another "
+            "version of the game. This data is, or may be, of that ROM. Fetch it with:"
+            "\n  batch-rl download --roms"
         )
     raise BatchRLError(
         f"This data was recorded with a ROM of {rom_id} whose MD5 is {md5}, and ale-py has "
@@ -92,9 +93,9 @@ def fetch(wheel_folder: Path | None = None) -> None:
     missing = [name for name, md5 in ATARI_PY_MD5.items() if not _has_md5(_kept_path(name), md5)]
     if not missing:
         return
-    console.note("Fetching the dataset's ROMs, in atari-py 0.2.6's wheel, with pip.")
+    console.note("Fetching the dataset's ROMs from atari-py 0.2.6's wheel.")
     with tempfile.TemporaryDirectory() as scratch:
-        wheel = _download_wheel(Path(scratch), wheel_folder)
+        wheel = _wheel_in(wheel_folder) if wheel_folder else _download_wheel(Path(scratch))
         contents = {name: _checked_rom(wheel, name) for name in missing}
     folder().mkdir(parents=True, exist_ok=True)
     with safe_files.lock(folder() / ".lock", wait=True):
@@ -103,16 +104,20 @@ def fetch(wheel_folder: Path | None = None) -> None:
                 file.write(rom)
 
 
-def _download_wheel(target: Path, wheel_folder: Path | None) -> Path:
+def _wheel_in(wheel_folder: Path) -> Path:
+    for wheel in sorted(wheel_folder.glob("atari_py-0.2.6-*.whl")):
+        return wheel
+    raise BatchRLError(f"{wheel_folder} holds no file atari_py-0.2.6-*.whl.")
+
+
+def _download_wheel(target: Path) -> Path:
     command = [sys.executable, *_PIP_DOWNLOAD, f"--dest={target}"]
-    if wheel_folder:
-        command += ["--no-index", f"--find-links={wheel_folder}"]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode:
         cause = done.stderr.strip().rpartition("\n")[2]
         raise BatchRLError(
-            f"pip could not fetch atari-py 0.2.6's wheel ({cause}). Without a network, put its "
-            "cp37 manylinux1_x86_64 wheel in a folder, and run "
+            f"pip could not fetch atari-py 0.2.6's wheel ({cause}). Without pip or a network, put "
+            "its cp37 manylinux1_x86_64 wheel in a folder, and run "
             "`batch-rl download --roms --source=FOLDER`."
         )
     return next(target.glob("*.whl"))

@@ -3,6 +3,7 @@
 import ast
 import dis
 import hashlib
+import importlib.util
 import inspect
 import sys
 import tokenize
@@ -32,13 +33,54 @@ def definitions(parts: Iterable[Any]) -> dict[str, list[Any]]:
 
 def source(definition: Any) -> str | None:
     """The code of the file that defines a class or a function, or None for a notebook's."""
+    path = _scope(definition).get("__file__")
+    return read_source(Path(path)) if path and Path(path).is_file() else None
+
+
+def _scope(definition: Any) -> dict[str, Any]:
+    """The globals of a definition's module."""
     # A file that --head_file ran is not among the modules, but its functions know their globals.
     members = vars(definition).values() if inspect.isclass(definition) else [definition]
     scopes = [inspect.unwrap(each).__globals__ for each in members if inspect.isfunction(each)]
     scopes.append(getattr(sys.modules.get(definition.__module__), "__dict__", {}))
-    own = [scope for scope in scopes if scope.get("__name__") == definition.__module__]
-    path = own[0].get("__file__") if own else None
-    return read_source(Path(path)) if path and Path(path).is_file() else None
+    return next((scope for scope in scopes if scope.get("__name__") == definition.__module__), {})
+
+
+def imported_sources(definition: Any) -> dict[str, str]:
+    """By module, the user's other files that a definition's file imports, directly or not.
+
+    They are those in or below the folder from which that file is imported.
+    """
+    scope, found = _scope(definition), dict[str, str]()
+    if not source(definition):
+        return found
+    root = Path(scope["__file__"]).resolve().parents[definition.__module__.count(".")]
+    waiting = [scope]
+    while waiting:
+        for name in _imports(waiting.pop()):
+            other = getattr(sys.modules.get(name), "__dict__", {})
+            path = Path(other.get("__file__") or "").resolve()
+            if _is_users_file(name, path, root) and name not in (*found, definition.__module__):
+                found[name] = read_source(path)
+                waiting.append(other)
+    return found
+
+
+def _is_users_file(module: str, path: Path, root: Path) -> bool:
+    is_library = module.partition(".")[0] in ("batch_rl", *sys.stdlib_module_names)
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return path.suffix == ".py" and path.is_relative_to(root) and not (is_library or is_installed)
+
+
+def _imports(scope: dict[str, Any]) -> Iterator[str]:
+    """What the import statements of a module name, some of which are not modules."""
+    for node in ast.walk(ast.parse(read_source(Path(scope["__file__"])))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and (scope.get("__package__") or not node.level):
+            written = "." * node.level + (node.module or "")
+            module = importlib.util.resolve_name(written, scope.get("__package__"))
+            yield from (module, *(f"{module}.{alias.name}" for alias in node.names))
 
 
 def read_source(path: Path) -> str:
@@ -54,6 +96,8 @@ def of_network(network: Network) -> dict[str, list[str]]:
     for own in definitions(parts).values():
         if text := source(own[0]):
             found.setdefault("file", []).append(of_source(text))
+            for imported in imported_sources(own[0]).values():
+                found.setdefault("imported file", []).append(of_source(imported))
         else:
             found.setdefault(f"bytecode of {sys.implementation.cache_tag}", []).append(
                 of_definitions(own)

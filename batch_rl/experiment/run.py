@@ -112,7 +112,7 @@ class Run:
     def write_line(self, position: Position, evaluation: Mapping[str, Any]) -> None:
         self.finish_saving()
         line = {"iteration": position.iteration, **self._measures(position), **evaluation}
-        violation = self.bound.violation([*self.log.lines, line]) if self.bound else None
+        violation = self.bound.violation(line) if self.bound else None
         if violation and not has_diverged(self.log.lines):
             console.warn(
                 f"{self.prefix}the run has diverged: {violation}. It goes on. A larger "

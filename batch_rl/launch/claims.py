@@ -59,7 +59,7 @@ class Claim:
                 if offline_data:
                     record["offline_data"] = offline_data
                 folder.write_record(record, records.operative_config(job, seed))
-                folder.keep_code(job.user_sources)
+                folder.keep_code(job.user_sources | job.imported_sources)
 
 
 @contextlib.contextmanager

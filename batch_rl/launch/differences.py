@@ -103,6 +103,12 @@ def _other_inputs(job: AnyJob, previous: dict[str, Any]) -> list[str]:
             )
         elif not digest and identity and identity not in identities:
             descriptions.append(f"the code of its parts in {module}, which has no file, was other")
+    imported = records.imported_code_identities(job).values()
+    for module, identity in previous.get("imported_code_identity", {}).items():
+        if identity not in imported:
+            descriptions.append(
+                f"the code of {module} was as in {run_folder.code_path(module)} there"
+            )
     return descriptions
 
 

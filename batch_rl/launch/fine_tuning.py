@@ -7,7 +7,7 @@ from batch_rl.config.online_agents import ReplayingAgent
 from batch_rl.data.importers import cached_shards
 from batch_rl.data.sampling import loaders
 from batch_rl.data.subsets import selection
-from batch_rl.envs import atari
+from batch_rl.envs import atari, emulator_check
 from batch_rl.envs.games import Game
 from batch_rl.experiment import run_folder
 from batch_rl.experiment.online.replaying import ReplayingActor
@@ -49,7 +49,7 @@ class OfflineStart:
         if previous := next(filter(None, claim.records.values()), None):
             return run_folder.on_its_rom(bound, previous)
         if self.data:
-            return bound.for_data(self.data.selection)
+            return emulator_check.on_its_rom(bound, self.data.selection)
         if self.weights and not self.weights.is_of_another_game(bound):
             return run_folder.on_its_rom(bound, self.weights.run)
         return bound

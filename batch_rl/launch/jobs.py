@@ -80,6 +80,14 @@ class Job(Generic[_Agent, _Runner, _Buffer]):
         return {name: code_identity.source(own[0]) for name, own in by_module.items()}
 
     @functools.cached_property
+    def imported_sources(self) -> dict[str, str]:
+        """The text of the user's other modules, which those import."""
+        found: dict[str, str] = {}
+        for own in code_identity.definitions(self.agent.user_parts).values():
+            found |= code_identity.imported_sources(own[0])
+        return {name: text for name, text in found.items() if name not in self.user_sources}
+
+    @functools.cached_property
     def code_identities(self) -> dict[str, str]:
         """For each of those modules, a hash that comments and layout do not change."""
         return {

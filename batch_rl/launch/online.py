@@ -4,8 +4,10 @@ import contextlib
 import dataclasses
 import math
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+
+import numpy as np
 
 from batch_rl.backend import Device
 from batch_rl.config.online_agents import RandomAgent, ReplayingAgent, RolloutAgent
@@ -78,7 +80,7 @@ class OnlineRecipe:
                 epsilon=1.0 if isinstance(agent, RandomAgent) else agent.epsilon_eval,
                 initial_weights=offline.weights.record if offline.weights else None,
                 offline_data=offline.data.description if offline.data else None,
-                largest_reward=1.0 if game.clips_rewards else None,
+                largest_reward=_reward_watcher(game, offline, outputs, recordings),
                 run_class=OnlineRun,
             )
         for seed, output in outputs.items():
@@ -176,6 +178,28 @@ def _mention_repeated_steps(output: Output, step: int) -> None:
             f"{', '.join(later)}, which were played after that. Those steps are played again as "
             "new episodes, so the data will hold more than planned from this stage of learning."
         )
+
+
+def _reward_watcher(
+    game: Game,
+    offline: fine_tuning.OfflineStart,
+    outputs: Mapping[int, Output],
+    recordings: Mapping[int, Recording],
+) -> Callable[[], float]:
+    """Gives the largest reward so far, from the offline data, earlier shards and this start's."""
+    if game.clips_rewards:
+        return lambda: 1.0
+    known = [offline.data.selection.largest_reward if offline.data else 0.0]
+    for output in (each for each in outputs.values() if each.manifest.shards):
+        logs = replay.Replay(output.folder)
+        for shard in map(logs.shard, logs.numbers):
+            known.append(float(np.abs(shard.columns([(0, shard.num_rows)]).reward).max()))
+
+    def largest() -> float:
+        seen = max(*known, *(each.recorder.largest_reward for each in recordings.values()))
+        return seen or math.inf  # Until a reward is seen, borrowed weights may know better.
+
+    return largest
 
 
 def _refill(memory: ReplayMemory, output: Output, wanted_rows: int) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from batch_rl import backend
@@ -26,7 +27,7 @@ class Setup:
     data: dict[str, Any] | None = None  # As `run.json` describes it. None online.
     initial_weights: dict[str, str] | None = None  # Where they came from, if from another run.
     offline_data: dict[str, Any] | None = None  # Described likewise, if an online run has some.
-    largest_reward: float | None = None  # As it is learned from. None if that is not known.
+    largest_reward: Callable[[], float]  # In absolute value, as it is learned from.
     run_class: type[Run] = Run
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from batch_rl.config import registry
 from batch_rl.envs import atari, roms
-from batch_rl.experiment import versions
+from batch_rl.experiment import code_identity, versions
 from batch_rl.launch.jobs import AnyJob
 from batch_rl.util import console
 from batch_rl.util.settings import Role
@@ -35,6 +35,7 @@ def make(
         "bindings": {binding.name: binding.value for binding in _recorded(job)},
         "code_sha256": code_hashes(job),
         "code_identity": job.code_identities,
+        "imported_code_identity": imported_code_identities(job),
         "initial_weights": previous.get("initial_weights") if previous else initial_weights,
         "data": data,
         "starts": [_redacted(each) for each in (*(previous["starts"] if previous else []), start)],
@@ -64,6 +65,10 @@ def operative_config(job: AnyJob, seed: int) -> str:
 
 def _recorded(job: AnyJob) -> list[registry.Binding]:
     return [binding for binding in job.bindings if binding.role is not Role.CALLBACK]
+
+
+def imported_code_identities(job: AnyJob) -> dict[str, str]:
+    return {name: code_identity.of_source(text) for name, text in job.imported_sources.items()}
 
 
 def code_hashes(job: AnyJob) -> dict[str, str | None]:

@@ -173,6 +173,9 @@ def _print_commands(
     environment = resources.environment if resources.backend else {}
     for heading, each in zip(headings, [*recordings, *statuses], strict=True):
         console.report(f"\n# {heading}\n{_command(each.task, environment)}")
+    places = {each.task.replay_dir or "" for each in statuses}
+    if any(console.without_passwords(place) != place for place in places):
+        console.note("The password of --data_dir is not shown. Add it to these commands.")
 
 
 def _command(task: Task, environment: dict[str, str]) -> str:

@@ -15,7 +15,7 @@ from batch_rl.data.shards.manifests import Entry, Manifest
 from batch_rl.data.shards.npy_stream import RowQueue
 from batch_rl.data.shards.parts import Part
 from batch_rl.data.subsets.selection import Selection
-from batch_rl.envs import atari
+from batch_rl.envs import atari, emulator_check
 from batch_rl.envs.retracing import Retracer
 from batch_rl.tapes import tape_files
 from batch_rl.util import allocation, console, processes
@@ -101,7 +101,7 @@ def _game(rows: Selection, name: str | None) -> atari.Game:
     name = name or recorded
     if not name:
         raise UsageError(f"{folder} does not say which game it is of. Pass --game.")
-    game = atari.Game.named(name).for_data(rows)
+    game = emulator_check.on_its_rom(atari.Game.named(name), rows)
     if recorded not in (None, game.name):
         raise BatchRLError(f"{folder} was recorded in {recorded}, not {game.name}.")
     if rows.largest_action >= game.num_actions:

@@ -52,6 +52,26 @@ def test_new_episodes_that_look_like_old_ones_stay_and_trained_ones_go(fit, has_
     assert diagnose("run", held_out_dir="both", fqe_updates=0)["held_out"] == pytest.approx(found)
 
 
+def test_trained_episodes_go_also_when_they_are_shuffled_among_new_ones(fit):
+    """A tenth of the episodes are all alike, so single matches prove nothing."""
+    old, new = visits(0), visits(1)
+    for table in (old, new):
+        table.loc[::10, [*table.filter(like="x"), "action", "reward"]] = 0
+    both = pd.concat([old, new]).sample(frac=1, random_state=0).assign(episode=range(1200))
+    for name, table in {"old": old, "both": both}.items():
+        import_table(table, name, **COLUMNS)
+    fit("old")
+    found = diagnose("run", held_out_dir="both", fqe_updates=0)["held_out"]
+    assert found["transitions"] == pytest.approx(600, abs=6)
+    assert found["observed_return"] == pytest.approx(new["reward"].mean(), rel=0.05)
+
+
+def test_what_was_set_aside_but_then_trained_on_is_not_held_out(fit):
+    import_table(visits(0), "data", held_out=0.2, **COLUMNS)
+    fit("data,data/held_out")
+    assert diagnose("run", fqe_updates=0)["held_out"] is None
+
+
 def test_no_dataset_of_a_mixture_counts_as_held_out(fit):
     for seed, name in enumerate("ab"):
         import_table(visits(seed), name, **COLUMNS)

@@ -9,6 +9,7 @@ import pytest
 from helpers import ROOT, files_of, newest_checkpoint, states_at, tiny_flags
 
 from batch_rl import BatchRLError, load_metrics, load_policy
+from batch_rl.analysis import report
 from batch_rl.util import builtin
 
 AGENTS = sorted(path.parent.name for path in builtin.FOLDER.glob("*/run.json"))
@@ -16,12 +17,12 @@ AGENTS = sorted(path.parent.name for path in builtin.FOLDER.glob("*/run.json"))
 
 def test_exported_weights_play_as_their_run_does(train, succeed, as_json, failure, tmp_path):
     train(*tiny_flags(tmp_path / "run", {"FixedReplayRunner.evaluation_steps": 2}))
-    succeed("export", "--base_dir=run", "--output_dir=shared", "--formats=weights")
+    succeed("export", f"--base_dir={tmp_path}/run", "--output_dir=shared", "--formats=weights")
     (exported,) = Path("shared/weights").glob("*.npz")
     with np.load(exported) as small, np.load(newest_checkpoint(Path("run"))) as whole:
         online = {name for name in whole if name.startswith("online/")}
         assert set(small) == online | {"background", "step", "metadata.json"}
-    text = b"".join(files_of(Path("shared/weights")).values())
+    text = b"".join(files_of(Path("shared")).values())
     assert not any(str(path).encode() in text for path in (tmp_path, ROOT, sys.executable))
 
     states = states_at([100, 200])
@@ -29,6 +30,10 @@ def test_exported_weights_play_as_their_run_does(train, succeed, as_json, failur
     ours, theirs = (as_json("evaluate", f"--base_dir={each}") for each in ("shared", "run"))
     assert ours | {"checkpoint": None} == theirs | {"checkpoint": None}
     assert load_metrics("shared/weights") == load_metrics("run")
+
+    assert "Left out: shared/weights is a copy of run" in str(
+        report(["run", "shared"], "out").notes
+    )
 
     train(*tiny_flags("warm"), "--init_checkpoint_dir=shared")
     assert "no checkpoint to resume from" in failure("train", *tiny_flags("shared/weights"))

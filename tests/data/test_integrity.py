@@ -183,3 +183,12 @@ def test_what_claims_to_be_huge_is_refused_unread(pong_logs):
     ):
         (pong_logs / f"{column}_ckpt.0.gz").write_bytes(gzip.compress(contents, 1))
         assert peak_bytes_of_refusal(lambda: ReplayReader("data"), match) < size / 4
+
+
+def test_a_half_downloaded_file_of_steps_is_not_left_out(succeed, failure):
+    Path("steps").mkdir()
+    rows = {"actions": [0, 1], "rewards": [0.0, 1.0], "terminals": [False, True]}
+    np.savez("steps/a.npz", observations=np.eye(2), **rows)
+    Path("steps/b.npz.part").touch()
+    assert "also holds b.npz.part" in failure("import", "--source=steps", "--output_dir=out")
+    succeed("import", "--source=steps/*.npz", "--output_dir=out")

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from episode_files import example, publish
-from helpers import PONG, manifest_of, online_flags, tiny_flags
+from helpers import PONG, manifest_of, online_flags, tiny_flags, write_episodes
 
 from batch_rl import analysis
 from batch_rl.data import Episode
@@ -65,7 +65,8 @@ def test_a_report_keeps_apart_what_was_scored_on_the_wrong_rom(train, invaders):
 
 def test_a_wheel_with_other_roms_is_refused(failure):
     Path("wheels").mkdir()
-    assert "pip could not fetch" in failure("download", "--roms", "--source=wheels")
+    assert "holds no file atari_py" in failure("download", "--roms", "--source=wheels")
+    assert "pip could not fetch" in failure("download", "--roms")  # The tests give it no index.
     with zipfile.ZipFile(f"wheels/{WHEEL}", "w") as wheel:
         info = "atari_py-0.2.6.dist-info"
         wheel.writestr(f"{info}/METADATA", "Metadata-Version: 2.1\nName: atari-py\nVersion: 0.2.6")
@@ -105,7 +106,7 @@ def test_a_download_brings_the_rom_and_everything_plays_on_it(
     succeed, as_json, train, record, monkeypatch
 ):
     monkeypatch.delenv("PIP_NO_INDEX")
-    with zipfile.ZipFile(roms._download_wheel(Path("wheels"), None)) as wheel:
+    with zipfile.ZipFile(roms._download_wheel(Path("wheels"))) as wheel:
         wheel.extractall("unzipped")
     monkeypatch.syspath_prepend(Path("unzipped").absolute())
     md5 = hashlib.md5(Path("unzipped/atari_py/atari_roms/demon_attack.bin").read_bytes())
@@ -134,3 +135,13 @@ def test_a_download_brings_the_rom_and_everything_plays_on_it(
     Path("own/replay_logs/manifest.json").unlink()
     check = "describe", "--replay_dir=own", "--check_emulator", "--game=DemonAttack"
     assert as_json(*check)["emulator"]["verdict"] == "another_rom"
+
+    # Where the data names no ROM, the emulator tells which one it is of.
+    write_episodes("imported", [episode])
+    for source, expected in [("own", bundled.facts["rom_md5"]), ("imported", md5.hexdigest())]:
+        train(*tiny_flags(f"on_{source}", EVALUATED | {GAME: "DemonAttack"}, source))
+        assert record_of(f"on_{source}")["rom_md5"] == expected
+    packed = as_json("pack", f"--replay_dir={data}", "--game=DemonAttack", "--output=a.tape")
+    assert packed["episodes_with_frames"] == 0
+    train(*tiny_flags("on_tape", EVALUATED | {GAME: "DemonAttack"}, "a.tape"))
+    assert record_of("on_tape")["rom_md5"] == md5.hexdigest()

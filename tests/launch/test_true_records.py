@@ -124,6 +124,29 @@ def test_old_weights_are_not_run_through_edited_code(
     succeed(*evaluate, "--head_file=run/code/my_layers.py")
 
 
+def test_a_file_that_the_torsos_file_imports_counts_too(monkeypatch):
+    def torso(activation):
+        Path("my_choices.py").write_text(f"ACTIVATION = {activation!r}\n")
+        for name in ("my_choices", "my_torso"):
+            monkeypatch.delitem(sys.modules, name, raising=False)
+        return KerasTorso(__import__("my_torso").layers)
+
+    monkeypatch.syspath_prepend(Path().absolute())
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    source = SOURCE.replace('"relu"', "ACTIVATION")
+    Path("my_torso.py").write_text(f"from my_choices import ACTIVATION\n{source}")
+    train_with(torso=torso("relu"))
+    assert sorted(path.name for path in Path("run/code").glob("my_*")) == [
+        "my_choices.py",
+        "my_torso.py",
+    ]
+    load_policy("run")
+    with pytest.raises(BatchRLError, match="the code of my_choices was as in"):
+        train_with(torso=torso("tanh"))
+    with pytest.raises(BatchRLError, match="has changed since training"):
+        load_policy("run")
+
+
 def test_a_notebooks_edited_cell_is_refused_too():
     def run_cell(source):
         notebook = {"__name__": "notebook"}
@@ -194,17 +217,20 @@ def test_random_numbers_that_tracing_would_freeze_are_refused(parts):
 @pytest.mark.parametrize(
     ("bound", "line", "expected"),
     [
-        (ValueBound(1, 0.99, 500), {"dataset_q": 130}, None),
-        (ValueBound(1, 0.99, 500), {"dataset_q": 268_000}, "dataset_q is 268,000"),
-        (ValueBound(1, 0.99, 500), {"dataset_q": 5, "eval_start_value": -900}, "allow ±100"),
-        (ValueBound(0, 0.99, 500), {"dataset_q": 2}, None),
-        (ValueBound(1, 1, 500), {"dataset_q": 500}, None),
-        (ValueBound(None, 0.9, 500), {"mean_q": 900, "train_episode_returns": [20]}, "allow ±200"),
-        (ValueBound(None, 0.9, 500), {"mean_q": 900, "train_episode_returns": []}, None),
+        (ValueBound(lambda: 1, 0.99, 500), {"dataset_q": 130}, None),
+        (ValueBound(lambda: 1, 0.99, 500), {"dataset_q": 268_000}, "dataset_q is 268,000"),
+        (
+            ValueBound(lambda: 1, 0.99, 500),
+            {"dataset_q": 5, "eval_start_value": -900},
+            "allow ±100",
+        ),
+        (ValueBound(lambda: 0, 0.99, 500), {"dataset_q": 2}, None),
+        (ValueBound(lambda: 1, 1, 500), {"dataset_q": 500}, None),
+        (ValueBound(lambda: 20, 0.9, 500), {"mean_q": 900}, "allow ±200"),
     ],
 )
 def test_the_bound_on_values(bound, line, expected):
-    found = bound.violation([line])
+    found = bound.violation(line)
     assert expected in found if expected else found is None
 
 
@@ -222,6 +248,14 @@ def test_a_run_that_diverges_goes_on_and_is_called_so(train):
     report = analysis.report("runs", "out")
     assert report.headline.count("1 diverged") == 1
     assert [note.split()[0] for note in report.notes if "diverged" in note] == ["runs/wild"]
+
+
+def test_online_the_bound_is_the_largest_rewards_and_not_the_returns(record):
+    """CartPole pays 1 a step, so a discount of 0.5 allows 2, however long its episodes are."""
+    wild = {"tf.train.AdamOptimizer.learning_rate": 10.0, "LoggedDQNAgent.gamma": 0.5}
+    flags = online_flags("run", "LoggedDQNAgent", "CartPole-v1", wild)
+    optimizer = "--gin_bindings=LoggedDQNAgent.optimizer=@tf.train.AdamOptimizer()"
+    assert "where the rewards allow ±2." in record(*flags, optimizer).err
 
 
 def test_continuous_values_are_set_against_the_scaled_rewards(succeed):

@@ -1,5 +1,6 @@
 """Finds episodes that a run never trained on."""
 
+import collections
 import itertools
 import zlib
 from collections.abc import Iterator
@@ -31,20 +32,24 @@ def find(
 ) -> list[Part]:
     """Those at `location`, or by default those that the run left out of its own datasets."""
     if location is None:
-        return [part for rows in trained for part in _left_out_of(rows)]
+        return [part for rows in trained for part in _left_out_of(rows, trained)]
     candidates = selection.select(cached_shards.open_replay(location, cache))
     samples.check_fit(candidates, run)
     mixtures.check_rewards(trained[0], candidates)
+    if offline := run.record.get("offline_data"):  # An online run that was fine-tuned on it.
+        trained = [*trained, selection.select(cached_shards.open_replay(offline["folder"], cache))]
     return _unseen(candidates, trained)
 
 
-def _left_out_of(rows: Selection) -> list[Part]:
+def _left_out_of(rows: Selection, trained: list[Selection]) -> list[Part]:
     logs = rows.replay.folder
     if rows.is_own_data and isinstance(logs, folders.LocalFolder):
         set_aside = logs.path.absolute().parent / imports.HELD_OUT
         if set_aside.is_dir():
-            return samples.bounded(selection.select(Replay(set_aside)).parts)
-    return _unseen(selection.select(rows.replay), [rows])
+            candidates = selection.select(Replay(set_aside))
+            others = [each for each in trained if each is not rows]
+            return _unseen(candidates, others) if others else samples.bounded(candidates.parts)
+    return _unseen(selection.select(rows.replay), trained)
 
 
 def _unseen(candidates: Selection, trained: list[Selection]) -> list[Part]:
@@ -84,18 +89,43 @@ def _by_content(candidates: list[Pieces], trained: list[Part]) -> Iterator[Piece
         openings = [hash(opening(piece)) for piece in pieces]
         return [hash(tuple(openings[i : i + length])) for i in range(len(pieces) - length + 1)]
 
+    found = np.zeros(len(theirs), bool)
     for length in _SEQUENCE_LENGTHS:
         known = sequences(ours, length)
         distinct = set(known)
         if length * (len(known) - len(distinct)) <= _MAX_CHANCE_MATCHES * len(known):
             for i, sequence in enumerate(sequences(theirs, length)):
-                yield from theirs[i : i + length] if sequence in distinct else ()
+                found[i : i + length] |= sequence in distinct
             break
+    order = np.argsort(~found, kind="stable")  # Those already found count first, as copies.
+    found[order] |= _scattered(sequences(ours, 1), sequences([theirs[i] for i in order], 1))
+    yield from itertools.compress(theirs, found)
     for piece in ours:  # A subset can end early in an episode.
         num_rows = piece.stop - piece.start
         if piece.stop == piece.part.num_rows and _MIN_ROWS_COMPARED <= num_rows < _ROWS_COMPARED:
             start = opening(piece)
             yield from (other for other in theirs if opening(other, num_rows) == start)
+
+
+def _scattered(trained: list[int], candidates: list[int]) -> list[bool]:
+    """Which candidates are trained episodes out of their order, as in a random subset's source.
+
+    They show as matches with episodes that are unique in training, far more often than chance
+    allows. The same fraction of the repeated episodes must then be there too.
+    """
+    counts = collections.Counter(trained)
+    by_count = collections.Counter(counts.values())
+    num_matched = len({episode for episode in candidates if counts[episode] == 1})
+    by_chance = len(candidates) * 2 * by_count[2] / len(trained)  # Good and Turing's estimate.
+    if num_matched <= 2 * by_chance + 3 * by_chance**0.5:
+        return [False] * len(candidates)
+    fraction = num_matched / by_count[1]
+    copies = {episode: round(fraction * n) if n > 1 else n for episode, n in counts.items()}
+    is_trained = []
+    for episode in candidates:
+        copies[episode] = copies.get(episode, 0) - 1
+        is_trained.append(copies[episode] >= 0)
+    return is_trained
 
 
 def _row_hashes(part: Part) -> np.ndarray:

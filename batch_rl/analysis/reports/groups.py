@@ -187,6 +187,7 @@ def _settings(run: Run, identities: dict[str, str]) -> dict[str, str]:
     settings_by_name = {name.removeprefix(prefix): _spelled(v) for name, v in values.items()}
     code = {m: identities.get(sha, sha) for m, sha in run.record.get("code_sha256", {}).items()}
     hashes = sorted(str(each)[:8] for each in (code | run.record.get("code_identity", {})).values())
+    hashes += sorted(each[:8] for each in run.record.get("imported_code_identity", {}).values())
     # Faults of earlier releases, which keep a run apart from sound ones.
     if run.data.get("reward_offset") or run.data.get("began_on_early_rewards"):
         settings_by_name["early_rewards"] = "True"

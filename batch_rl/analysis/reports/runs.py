@@ -13,6 +13,7 @@ from batch_rl.compat import dopamine_pickles
 from batch_rl.envs import atari
 from batch_rl.experiment import metrics
 from batch_rl.experiment.run_folder import RunFolder
+from batch_rl.experiment.stored_networks import EXPORTED
 from batch_rl.util import console, kinds
 from batch_rl.util.errors import BatchRLError
 
@@ -105,6 +106,7 @@ def find(roots: Sequence[tuple[str, Path]], game: str | None, notes: list[str]) 
             except (BatchRLError, OSError) as error:
                 notes.append(f"Left out: {error}")
             advance(1)
+    found = _without_copies(found, notes)
     notes += _about_training(found)
     offline = [run for run in found if run.unit == "updates"]
     if 0 < len(offline) < len(found):
@@ -114,6 +116,18 @@ def find(roots: Sequence[tuple[str, Path]], game: str | None, notes: list[str]) 
             "count steps, not updates, so give them a report of their own."
         )
     return offline or found
+
+
+def _without_copies(found: Sequence[Run], notes: list[str]) -> list[Run]:
+    """An export of the weights has the metrics of its run, down to the speeds."""
+    by_first_line: dict[str, Run] = {}
+    for run in sorted(found, key=lambda run: run.path.name == EXPORTED):
+        first_line = metrics.read(RunFolder(run.path).metrics)[:1]
+        original = by_first_line.setdefault(str(first_line), run)
+        if first_line and run is not original and run.path.name == EXPORTED:
+            notes.append(f"Left out: {run.path} is a copy of {original.path}.")
+            found = [each for each in found if each is not run]
+    return list(found)
 
 
 def _about_training(found: Sequence[Run]) -> list[str]:

@@ -33,7 +33,7 @@ def fetch(name: str, source: str | None, output_dir: Path | None) -> Path:
     if source is not None and not source.strip():
         raise BatchRLError("--source is empty. Name a folder or a URL.")
     path = (output_dir or d4rl_names.folder()) / d4rl_names.FILE_NAMES[name]
-    if _is_whole(path, name):
+    if is_genuine(path, name):
         console.note(f"{path} is already there.")
         return path
 
@@ -41,7 +41,7 @@ def fetch(name: str, source: str | None, output_dir: Path | None) -> Path:
     lock_path = path.with_name(f".{path.name}.lock")
     with safe_files.lock(lock_path, wait=True):
         try:
-            if not _is_whole(path, name):  # Another process may have fetched it meanwhile.
+            if not is_genuine(path, name):  # Another process may have fetched it meanwhile.
                 _write(path, name, ORIGINAL_HOST if source is None else source)
         finally:
             lock_path.unlink(missing_ok=True)
@@ -93,8 +93,8 @@ def _copy(folder: folders.Folder, name: str, file: IO[bytes]) -> None:
         )
 
 
-def _is_whole(path: Path, name: str) -> bool:
-    return path.exists() and safe_files.sha256(path) == SHA256[name]
+def is_genuine(path: Path, name: str) -> bool:
+    return path.is_file() and safe_files.sha256(path) == SHA256[name]
 
 
 def _set_aside(path: Path) -> None:

@@ -113,6 +113,13 @@ def _logs(path: Path) -> Iterator[tuple[Path, Log]]:
         yield path, rllib_files.read(wanted)
         return
     if others := sorted(each.name for each in set(_visible_files(path)) - set(wanted)):
+        steps_suffixes = {*array_files.SUFFIXES, *rllib_files.SUFFIXES} - {".json"}
+        for name in others:
+            if not steps_suffixes.isdisjoint(Path(name.lower()).suffixes):
+                raise BatchRLError(
+                    f"{path} also holds {name}, which cannot be read with the rest. Finish "
+                    f"fetching it, move it away, or name the rest, as '{path}/*{wanted[0].suffix}'."
+                )
         console.warn(f"leaving out {len(others)} other name(s) in {path}, such as {others[0]}.")
     for file in wanted:
         with files.naming(file):

@@ -48,6 +48,7 @@ class Recorder:
         self._thread = ThreadPoolExecutor(1)
         self._waiting: collections.deque[Future[None]] = collections.deque()
         self.step = 0  # An online run keeps it up to date.
+        self.largest_reward = 0.0  # In absolute value, of the steps that have been written.
         # From here on, the thread's own.
         self._has_failed = False
         self._episodes: dict[int, _OpenEpisode] = {}  # By environment.
@@ -102,6 +103,8 @@ class Recorder:
 
     def _write(self, block: Row) -> None:
         """Stores a block of [steps, environments, ...], with episodes in the order they end."""
+        largest = np.abs(block.reward[block.is_played]).max(initial=0)
+        self.largest_reward = max(self.largest_reward, float(largest))
         taken = [0] * block.action.shape[1]
         for step, env_id in np.argwhere(block.episode_over & block.is_played).tolist():
             self._extend(block, env_id, taken[env_id], step + 1)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from batch_rl.data.downloads import d4rl_datasets
 from batch_rl.data.importers import sources
 from batch_rl.data.importers.steps import Steps
 from batch_rl.envs import d4rl, gyms
@@ -79,8 +80,12 @@ def load(job: ContinuousJob) -> Data:
 
 def _label(job: ContinuousJob, steps: Steps) -> str | None:
     """A report keeps datasets apart by it. A D4RL name does that already, for its own file."""
-    if job.game and Path(job.dataset).name == d4rl.FILE_NAMES.get(job.game.name):
-        return None
+    path = Path(job.dataset)
+    if job.game and path.name == d4rl.FILE_NAMES.get(job.game.name):
+        if d4rl_datasets.is_genuine(path, job.game.name):
+            return None
+        console.note(f"{path} is not D4RL's own file of that name, so reports keep it apart.")
+        return "not D4RL's file"
     return f"{Path(job.dataset).name} ({sum(steps.checksums.values()) % 16**6:06x})"
 
 

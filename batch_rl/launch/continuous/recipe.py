@@ -52,7 +52,7 @@ class ContinuousRecipe:
             game=job.game,
             epsilon=None,
             data=data.description,
-            largest_reward=float(np.abs(rewards).max()),
+            largest_reward=lambda: float(np.abs(rewards).max()),
         )
 
 

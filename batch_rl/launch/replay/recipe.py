@@ -83,7 +83,7 @@ class ReplayRecipe:
             epsilon=agent.epsilon_eval,
             data=description,
             initial_weights=initial.record if initial else None,
-            largest_reward=max(rows.largest_reward for rows in (data.rows, *data.mixed_with)),
+            largest_reward=lambda: max(r.largest_reward for r in (data.rows, *data.mixed_with)),
         )
         if job.is_demo and data.game:
             for seed, folder in claim.folders.items():
