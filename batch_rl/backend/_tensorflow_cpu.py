@@ -43,7 +43,8 @@ def conv(
     first, second, third = tf.unstack(pixels.observation[:3, None])
     common = tf.maximum(tf.minimum(first, second), tf.minimum(tf.maximum(first, second), third))
     margin = 2 if padding == "same" else 0
-    blocks, common_blocks, is_changed = _compare(_words(pixels.observation), _words(common), margin)
+    compare = tf.function(_compare, autograph=False, jit_compile=True)
+    blocks, common_blocks, is_changed = compare(_words(pixels.observation), _words(common), margin)
     count, side = blocks.shape[:2]
     changed = tf.where(tf.reshape(is_changed, [-1]))[:, 0]
 
@@ -75,7 +76,6 @@ def _words(states: Tensor) -> Tensor:
     return tf.bitcast(tf.reshape(states, (-1, 84, 42, 8)), tf.int64)
 
 
-@tf.function(autograph=False, jit_compile=True)
 def _compare(words: Tensor, common: Tensor, margin: int) -> tuple[Tensor, Tensor, Tensor]:
     """Cuts both into blocks, [B, side, side, words], and says which differ."""
 
