@@ -39,6 +39,7 @@ test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	sed 's/\[[a-z0-9,]*\]>=/>=/g' pyproject.toml | grep -oE '[a-z0-9-]+>=[0-9.]+' | sed 's/>=/==/' \
 		> $(LOWEST)/bounds.txt
+	echo 'tensorflow-metadata==1.17.1' >> $(LOWEST)/bounds.txt  # The tests'. Later ones need protobuf 6.
 	$(LOWEST)/bin/python -m pip install --quiet 'pip>=25.1'
 	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/bounds.txt --editable . --group dev
 	$(MAKE) test-all VENV=$(LOWEST) --assume-old=$(LOWEST)/.installed
