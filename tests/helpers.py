@@ -14,7 +14,7 @@ from batch_rl.data import ReplayWriter
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.sampling import loaders
 from batch_rl.data.sampling.dataset import ReplayDataset
-from batch_rl.data.shards.replay import Replay
+from batch_rl.data.shards import replay as replays
 from batch_rl.data.store.frames import FrameStore
 from batch_rl.data.store.rows import RowStore
 from batch_rl.data.subsets import selection
@@ -169,7 +169,7 @@ def assert_same_checkpoint(actual_dir, expected_dir):
 
 
 def rows_of(folder, fraction=None, rule=None, seed=None, **limits):
-    replay = Replay(folder)
+    replay = replays.at(folder)
     return selection.select(replay, selection.resolve(replay, fraction, rule, seed), **limits)
 
 

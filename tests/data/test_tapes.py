@@ -278,7 +278,7 @@ def test_an_altered_tape_is_refused_with_the_cause(changes, expected, monkeypatc
 
 def test_verify_draws_the_frames(failure):
     tape = altered(tape=lambda header: header | {"rom_md5": "abc"})
-    assert "4 problem(s)" in failure("describe", f"--replay_dir={tape}", "--verify")
+    assert "whose MD5 is abc" in failure("describe", f"--replay_dir={tape}", "--verify")
 
 
 def test_no_damage_to_the_file_goes_unseen():

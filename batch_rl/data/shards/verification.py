@@ -34,7 +34,8 @@ def verify(replay: Replay) -> None:
                 for _ in shard.frames([(0, shard.num_rows)]):
                     pass
         except BatchRLError as error:
-            problems.append(error.message)
+            if error.message not in problems:  # A tape's missing ROM stops every shard alike.
+                problems.append(error.message)
     if problems:
         raise BatchRLError("\n  ".join([f"Found {len(problems)} problem(s):", *problems]))
 
