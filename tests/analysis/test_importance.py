@@ -42,17 +42,19 @@ def test_random_play_gives_a_policys_true_value(record, as_json, succeed):
     record(*online_flags("online", epsilon_eval=0.3, gamma=0.9))
     flags = "--policy=random", "--steps=20000", "--max_steps_per_episode=2", "--output_dir=data"
     as_json("collect", "--game=Counter-v0", *flags)
-    facts = as_json("diagnose", "--base_dir=online", "--replay_dir=data", "--fqe_updates=0")
+    diagnose = "diagnose", "--base_dir=online", "--fqe_updates=0"
+    facts = as_json(*diagnose, "--held_out_dir=data")
 
     starts = np.stack([np.linspace(1, 2**23, 500), np.zeros(500), -np.ones(500)], axis=1)
     stops = 0.1 + 0.7 * np.mean(batch_rl.load_policy("online").act(starts) == 2)
     truth, weighed = 10 + (1 - stops) * 0.9 * 20, facts["importance_sampling"]
     assert abs(truth - (10 + 2 / 3 * 0.9 * 20)) > 3  # Random play's own return.
-    assert facts["first_steps"]["observed_return"] is None  # The episodes that ended would say 10.
+    first_steps = as_json(*diagnose, "--replay_dir=data")["first_steps"]
+    assert first_steps["observed_return"] is None  # The episodes that ended would say 10.
     assert [weighed["ordinary"], weighed["weighted"]] == pytest.approx([truth] * 2, rel=0.04)
     assert 0.2 < weighed["effective_sample_size"] / weighed["episodes"] < 0.6
 
     as_json("collect", "--policy=online", "--epsilon=0", "--steps=900", "--output_dir=greedy")
     record(*online_flags("other", epsilon_eval=0.9))
-    said = succeed("diagnose", "--base_dir=other", "--replay_dir=greedy", "--fqe_updates=0").out
+    said = succeed("diagnose", "--base_dir=other", "--held_out_dir=greedy", "--fqe_updates=0").out
     assert "trust neither estimate" in said

@@ -270,10 +270,12 @@ def test_rllibs_cartpole_trains_the_discrete_agent(train, as_json, failure):
         short,
     )
     assert metrics_of(Path("run"))[0]["eval_average_return"] > 150
-    assert (
-        as_json("diagnose", "--base_dir=run", "--fqe_updates=0")["importance_sampling"]["episodes"]
-        == 21
-    )
+    diagnose = "diagnose", "--fqe_updates=0"
+    assert as_json(*diagnose, "--base_dir=run")["importance_sampling"] is None  # It saw them all.
+    flags = f"--replay_dir={file.with_name('small.json')}", "--base_dir=other", once, short
+    train("--gin_files=configs/quantile_cartpole.gin", *flags)
+    weighed = as_json(*diagnose, "--base_dir=other", f"--held_out_dir={file}")
+    assert weighed["importance_sampling"]["episodes"] == 21
     assert "has discrete actions" in failure("continuous", f"--dataset={file}")
 
 

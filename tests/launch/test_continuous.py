@@ -41,17 +41,18 @@ def write_sweep(**axes):
     Path("sweep.toml").write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in keys.items()))
 
 
-def aim_data(low=0.0, high=4.0, **more):
-    rng = np.random.default_rng(0)
+def aim_data(low=0.0, high=4.0, seed=0, **more):
+    rng = np.random.default_rng(seed)
     place, action = rng.uniform(-1, 1, (4000, 1)), rng.uniform(low, high, (4000, 1))
     steps = {"observations": place, "actions": action, "rewards": -((action - 2 - place) ** 2)}
     return write_hdf5(
-        "aim.hdf5", **steps, terminals=np.ones(4000, bool), timeouts=np.zeros(4000), **more
+        f"aim_{seed}.hdf5", **steps, terminals=np.ones(4000, bool), timeouts=np.zeros(4000), **more
     )
 
 
 def learn_to_aim(succeed, data, **own):
     run = {"ContinuousRunner.training_steps": 750, "TransitionDataset.batch_size": 64}
+    run["TransitionDataset.actions_are_normalized"] = False
     own = {"hidden_sizes": (32, 32), "policy_lr": 0.003, "qf_lr": 0.003, "bc_iters": 0} | own
     succeed(*continuous_flags(RUN, data, run, **own), "--env_name=Aim-v0")
     return batch_rl.load_policy(RUN)
@@ -60,7 +61,8 @@ def learn_to_aim(succeed, data, **own):
 @pytest.mark.each_backend
 @pytest.mark.slow
 def test_it_finds_the_best_action_and_its_value_and_importance_sampling_agrees(succeed, as_json):
-    data = aim_data(**{"infos/action_log_probs": np.full(4000, np.log(0.25))})
+    densities = {"infos/action_log_probs": np.full(4000, np.log(0.25))}
+    data, held_out = (aim_data(seed=seed, **densities) for seed in (0, 2))
     policy, places = learn_to_aim(succeed, data, min_q_weight=0.0), np.array([[-0.7], [0], [0.7]])
     np.testing.assert_allclose(policy.act(places), 2 + places, atol=0.2)
     tried = np.tile([[1.0], [3.0]], (3, 1, 1))
@@ -79,7 +81,8 @@ def test_it_finds_the_best_action_and_its_value_and_importance_sampling_agrees(s
         x += actor[f"online/actor/dense{i}/bias"]
     actions = 2 + 2 * np.tanh(rng.normal(x[:, :1], np.exp(x[:, 1:])))
     truth = -np.mean((actions - 2 - place) ** 2)
-    weighed = as_json("diagnose", f"--base_dir={RUN}")["importance_sampling"]
+    facts = as_json("diagnose", f"--base_dir={RUN}", f"--held_out_dir={held_out}")
+    weighed = facts["importance_sampling"]
     assert [weighed["ordinary"], weighed["weighted"]] == pytest.approx([truth] * 2, rel=0.1)
     assert 400 < weighed["effective_sample_size"] < 3000
 

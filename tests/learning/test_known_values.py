@@ -97,8 +97,9 @@ def test_fitted_q_evaluation_finds_the_value_of_a_policy_that_did_not_make_the_d
     assert facts["training"]["agreement"] == 1 > facts["held_out"]["agreement"]
 
     (folder / "seed_0/run.json").write_text(json.dumps(record_without_data(folder / "seed_0")))
-    first = diagnose(folder / "seed_0", replay_dir="every_door", fqe_updates=3000)["first_steps"]
-    assert first["fqe"] == pytest.approx(1 + GAMMA, abs=0.1)  # The best policy's is 4.69.
+    facts = diagnose(folder / "seed_0", replay_dir="every_door", fqe_updates=3000)
+    first, fitted = facts["first_steps"], facts["ranking"][0]["score"]
+    assert fitted == pytest.approx(1 + GAMMA, abs=0.1)  # The best policy's is 4.69.
     rewarded_steps = np.array([*np.repeat(ROOMS, 2), 6])
     observed = (1 - GAMMA**rewarded_steps) / (1 - GAMMA)
     assert (first["episodes"], first["own_q"]) == (26, None)
