@@ -1,4 +1,4 @@
-"""Exports the least of a run that batch_rl opens: the online weights, settings and metrics."""
+"""Exports a small copy of a run: its online weights, its settings and its metrics."""
 
 import dataclasses
 import os
@@ -15,7 +15,7 @@ _ONLY_FOR_TRAINING = ("target/", "optimizer/")
 
 
 def write(run: Trained, path: Path) -> None:
-    """The checkpoint lies beside `run.json`, where no training takes it for one to resume."""
+    """Puts the checkpoint outside `checkpoints/`, so that training never resumes from it."""
     if not (run.record and run.stored.position):
         raise BatchRLError(f"--formats=weights needs a run.json, and {run.folder.path} has none.")
     checkpoint = checkpoints.load(run.stored.path)
@@ -34,7 +34,7 @@ def write(run: Trained, path: Path) -> None:
 
 
 def _without_paths(value: Any) -> Any:
-    """Keeps only the last name of a path or a URL, whose others may identify the author."""
+    """Shortens each path or URL to its last part, because the rest may identify the author."""
     if isinstance(value, dict):
         return {key: _without_paths(item) for key, item in value.items()}
     if isinstance(value, list):

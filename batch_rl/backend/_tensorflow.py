@@ -106,7 +106,8 @@ def scale(observation: Tensor, background: Tensor, divisor: float) -> Tensor:
 
 
 def conv(inputs: Tensor, kernel: Tensor, stride: int, padding: str = "same") -> Tensor:
-    if (pixels := getattr(inputs, "pixels", None)) and pixels.suit(kernel, stride):
+    pixels = getattr(inputs, "pixels", None)  # `scale` sets it.
+    if pixels and pixels.can_skip_background(kernel, stride):
         plain_conv = functools.partial(conv, kernel=kernel, stride=stride, padding=padding)
         return _tensorflow_cpu.conv(pixels, kernel, padding, plain_conv)
     if inputs.shape[0] == 1:

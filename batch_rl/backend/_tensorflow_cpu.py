@@ -17,7 +17,7 @@ import tensorflow as tf
 from batch_rl.backend._devices import Tensor
 
 _STRIDE = 4  # A kernel of 8x8 covers four blocks, and a block reaches four outputs.
-_MAX_CHANGED_FRACTION = 0.35  # Beyond it, the plain convolution is faster.
+_MAX_CHANGED_FRACTION = 0.35  # An estimate of where the plain convolution becomes faster.
 
 
 class Pixels(NamedTuple):
@@ -30,7 +30,8 @@ class Pixels(NamedTuple):
     def scaled(self) -> Tensor:
         return (tf.cast(self.observation, tf.float32) - self.background) / self.divisor
 
-    def suit(self, kernel: Tensor, stride: int) -> bool:
+    def can_skip_background(self, kernel: Tensor, stride: int) -> bool:
+        """Only for a batch of Atari's states, and the first layer of Mnih et al.'s network."""
         is_stack = self.observation.dtype == tf.uint8 and self.observation.shape[1:] == (84, 84, 4)
         is_batch = (self.observation.shape[0] or 0) >= 8
         return bool(is_stack and is_batch and kernel.shape[:2] == (8, 8) and stride == _STRIDE)
@@ -40,6 +41,7 @@ def conv(
     pixels: Pixels, kernel: Tensor, padding: str, plain_conv: Callable[[Tensor], Tensor]
 ) -> Tensor:
     """Equals `plain_conv(pixels.scaled())`, up to rounding."""
+    # The median of three states leaves out most sprites, since they seldom overlap.
     first, second, third = tf.unstack(pixels.observation[:3, None])
     common = tf.maximum(tf.minimum(first, second), tf.minimum(tf.maximum(first, second), third))
     margin = 2 if padding == "same" else 0
@@ -51,6 +53,7 @@ def conv(
     def sparse() -> Tensor:
         image, place = changed // side**2, changed % side**2
         differences = _values(blocks, changed) - _values(common_blocks, place)
+        # The kernel as a matrix: from the 64 values of a block to its four outputs.
         quarters = tf.reshape(kernel / pixels.divisor, (2, _STRIDE, 2, _STRIDE * 4, -1))
         matrix = tf.reshape(tf.transpose(quarters, (1, 3, 0, 2, 4)), (differences.shape[1], -1))
         products = tf.reshape(differences @ matrix, (-1, 4, kernel.shape[-1]))

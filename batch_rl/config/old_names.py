@@ -1,4 +1,4 @@
-"""What the original's gin files, or those of stored runs, name, and this code has no use for."""
+"""Gin names that this code has no use for, from the original's files and from stored runs."""
 
 import dataclasses
 from pathlib import Path

@@ -91,8 +91,8 @@ def of_rows(rows: Selection, game_name: str | None) -> Finding:
     return finding
 
 
-def on_its_rom(game: atari.Game, rows: Selection) -> atari.Game:
-    """`game.for_data(rows)`, unless the data names no ROM, and the game's other one gives it.
+def with_matching_rom(game: atari.Game, rows: Selection) -> atari.Game:
+    """The game on the data's ROM. If the data names none, on the one that matches more frames.
 
     Dopamine writes the same shards on either emulator, and the public data can come as an import.
     """

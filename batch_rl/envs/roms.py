@@ -105,9 +105,10 @@ def fetch(wheel_folder: Path | None = None) -> None:
 
 
 def _wheel_in(wheel_folder: Path) -> Path:
-    for wheel in sorted(wheel_folder.glob("atari_py-0.2.6-*.whl")):
-        return wheel
-    raise BatchRLError(f"{wheel_folder} holds no file atari_py-0.2.6-*.whl.")
+    wheels = sorted(wheel_folder.glob("atari_py-0.2.6-*.whl"))
+    if not wheels:
+        raise BatchRLError(f"{wheel_folder} holds no file atari_py-0.2.6-*.whl.")
+    return wheels[0]
 
 
 def _download_wheel(target: Path) -> Path:

@@ -49,7 +49,7 @@ class OfflineStart:
         if previous := next(filter(None, claim.records.values()), None):
             return run_folder.on_its_rom(bound, previous)
         if self.data:
-            return emulator_check.on_its_rom(bound, self.data.selection)
+            return emulator_check.with_matching_rom(bound, self.data.selection)
         if self.weights and not self.weights.is_of_another_game(bound):
             return run_folder.on_its_rom(bound, self.weights.run)
         return bound

@@ -101,7 +101,7 @@ def _game(rows: Selection, name: str | None) -> atari.Game:
     name = name or recorded
     if not name:
         raise UsageError(f"{folder} does not say which game it is of. Pass --game.")
-    game = emulator_check.on_its_rom(atari.Game.named(name), rows)
+    game = emulator_check.with_matching_rom(atari.Game.named(name), rows)
     if recorded not in (None, game.name):
         raise BatchRLError(f"{folder} was recorded in {recorded}, not {game.name}.")
     if rows.largest_action >= game.num_actions:

@@ -119,15 +119,19 @@ def find(roots: Sequence[tuple[str, Path]], game: str | None, notes: list[str]) 
 
 
 def _without_copies(found: Sequence[Run], notes: list[str]) -> list[Run]:
-    """An export of the weights has the metrics of its run, down to the speeds."""
+    """Leaves out an export of weights if its run is there too. Their first metrics are equal."""
+    exports = [run for run in found if run.path.name == EXPORTED]
+    if not exports:
+        return list(found)
     by_first_line: dict[str, Run] = {}
-    for run in sorted(found, key=lambda run: run.path.name == EXPORTED):
+    copies = set()
+    for run in [*(run for run in found if run not in exports), *exports]:
         first_line = metrics.read(RunFolder(run.path).metrics)[:1]
         original = by_first_line.setdefault(str(first_line), run)
-        if first_line and run is not original and run.path.name == EXPORTED:
+        if first_line and run is not original and run in exports:
             notes.append(f"Left out: {run.path} is a copy of {original.path}.")
-            found = [each for each in found if each is not run]
-    return list(found)
+            copies.add(run)
+    return [run for run in found if run not in copies]
 
 
 def _about_training(found: Sequence[Run]) -> list[str]:

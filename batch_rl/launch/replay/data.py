@@ -144,7 +144,7 @@ def game_of(rows: Selection, job: AnyJob) -> Game | None:
         return None
 
     if isinstance(game, atari.Game):
-        game = emulator_check.on_its_rom(game, rows)
+        game = emulator_check.with_matching_rom(game, rows)
         if evaluates:
             game.rom_path()
     if not rows.replay.game_facts:

@@ -68,6 +68,7 @@ class ReplayRecipe:
         elif agent.subtract_background and not all(s.checkpoint for s in claim.starts.values()):
             learner = dataclasses.replace(learner, initial_state={"background": median_state()})
 
+        largest_reward = max(rows.largest_reward for rows in (data.rows, *data.mixed_with))
         yield recipes.Setup(
             trainer=OfflineTrainer(
                 learner,
@@ -83,7 +84,7 @@ class ReplayRecipe:
             epsilon=agent.epsilon_eval,
             data=description,
             initial_weights=initial.record if initial else None,
-            largest_reward=lambda: max(r.largest_reward for r in (data.rows, *data.mixed_with)),
+            largest_reward=lambda: largest_reward,
         )
         if job.is_demo and data.game:
             for seed, folder in claim.folders.items():
