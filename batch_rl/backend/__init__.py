@@ -128,6 +128,11 @@ def fuse(function: _Function) -> _Function:
     return cast(_Function, start().fuse(function))
 
 
+def overwrite_rows(array: Tensor, rows: Tensor, values: Tensor) -> Tensor:
+    """`array[rows] = values`, without a copy. Only the result may be used again. Only on JAX."""
+    return start().overwrite_rows(array, rows, values)
+
+
 def can_vectorize() -> bool:
     """`tf.vectorized_map` would only loop over convolutions whose kernels differ."""
     return name() == "jax"

@@ -1,6 +1,7 @@
 """The JAX back end. `__init__.py` says what each function is for."""
 
 import contextvars
+import functools
 import os
 import re
 from collections.abc import Callable
@@ -108,6 +109,11 @@ def vectorize(function: Callable[..., Any]) -> Callable[..., Any]:
             _IS_VECTORIZED.reset(before)
 
     return vectorized
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def overwrite_rows(array: Tensor, rows: Tensor, values: Tensor) -> Tensor:
+    return array.at[rows].set(values)
 
 
 def fuse(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -6,6 +6,7 @@ import dataclasses
 import math
 from typing import Annotated, Any, Self
 
+from batch_rl import backend
 from batch_rl.backend import Device
 from batch_rl.config import parts
 from batch_rl.config.agents import Agent, QLearning
@@ -15,6 +16,7 @@ from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.sampling.replay_memory import ReplayMemory
 from batch_rl.envs import games
 from batch_rl.envs.games import Game
+from batch_rl.experiment.online.device_frames import DeviceFrames
 from batch_rl.experiment.online.replaying import ReplayingActor
 from batch_rl.experiment.online.rollouts import RolloutActor
 from batch_rl.experiment.online.trainer import Actor, EpsilonSchedule, RandomActor
@@ -87,10 +89,13 @@ class ReplayingAgent(QLearning, OnlineAgent):
         learner, wait = self.build(game.spec, game.num_actions), self.min_replay_history
         if self.subtract_background:
             learner = dataclasses.replace(learner, initial_state=_background_of(game))
+        capacity, frames = buffer.replay_capacity, None
+        if device.is_gpu and game.spec.is_pixels and backend.name() == "jax":
+            frames = DeviceFrames.if_they_fit(capacity, game.spec, device)
         return ReplayingActor(
             learner,
             device,
-            ReplayMemory(buffer.replay_capacity, game.spec, self.update_horizon, self.gamma),
+            ReplayMemory(capacity, game.spec, self.update_horizon, self.gamma, frames),
             num_steps=self.num_steps,
             batch_size=buffer.batch_size,
             min_replay_history=wait,

@@ -15,6 +15,7 @@ from batch_rl.data.sampling.dataset import Dataset
 from batch_rl.data.store.tiles import Grid
 from batch_rl.util import seeding
 
+WORKING_BYTES_PER_SEED = 1 << 30  # What a GPU must have free beside the frames.
 _MOST_BLOCKS_OF_ROWS = 50
 _BITS_OF_BYTES = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
 
@@ -102,8 +103,13 @@ def _states(layout: Layout, store: list[Tensor], rows: Tensor) -> Tensor:
         return ops.take(store[0], rows, axis=0)
     frame_rows = ops.reshape(rows, (-1, 1)) + np.array(spec.stack_offsets, np.int32)
     frames = _pixels(grid, store, frame_rows) if grid else _cells(spec, store, frame_rows)
+    return ops.reshape(stacked(spec, frames), (*rows.shape, *spec.state_shape))
+
+
+def stacked(spec: ObservationSpec, frames: Tensor) -> Tensor:
+    """The pictures of B states, each state's oldest first, give [B, *state_shape]."""
     frames = ops.reshape(frames, (-1, spec.stack, *spec.shape[:2], spec.channels))
-    return ops.reshape(ops.transpose(frames, (0, 2, 3, 1, 4)), (*rows.shape, *spec.state_shape))
+    return ops.reshape(ops.transpose(frames, (0, 2, 3, 1, 4)), (-1, *spec.state_shape))
 
 
 def _pixels(grid: Grid, store: list[Tensor], rows: Tensor) -> Tensor:

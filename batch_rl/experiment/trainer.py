@@ -24,7 +24,6 @@ from batch_rl.util import console, threads
 _MOST_UPDATES_IN_BLOCK = 10
 _MOST_ROWS_IN_BLOCK = 320
 _SECONDS_PER_CALL = 0.5  # Signals and the clock are looked at between calls.
-_WORKING_BYTES_PER_SEED = 1 << 30  # What a GPU must have free beside the frames.
 
 
 class Learner(Hashable, Protocol):
@@ -102,7 +101,7 @@ class OfflineTrainer:
         if self._frames_on_device is None:  # Small updates gain from long calls on a CPU too.
             self._frames_on_device = self._device.is_gpu or is_small
         if self._frames_on_device:
-            spare_bytes = 0 if is_small else _WORKING_BYTES_PER_SEED * len(self._states)
+            spare_bytes = 0 if is_small else feed.WORKING_BYTES_PER_SEED * len(self._states)
             self._feed = Feed.on_device(
                 self._feed.dataset, self._device, spare_bytes, self._padding
             )

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 
 import numpy as np
+import oracle
 import pytest
 from helpers import NO_NOISE, PONG, dataset_of, rows_of, small_learner
 
@@ -12,9 +13,11 @@ from batch_rl.backend import ops
 from batch_rl.data.batch import Batch
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.sampling.loaders import SingleDataset
+from batch_rl.data.sampling.replay_memory import ReplayMemory
 from batch_rl.data.store.frames import FrameStore
 from batch_rl.data.store.tiles import Grid, TileDictionary
 from batch_rl.experiment import feed
+from batch_rl.experiment.online.device_frames import DeviceFrames
 from batch_rl.experiment.trainer import OfflineTrainer
 
 pytestmark = pytest.mark.each_backend
@@ -133,6 +136,35 @@ def test_the_device_gathers_frames_of_any_size_exactly(device, shape):
     np.testing.assert_array_equal(device_stacks(store, rows, device), expected)
 
 
+@pytest.mark.slow
+def test_the_device_gathers_from_beyond_the_reach_of_32_bit_offsets(device):
+    grid, rng = Grid.for_frames((84, 84)), np.random.default_rng(0)
+    frames = rng.integers(256, size=(4, 84, 84), dtype=np.uint8)
+    dictionary = TileDictionary(grid)
+    indices, offset = dictionary.add(frames), 2**32 // grid.tile_bytes
+    tiles = np.zeros((offset + len(dictionary.tiles), grid.tile_bytes), np.uint8)
+    tiles[offset:] = dictionary.tiles
+    store = FrameStore(ObservationSpec.of_frames((84, 84)), grid, tiles, indices + offset, [])
+    stacks = device_stacks(store, np.array([3], np.int32), device)
+    np.testing.assert_array_equal(stacks[0], np.moveaxis(frames, 0, -1))
+
+
+@pytest.mark.skipif(backend.name() != "jax", reason="Only JAX overwrites an array in place.")
+@pytest.mark.parametrize("shape", [(5, 7), (5, 7, 3)])
+def test_an_online_replay_gives_the_same_batches_from_the_device(device, shape):
+    spec, rng = ObservationSpec.of_frames(shape), np.random.default_rng(0)
+    frames = DeviceFrames.if_they_fit(150, spec, device)
+    on_host, on_device = ReplayMemory(150, spec, 3, 0.9), ReplayMemory(150, spec, 3, 0.9, frames)
+    for length in (9, 140, 1, 30, 100):  # The ring wraps, with some frames still unsent.
+        pictures = rng.integers(256, size=(length, *shape), dtype=np.uint8)
+        episode = oracle.Episode(pictures, np.arange(length), rng.random(length), True)
+        on_host.add_episode(episode)
+        on_device.add_episode(episode)
+        steps = on_host.draw(200, rng)
+        for actual, expected in zip(on_device.gather(steps), on_host.gather(steps), strict=True):
+            np.testing.assert_array_equal(actual, expected)
+
+
 def test_rotating_data_keeps_one_shape_on_the_device_and_the_hosts_numbers(device):
     sizes = (400, 300, 420)
     supply = SingleDataset(None)
@@ -155,7 +187,7 @@ def test_rotating_data_keeps_one_shape_on_the_device_and_the_hosts_numbers(devic
 
 @pytest.mark.slow
 def test_frames_that_do_not_fit_stay_on_the_host(dataset, device, monkeypatch, capfd):
-    monkeypatch.setattr("batch_rl.experiment.trainer._WORKING_BYTES_PER_SEED", 1 << 50)
+    monkeypatch.setattr("batch_rl.experiment.feed.WORKING_BYTES_PER_SEED", 1 << 50)
     assert started(dataset, device, frames_on_device=True)._feed.store is None
     assert "do not fit" in capfd.readouterr().err
 

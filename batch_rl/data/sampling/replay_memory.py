@@ -1,5 +1,9 @@
 """An online agent's newest steps. It gives the transitions that their shards would."""
 
+import abc
+from collections.abc import Sequence
+from typing import Any, Protocol
+
 import numpy as np
 from isal import isal_zlib
 
@@ -13,15 +17,31 @@ _NONE = -1
 _MOST_DRAWS = 100
 
 
+class Frames(Protocol):
+    """Holds a frame in each slot of the ring."""
+
+    def put(self, slots: np.ndarray, frames: np.ndarray) -> None: ...
+
+    def states(self, slots: np.ndarray) -> Sequence[Any]:
+        """Slots [n, B, stack] give n batches of states. A slot of -1 gives a blank frame."""
+
+
 class ReplayMemory:
     """A ring of steps. Parallel games share it, so each step names its neighbours.
 
     Steps are numbered from the first ever added, and lie at that number modulo the capacity.
     """
 
-    def __init__(self, capacity: int, spec: ObservationSpec, horizon: int, gamma: float) -> None:
+    def __init__(
+        self,
+        capacity: int,
+        spec: ObservationSpec,
+        horizon: int,
+        gamma: float,
+        frames: Frames | None = None,
+    ) -> None:
         self._capacity, self._spec, self._horizon, self._gamma = capacity, spec, horizon, gamma
-        self._frames = _Compressed(spec) if spec.is_pixels else _Packed(spec, capacity)
+        self._frames = frames or (_Compressed(spec) if spec.is_pixels else _Packed(spec, capacity))
         self._action, self._reward = np.zeros(capacity, np.int32), np.zeros(capacity, np.float32)
         self._game_over = np.zeros(capacity, bool)
         self._before, self._after = np.zeros((2, capacity), np.int64)
@@ -61,13 +81,9 @@ class ReplayMemory:
 
     def gather(self, steps: np.ndarray) -> Batch:
         reached, ahead = self._look_ahead(steps)
-        wanted = self._steps_of_states(np.concatenate([steps, reached]))
-        distinct, places = np.unique(wanted, return_inverse=True)  # Each is unpacked once.
-        frames = np.zeros((len(distinct), *self._spec.shape), self._spec.dtype)
-        exists = distinct != _NONE  # The others stay blank: they lie before their episodes.
-        frames[exists] = self._frames.get(distinct[exists] % self._capacity)
-        stacks = stack_frames([frames[column] for column in places.reshape(wanted.shape).T])
-        states, next_states = np.split(self._spec.states_from(stacks), 2)
+        wanted = np.stack([self._steps_of_states(steps), self._steps_of_states(reached)])
+        slots = np.where(wanted == _NONE, _NONE, wanted % self._capacity)
+        states, next_states = self._frames.states(slots)
         actions = self._action[steps % self._capacity]
         return Batch(states, actions, ahead.reward, ahead.discount, next_states)
 
@@ -121,7 +137,26 @@ class ReplayMemory:
         return chain
 
 
-class _Compressed:
+class _OnHost(abc.ABC):
+    _spec: ObservationSpec
+
+    @abc.abstractmethod
+    def put(self, slots: np.ndarray, frames: np.ndarray) -> None: ...
+
+    @abc.abstractmethod
+    def get(self, slots: np.ndarray) -> np.ndarray: ...
+
+    def states(self, slots: np.ndarray) -> list[np.ndarray]:
+        distinct, places = np.unique(slots, return_inverse=True)  # Each is unpacked once.
+        frames = np.zeros((len(distinct), *self._spec.shape), self._spec.dtype)
+        exists = distinct != _NONE  # The others stay blank: they lie before their episodes.
+        frames[exists] = self.get(distinct[exists])
+        columns = places.reshape(-1, self._spec.stack).T
+        stacks = stack_frames([frames[column] for column in columns])
+        return np.split(self._spec.states_from(stacks), len(slots))
+
+
+class _Compressed(_OnHost):
     """Pictures by slot, each compressed by itself."""
 
     def __init__(self, spec: ObservationSpec) -> None:
@@ -137,7 +172,7 @@ class _Compressed:
         return np.frombuffer(pixels, np.uint8).reshape(-1, *self._spec.shape)
 
 
-class _Packed:
+class _Packed(_OnHost):
     """Vectors or grids by slot."""
 
     def __init__(self, spec: ObservationSpec, capacity: int) -> None:
