@@ -32,7 +32,7 @@ _OF_THE_RECORDING = ("gin_files", "gin_bindings", "agent_name")
 _OF_THE_FILE = (
     *_AXES,
     *_OF_A_VARIANT,
-    *("variants", "zip", "command", "record", "backend", "cpus_per_job"),
+    *("variants", "zip", "command", "record", "data_dir", "backend", "cpus_per_job"),
     *("report_at_updates", "report_by", "report_measure", "report_references"),
 )
 _COMMAND = kinds.one_of("train", "continuous")
@@ -76,6 +76,7 @@ class Cell:
 class Grid:
     cells: list[Cell]
     recordings: dict[tuple[str, ...], Cell]  # By `Cell.data`: the online runs that make it.
+    data_dir: str | None
     backend: str | None
     cpus_per_job: int | None
     report_at_updates: list[int]
@@ -142,6 +143,7 @@ def _grid(file: dict[str, Any], folder: Path) -> Grid:
     return Grid(
         cells=cells,
         recordings=_recordings(file, folder) if "record" in file else {},
+        data_dir=optional("data_dir", kinds.TEXT),
         backend=optional("backend", kinds.one_of("tensorflow", "jax")),
         cpus_per_job=optional("cpus_per_job", kinds.POSITIVE_COUNT),
         report_at_updates=_list(file, "report_at_updates", kinds.POSITIVE_COUNT),

@@ -24,7 +24,7 @@ from batch_rl.launch.jobs import AnyJob, ContinuousJob, ReplayJob
 from batch_rl.launch.replay import data as replay_data
 from batch_rl.launch.replay.recipe import with_subset
 from batch_rl.sweep.grid import Cell, Config
-from batch_rl.util import console, folders
+from batch_rl.util import builtin, console, folders
 from batch_rl.util.errors import BatchRLError
 
 
@@ -70,7 +70,7 @@ def plan(
     tasks = []
     with _gin_set_aside(), _each_note_once():
         for cell in cells:
-            replay_dir = data_dir and "/".join([data_dir.rstrip("/"), *cell.data])
+            replay_dir = data_dir and _within(data_dir, cell.data)
             is_continuous = cell.config.command == "continuous"
             if (key := (cell.config, replay_dir if is_continuous else None)) not in jobs:
                 jobs[key] = configure(cell.config, replay_dir, cell.name, bool(cell.data))
@@ -81,6 +81,12 @@ def plan(
             _check_against_earlier_run(task, accepted)
             tasks.append(task)
     return tasks
+
+
+def _within(data_dir: str, names: Sequence[str]) -> str:
+    if data_dir == builtin.PREFIX:
+        return data_dir + "/".join(names)
+    return "/".join([data_dir.rstrip("/"), *names])
 
 
 def plan_recordings(cells: Sequence[Cell], data_dir: str) -> list[Task]:

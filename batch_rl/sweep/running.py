@@ -135,6 +135,7 @@ def _root(file: folders.Location, base_dir: folders.Location | None) -> Path:
 def _data_dir(
     plan: grid.Grid, cells: Sequence[grid.Cell], root: Path, given: folders.Location | None
 ) -> str | None:
+    given = plan.data_dir if given is None else given
     if given is not None:
         is_url = folders.is_address(given)
         return os.fspath(given if is_url else folders.local_path(given, "--data_dir").absolute())

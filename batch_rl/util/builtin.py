@@ -29,8 +29,7 @@ def agent(location: str | os.PathLike[str]) -> Path:
 
 
 def _find(location: str | os.PathLike[str], by_game: dict[str, Path], what: str) -> Path:
-    # A sweep puts a slash after its --data_dir.
-    name = os.fspath(location).removeprefix(PREFIX).lstrip("/")
+    name = os.fspath(location).removeprefix(PREFIX)
     for game, path in by_game.items():
         if game.lower() == name.lower():
             return path
