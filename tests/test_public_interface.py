@@ -18,6 +18,7 @@ from absl import flags
 from helpers import ROOT
 
 import batch_rl
+from batch_rl.config import old_names
 
 FORMATS = ROOT / "tests/samples/formats"
 RELEASED = json.loads((FORMATS / "public_interface/released.json").read_text())
@@ -196,10 +197,12 @@ def test_an_entry_point_is_still_its_subcommand(succeed, entry_point, subcommand
     assert result.stdout == succeed(subcommand, "--help").out
 
 
-@pytest.mark.parametrize(("module", "classes"), RELEASED["gin_imports"].items())
-def test_a_module_that_gin_files_import_keeps_its_classes(module, classes):
+@pytest.mark.parametrize(
+    "module", [name for name in RELEASED["gin_imports"] if not old_names.is_dead_import(name)]
+)
+def test_a_module_that_the_originals_gin_files_import_keeps_its_classes(module):
     imported = importlib.import_module(module)
-    for name, public_path in classes.items():
+    for name, public_path in RELEASED["gin_imports"][module].items():
         assert getattr(imported, name) is public_object(public_path)
 
 

@@ -33,6 +33,16 @@ REPLACED = {
 }
 # Importing these, or their modules, only registered gin names.
 _DEAD_IMPORTS = (
+    "batch_rl.baselines.agents.pqn_agent",
+    "batch_rl.continuous.agent",
+    "batch_rl.continuous.run_experiment",
+    "batch_rl.fixed_replay.agents.bc_agent",
+    "batch_rl.fixed_replay.agents.bcq_agent",
+    "batch_rl.fixed_replay.agents.custom_agent",
+    "batch_rl.fixed_replay.agents.hl_gauss_agent",
+    "batch_rl.fixed_replay.agents.implicit_quantile_agent",
+    "batch_rl.fixed_replay.agents.iql_agent",
+    "batch_rl.fixed_replay.agents.torsos",
     "batch_rl.multi_head",
     "dopamine.agents.dqn",
     "dopamine.agents.rainbow",

@@ -18,8 +18,7 @@ def configurable(full_name: str, gin_name: str | None = None) -> Callable[[_Clas
     """Registers a class of settings with gin.
 
     Args:
-        full_name: gin accepts any ending of it. Its module is the one that gin files import,
-            wherever the class is defined.
+        full_name: gin accepts any ending of it. Its module need not be where the class is defined.
         gin_name: the ending that messages and records use. By default, the last part.
     """
     module, _, last_part = full_name.rpartition(".")

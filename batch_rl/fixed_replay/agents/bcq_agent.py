@@ -1,3 +1,0 @@
-"""A module that gin files import."""
-
-from batch_rl.config.offline_agents import FixedReplayBCQAgent as FixedReplayBCQAgent
