@@ -18,18 +18,14 @@ losses to the same sum. In shapes, B is the batch and A the actions.
 """
 
 import dataclasses
-import functools
-import math
 from collections.abc import Sequence
 
-from batch_rl import backend
 from batch_rl.backend import Tensor, ops
+from batch_rl.learning import fast_quantile_loss
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.context import Context
-from batch_rl.learning.losses import at_action, lagrangian
+from batch_rl.learning.losses import at_action, huber, lagrangian
 from batch_rl.learning.penalties import Penalty
-
-_MOST_UNROLLED_TERMS = 20  # More would only take longer to compile.
 
 
 def objective(
@@ -89,7 +85,7 @@ def quantile_td_loss(context: Context, next_action: Tensor, kappa: float) -> Ten
     next_quantiles = at_action(context.next_target.distribution, next_action)
     targets = batch.reward[:, None] + batch.discount[:, None] * next_quantiles
     quantiles = at_action(context.online.distribution, batch.action)
-    return quantile_huber(quantiles, targets, kappa)
+    return fast_quantile_loss.quantile_huber(quantiles, targets, kappa)  # Equals the one below.
 
 
 def quantile_huber(quantiles: Tensor, targets: Tensor, kappa: float) -> Tensor:
@@ -97,41 +93,16 @@ def quantile_huber(quantiles: Tensor, targets: Tensor, kappa: float) -> Tensor:
 
         sum_i mean_j |tau_i - 1[u_ij < 0]| * huber(u_ij),  where u_ij = target_j - quantile_i
 
-    Automatic differentiation would keep several arrays of [B, N, N]. So one pass computes both
-    the loss and its slope, and the slope is handed to the gradient.
-
     Args:
         quantiles: [B, N], predicted at the midpoints tau_i = (i + 0.5) / N.
         targets: [B, N], samples of the Bellman target. They get no gradient.
         kappa: where the Huber loss turns from quadratic to linear.
     """
-    fixed = ops.stop_gradient(quantiles)
-    partial_sums = backend.fuse(functools.partial(_losses_and_slopes, kappa=kappa))
-    loss, slope = partial_sums(fixed, ops.stop_gradient(targets))
-    # Its value is zero, and its gradient in `quantiles` is the loss's.
-    zero_with_gradient = ops.sum(ops.sum(slope, axis=1) * (fixed - quantiles))
-    return (ops.sum(loss) + zero_with_gradient) / math.prod(targets.shape)
-
-
-def _losses_and_slopes(quantiles: Tensor, targets: Tensor, kappa: float) -> tuple[Tensor, Tensor]:
-    """Each quantile's loss, and its derivative in the error, partly summed over the targets.
-
-    The targets are split into equal groups, whose terms a Python loop adds. On a CPU, XLA
-    vectorises that, where a reduction takes several times as long. Both results are
-    [B, targets in a group, N].
-    """
     count = quantiles.shape[1]
-    num_groups = max(n for n in range(1, _MOST_UNROLLED_TERMS + 1) if count % n == 0)
-    tau = (ops.arange(count, dtype="float32") + 0.5) / count
-    loss = slope = 0.0
-    for group in ops.split(targets, num_groups, axis=1):
-        error = group[:, :, None] - quantiles[:, None, :]  # [B, target, predicted]
-        # huber(error) is clipped * (error - clipped / 2), and its derivative is clipped.
-        clipped = ops.clip(error, -kappa, kappa)
-        weighted = ops.where(error < 0, 1 - tau, tau) * clipped
-        loss += weighted * (error - 0.5 * clipped)
-        slope += weighted
-    return loss, slope
+    tau = (ops.arange(count, dtype="float32")[:, None] + 0.5) / count
+    error = ops.stop_gradient(targets)[:, None, :] - quantiles[:, :, None]  # [B, i, j]
+    loss = ops.where(error < 0, 1 - tau, tau) * huber(error, kappa)
+    return ops.mean(ops.sum(ops.mean(loss, axis=2), axis=1))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,7 +10,7 @@ from batch_rl import backend
 from batch_rl.backend import ops
 from batch_rl.data.batch import Batch
 from batch_rl.data.observations import ObservationSpec
-from batch_rl.learning import cql, losses
+from batch_rl.learning import cql, fast_quantile_loss
 from batch_rl.learning.arrays import row, select
 from batch_rl.learning.heads import QuantileHead
 from batch_rl.learning.networks import QNetwork
@@ -33,15 +33,6 @@ def last_steps(count=4):
     return Batch(frames, ones.astype(np.int32), 2 * ones, 0 * ones, frames)
 
 
-def plain_quantile_huber(quantiles, targets, kappa):
-    """Equation 10 of Dabney et al. 2018 as it is written, for automatic differentiation."""
-    count = quantiles.shape[1]
-    midpoints = (ops.arange(count, dtype="float32")[:, None] + 0.5) / count
-    error = targets[:, None, :] - quantiles[:, :, None]  # [B, predicted, target]
-    weight = ops.where(error < 0, 1 - midpoints, midpoints)
-    return ops.mean(ops.sum(ops.mean(weight * losses.huber(error, kappa), axis=2), axis=1))
-
-
 def test_conservative_gap():
     q_values = floats([[0, math.log(3)], [1000, 1000]])  # A plain exp would overflow.
     gap = cql.conservative_gap(q_values, np.array([0, 1]))
@@ -56,7 +47,7 @@ def test_conservative_gap():
         (2.0, (0.25 * 0.125 + 0.25 * 4.0) / 2 + (0.25 * 0.125 + 0.75 * 2.0) / 2),
     ],
 )
-@pytest.mark.parametrize("quantile_huber", [cql.quantile_huber, plain_quantile_huber])
+@pytest.mark.parametrize("quantile_huber", [cql.quantile_huber, fast_quantile_loss.quantile_huber])
 def test_quantile_huber(quantile_huber, kappa, expected):
     loss = quantile_huber(floats([[0, 1], [0, 1]]), floats([[0.5, 3], [3, 0.5]]), kappa)
     assert float(loss) == pytest.approx(expected)
@@ -73,7 +64,7 @@ def test_the_fast_quantile_loss_equals_the_plain_one_with_its_gradient(count, ka
         )
         return value, gradient
 
-    fast, plain = map(with_gradient, (cql.quantile_huber, plain_quantile_huber))
+    fast, plain = map(with_gradient, (fast_quantile_loss.quantile_huber, cql.quantile_huber))
     for actual, expected in zip(fast, plain, strict=True):
         np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6)
 
