@@ -71,9 +71,7 @@ def claim(job: AnyJob) -> Iterator[Claim]:
             folder = claimed.folders[seed] = locks.enter_context(run_folder.claim(path))
             previous = claimed.records[seed] = folder.record_to_resume()
             if previous:
-                found = differences.between(job, seed, previous)
-                advice = differences.advice_for_command(found, folder)
-                folder.refuse_if_any("settings", found.descriptions, advice)
+                differences.refuse_any(job, seed, folder, previous)
             claimed.starts[seed] = resuming.find_start(folder, job.end_of_iteration)
         yield claimed
 

@@ -1,7 +1,7 @@
 """`cql.quantile_huber`, with the same value and gradient, in one pass over memory.
 
-Automatic differentiation of the plain form keeps several arrays of [B, N, N]. Here one pass computes
-both the loss and its slope, and the slope is handed to the gradient.
+Automatic differentiation of the plain form keeps several arrays of [B, N, N]. Here one pass
+computes both the loss and its slope, and the slope is handed to the gradient.
 """
 
 import functools

@@ -148,12 +148,7 @@ def _check_against_earlier_run(task: Task, accepted: set[tuple[Config, str, str]
     data, job = previous["data"], task.job
     if job.runner.command == "train" and "shards" in (data or ()):
         job = _completed(cast(ReplayJob, job), task.replay_dir, data)
-    found = differences.between(job, task.cell.seed, previous)
-    table = f"variants.{task.cell.variant}" if task.cell.variant else None
-    if job.runner.command == "record":
-        table = "record"
-    advice = differences.advice_for_sweep(found, folder, table)
-    folder.refuse_if_any("settings", found.descriptions, advice)
+    differences.refuse_any(job, task.cell.seed, folder, previous)
     if task.replay_dir and (key := (task.cell.config, task.replay_dir, str(data))) not in accepted:
         if _is_other_data(job, task.replay_dir, data):
             change = f"{task.replay_dir} holds other data than {data['folder']} did"

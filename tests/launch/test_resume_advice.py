@@ -1,7 +1,7 @@
 """A refused resume says how to go on, and following its words works."""
 
 import json
-import shlex
+import re
 import shutil
 from pathlib import Path
 
@@ -22,14 +22,21 @@ RUN, UNBROKEN = Path("the run"), Path("unbroken")
 LONGER = {"FixedReplayRunner.num_iterations": 3}
 
 
-def advised(message):
-    """The line that a user would copy."""
-    lines = message.splitlines()
-    (heading,) = (i for i, line in enumerate(lines) if line.startswith("To resume it"))
-    return lines[heading + 1]
+def earlier_values(message):
+    """The bindings that the differences call for."""
+    found = re.findall(r"^  (\w\S*) was (.*), and is now", message, re.MULTILINE)
+    return [f"{name} = {value}" for name, value in found]
 
 
-def test_train_resumes_with_the_advised_flags_as_if_unbroken(train, refusal):
+def saved_config(message):
+    return "--gin_files=" + re.search(r"what it had\. (.*) holds all its settings", message)[1]
+
+
+def as_flags(bindings):
+    return [f"--gin_bindings={binding}" for binding in bindings]
+
+
+def test_train_resumes_with_the_earlier_values_as_if_unbroken(train, refusal):
     before = {
         "FixedReplayQuantileAgent.double_dqn": True,
         "WrappedFixedReplayBuffer.data_rule": "first",
@@ -39,7 +46,9 @@ def test_train_resumes_with_the_advised_flags_as_if_unbroken(train, refusal):
     train(*tiny_flags(UNBROKEN, before | LONGER), "--seed=3")
     train(*tiny_flags(RUN, before), "--seed=3")
     today = [*tiny_flags(RUN, LONGER), "--seed=4"]
-    result = train(*today, *shlex.split(advised(refusal(*today))))
+    message = refusal(*today)
+    assert "--seed was 3" in message
+    result = train(*today, *as_flags(earlier_values(message)), "--seed=3")
     assert "Resuming from update 10." in result.out
     assert_same_run(RUN, UNBROKEN)
 
@@ -51,9 +60,8 @@ def test_a_run_of_the_earlier_hl_gauss_config_resumes(train, refusal):
     }
     options = {"config": "configs/hl_gauss.gin", "agent": "HLGauss"}
     train(*tiny_flags(RUN, earlier, **options))
-    today = tiny_flags(RUN, {"FixedReplayRunner.num_iterations": 1}, **options)
-    flags = shlex.split(advised(refusal(*today)))
-    assert "--gin_bindings=FixedReplayRunner.num_iterations=2" in flags  # It was to be longer.
+    today = tiny_flags(RUN, **options)
+    flags = as_flags(earlier_values(refusal(*today)))
     assert "has finished 2" in train(*today, *flags).out
 
 
@@ -65,18 +73,18 @@ def test_other_parts_resume_from_the_operative_config(train, command, other):
     ]
     train(*tiny_flags(RUN), *rmsprop)
     options = {"config": "configs/dqn.gin", "agent": "DQN"} if other == "agent" else {}
-    flags = shlex.split(advised(command("train", *tiny_flags(RUN, **options)).err))
-    assert "has finished 2" in train(f"--base_dir={RUN}", f"--replay_dir={PONG}", *flags).out
+    flag = saved_config(command("train", *tiny_flags(RUN, **options)).err)
+    assert "has finished 2" in train(f"--base_dir={RUN}", f"--replay_dir={PONG}", flag).out
 
 
-def test_record_resumes_with_the_advised_flags(record, failure):
+def test_record_resumes_from_the_operative_config(record, failure):
     record(*online_flags(RUN, q_lambda=0.5))
     today = online_flags(RUN, bindings={"LoggedRunner.num_iterations": 3})
-    flags = shlex.split(advised(failure("record", *today)))
-    assert "has finished 2" in record(*today, *flags).out  # PQN's rate has fallen to zero.
+    flag = saved_config(failure("record", *today))
+    assert "has finished 2" in record(f"--base_dir={RUN}", flag).out
 
 
-def test_continuous_resumes_with_the_advised_flags(succeed, failure):
+def test_continuous_resumes_with_the_earlier_values(succeed, failure):
     rng = np.random.default_rng(0)
     dataset = write_hdf5(
         "data.hdf5",
@@ -88,11 +96,11 @@ def test_continuous_resumes_with_the_advised_flags(succeed, failure):
     unevaluated = {"ContinuousRunner.evaluation_steps": 0}
     succeed(*continuous_flags(RUN, dataset, unevaluated), "--min_q_weight=90")
     today = continuous_flags(RUN, dataset, unevaluated | {"ContinuousRunner.num_iterations": 3})
-    succeed(*today, *shlex.split(advised(failure(*today))))
+    succeed(*today, *as_flags(earlier_values(failure(*today))))
     assert len(metrics_of(RUN)) == 3
 
 
-def test_a_sweep_resumes_with_the_advised_bindings(train, succeed, failure):
+def test_a_sweep_resumes_with_the_earlier_values(train, succeed, failure):
     def write_sweep(own_bindings):
         shared = [f"{name} = {value!r}" for name, value in (TINY | LONGER).items()]
         Path("sweep.toml").write_text(
@@ -111,8 +119,6 @@ def test_a_sweep_resumes_with_the_advised_bindings(train, succeed, failure):
     sweep = ["sweep", "sweep.toml", "--base_dir=runs", "--data_dir=data", "--index=0"]
     own = '"FixedReplayQuantileAgent.minq_weight = 2"'
     write_sweep(own)
-    message = failure(*sweep)
-    assert "[variants.cql]" in message
-    write_sweep(f"{own}, {advised(message)}")
+    write_sweep(", ".join([own, *map(json.dumps, earlier_values(failure(*sweep)))]))
     succeed(*sweep)
     assert len(metrics_of(run)) == 3
