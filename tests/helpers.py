@@ -10,6 +10,7 @@ import gin
 import h5py
 import numpy as np
 
+from batch_rl.agents.qr_dqn import QuantileHead
 from batch_rl.data import ReplayWriter
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.sampling import loaders
@@ -20,7 +21,7 @@ from batch_rl.data.store.rows import RowStore
 from batch_rl.data.subsets import selection
 from batch_rl.launch import from_flags
 from batch_rl.launch.flags import Flags
-from batch_rl.learning import cql, heads, networks, optimizers, q_learner, torsos
+from batch_rl.learning import cql, networks, optimizers, q_learner, torsos
 
 ROOT = Path(__file__).parents[1]
 RECORDED = ROOT / "tests/samples/recorded"
@@ -191,7 +192,7 @@ def small_learner(
     epsilon=1e-8,
 ):
     spec = ObservationSpec.of_frames(shape[:2])
-    head = heads.QuantileHead(5, kappa=1.0)
+    head = QuantileHead(5, kappa=1.0)
     return q_learner.QLearner(
         networks.QNetwork(
             spec,

@@ -12,7 +12,7 @@ import numpy as np
 
 from batch_rl import backend
 from batch_rl.analysis import trained, weights
-from batch_rl.experiment.stored_networks import EXPORTED, Choice, Stored
+from batch_rl.launch.stored_networks import EXPORTED, Choice, Stored
 from batch_rl.learning import policies
 from batch_rl.learning.arrays import Arrays, select
 from batch_rl.learning.continuous import policies as continuous

@@ -14,8 +14,8 @@ from batch_rl.envs import video as videos
 from batch_rl.envs.evaluation import Evaluation, Progress, Scores
 from batch_rl.envs.games import Game
 from batch_rl.experiment import metrics
-from batch_rl.experiment.stored_networks import Choice
 from batch_rl.launch.runners import ContinuousRunner, FixedReplayRunner
+from batch_rl.launch.stored_networks import Choice
 from batch_rl.util import console, folders, kinds, seeding
 
 

@@ -3,16 +3,17 @@
 import dataclasses
 from typing import Any
 
+from batch_rl.agents.qr_dqn import FixedReplayQuantileAgent
 from batch_rl.compat.tf1_checkpoints import Description
 from batch_rl.config import user_code
 from batch_rl.config.environments import AtariEnvironment
-from batch_rl.config.offline_agents import FixedReplayQuantileAgent
 from batch_rl.envs import atari, catalog, d4rl, gyms
 from batch_rl.envs.games import Game
-from batch_rl.experiment import run_folder, stored_networks
+from batch_rl.experiment import run_folder
 from batch_rl.experiment.run_folder import RunFolder
-from batch_rl.experiment.stored_networks import Choice, Stored
+from batch_rl.launch import stored_networks
 from batch_rl.launch.runners import FixedReplayRunner
+from batch_rl.launch.stored_networks import Choice, Stored
 from batch_rl.learning.continuous.networks import ActorCritic
 from batch_rl.util import console, folders
 from batch_rl.util.errors import BatchRLError

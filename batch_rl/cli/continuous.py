@@ -2,8 +2,8 @@
 
 from absl import flags
 
+from batch_rl.agents.continuous_cql import ContinuousCQLAgent
 from batch_rl.cli.flags.continuous import NUMBERS, SWITCHES
-from batch_rl.config.continuous_agent import ContinuousCQLAgent
 from batch_rl.launch import from_flags, training
 from batch_rl.launch.flags import Flags
 from batch_rl.util.errors import UsageError

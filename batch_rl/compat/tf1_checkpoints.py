@@ -8,6 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from batch_rl import backend
+from batch_rl.agents.c51 import CategoricalHead
+from batch_rl.agents.dqn import ScalarHead
+from batch_rl.agents.qr_dqn import QuantileHead
+from batch_rl.agents.rem import EnsembleHead
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.learning import heads
 from batch_rl.learning.arrays import Arrays, nest
@@ -115,11 +119,11 @@ class Description:
         if vmin >= vmax:
             raise BatchRLError(f"vmin must be less than vmax, but they are {vmin} and {vmax}.")
         by_agent = {
-            "c51": heads.CategoricalHead(atoms or 51, vmin, vmax),
-            "dqn": heads.ScalarHead(),
-            "multi_head_dqn": heads.EnsembleHead(num_heads or 200),
-            "multi_network_dqn": heads.EnsembleHead(num_towers),
-            "quantile": heads.QuantileHead(atoms or 200, kappa=1.0),
+            "c51": CategoricalHead(atoms or 51, vmin, vmax),
+            "dqn": ScalarHead(),
+            "multi_head_dqn": EnsembleHead(num_heads or 200),
+            "multi_network_dqn": EnsembleHead(num_towers),
+            "quantile": QuantileHead(atoms or 200, kappa=1.0),
         }
         if agent not in by_agent:
             raise BatchRLError(f"agent must be one of {', '.join(by_agent)}, not {agent!r}.")

@@ -41,8 +41,11 @@ class AtariEnvironment(Settings):
     """The Atari game that a run is evaluated in."""
 
     game_name: Annotated[str | None, kinds.optional(_ATARI_GAME)] = None
+    """As the dataset spells it: 'Pong', 'MsPacman'. Evaluation needs it."""
     sticky_actions: Annotated[bool, kinds.BOOLEAN] = True
+    """Each frame repeats the previous action with probability 0.25."""
     rom: Annotated[str | None, kinds.optional(kinds.one_of("ale-py", "atari-py"))] = None
+    """None takes the one that recorded the data: see docs/data.md#roms."""
 
     def build(self) -> atari.Game | None:
         """Internal."""
@@ -63,8 +66,12 @@ class GymEnvironment(Settings):
     """A Gymnasium environment or a MinAtar game, in place of an Atari game."""
 
     environment_name: Annotated[str | None, kinds.optional(kinds.TEXT)] = None
+    """A Gymnasium ID or 'module:ID' (docs/own-game.md), a MinAtar game (docs/minatar.md#the-games),
+    or a D4RL name (docs/continuous.md#d4rls-names)."""
     version: Annotated[str | None, kinds.optional(kinds.TEXT)] = None
+    """As in Dopamine: with 'v1', the name is 'CartPole'."""
     frame_stack: Annotated[int | None, kinds.optional(kinds.STACK)] = None
+    """How many images make a state. None is the data's, or else 4 for pixels and 1 for booleans."""
 
     def check(self) -> None:
         if self.environment_name and self.version:  # One spelling, so that they are one run.

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from batch_rl.config.registry import configurable
 from batch_rl.util import kinds
-from batch_rl.util.settings import Settings
+from batch_rl.util.settings import Role, Settings
 
 ORIGINAL_CONFIGS = Path("batch_rl/fixed_replay/configs")  # Ours answer to these paths too.
 ORIGINAL_ONLINE_CONFIGS = Path("batch_rl/baselines/configs")
@@ -65,8 +65,8 @@ def is_dead_import(module: str) -> bool:
 class _PrioritizedBuffer(Settings):
     """The original's c51.gin binds it, though its offline agent never builds one."""
 
-    replay_capacity: Annotated[int, kinds.POSITIVE_COUNT] = 1000000
-    batch_size: Annotated[int, kinds.SIZE] = 32
+    replay_capacity: Annotated[int, kinds.POSITIVE_COUNT, Role.NO_EFFECT] = 1000000
+    batch_size: Annotated[int, kinds.SIZE, Role.NO_EFFECT] = 32
 
 
 @configurable("batch_rl.compat.gin_names.create_agent")
@@ -74,7 +74,7 @@ class _PrioritizedBuffer(Settings):
 class _CreateAgent(Settings):
     """The original's gin files bind it, though --agent_name chooses the agent."""
 
-    agent_name: Annotated[str, kinds.TEXT] = "rainbow"
+    agent_name: Annotated[str, kinds.TEXT, Role.NO_EFFECT] = "rainbow"
 
 
 @configurable("batch_rl.fixed_replay._demo.DemoRecording")
@@ -82,8 +82,8 @@ class _CreateAgent(Settings):
 class _DemoRecording(Settings):
     """The `operative_config.gin` of a demo on scripted data binds it."""
 
-    steps: Annotated[int, kinds.POSITIVE_COUNT] = 100000
-    epsilon: Annotated[float, kinds.PROBABILITY] = 0.02
+    steps: Annotated[int, kinds.POSITIVE_COUNT, Role.NO_EFFECT] = 100000
+    epsilon: Annotated[float, kinds.PROBABILITY, Role.NO_EFFECT] = 0.02
 
 
 UNUSED = (_PrioritizedBuffer, _CreateAgent, _DemoRecording)

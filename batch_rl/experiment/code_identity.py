@@ -25,7 +25,9 @@ def definitions(parts: Iterable[Any]) -> dict[str, list[Any]]:
     for part in parts:
         for each in [*type(part).__mro__, *([part.build] if isinstance(part, KerasTorso) else [])]:
             module = each.__module__
-            is_ours = module.startswith(("batch_rl.learning.", "batch_rl.util."))
+            is_ours = module.startswith(
+                ("batch_rl.agents.", "batch_rl.learning.", "batch_rl.util.")
+            )
             if not is_ours and module.partition(".")[0] not in sys.stdlib_module_names:
                 found.setdefault(module, []).append(each)
     return dict(sorted(found.items()))

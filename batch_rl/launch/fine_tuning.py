@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any, Self
 
-from batch_rl.config.online_agents import ReplayingAgent
+from batch_rl.agents.online import ReplayingAgent
 from batch_rl.data.importers import cached_shards
 from batch_rl.data.sampling import loaders
 from batch_rl.data.subsets import selection

@@ -6,10 +6,10 @@ from typing import Any, Self, TypeVar
 
 import gin
 
-from batch_rl.config import gin_files, registry, user_code
-from batch_rl.config.gin_files import Statement
+from batch_rl.config import registry, user_code
 from batch_rl.data.store import frame_cache
-from batch_rl.launch import jobs
+from batch_rl.launch import gin_files, jobs
+from batch_rl.launch.gin_files import Statement
 from batch_rl.util import console, folders
 from batch_rl.util.errors import BatchRLError, did_you_mean
 from batch_rl.util.settings import Role, Settings

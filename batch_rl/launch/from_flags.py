@@ -6,14 +6,16 @@ from pathlib import Path
 
 import gin
 
-from batch_rl.config import datasets, gin_files, offline_agents, online_agents
-from batch_rl.config.continuous_agent import ContinuousCQLAgent
+from batch_rl import agents
+from batch_rl.agents.continuous_cql import ContinuousCQLAgent
+from batch_rl.agents.dqn import LoggedDQNAgent
+from batch_rl.config import datasets
 from batch_rl.config.environments import GymEnvironment, bound_environment
-from batch_rl.config.gin_files import Statement
 from batch_rl.envs import d4rl
-from batch_rl.launch import online, runners
+from batch_rl.launch import gin_files, online, runners
 from batch_rl.launch.continuous import demo as pendulum_demo
 from batch_rl.launch.flags import Flags, agent_class, bind, check_all_were_used
+from batch_rl.launch.gin_files import Statement
 from batch_rl.launch.jobs import ContinuousJob, Job, OnlineJob, ReplayJob
 from batch_rl.launch.replay import recipe as replay
 from batch_rl.util import builtin, folders
@@ -47,7 +49,7 @@ def replay_job(
     from_bindings = gin_files.read_bindings(flags.gin_bindings)
     statements = [*from_files, *from_bindings]
     gin_files.check_command(statements, "train")
-    chosen = agent_class(agent_name, statements, offline_agents.BY_NAME)
+    chosen = agent_class(agent_name, statements, agents.by_name("train"))
     if not chosen:
         raise BatchRLError(
             "The gin files do not say which agent to train. Add "
@@ -89,11 +91,11 @@ def online_job(
         raise BatchRLError("--replay_dir is empty.")
     fields, statements = flags.job_fields(), flags.statements()
     gin_files.check_command(statements, "record")
-    chosen = agent_class(agent_name, statements, online_agents.BY_NAME)
+    chosen = agent_class(agent_name, statements, agents.by_name("record"))
     bind(statements)
     job = online.completed(
         Job(
-            agent=chosen() if chosen else online_agents.LoggedDQNAgent(),
+            agent=chosen() if chosen else LoggedDQNAgent(),
             runner=runners.LoggedRunner(),
             buffer=datasets.WrappedLoggedReplayBuffer(),
             environment=bound_environment(),

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
+from batch_rl.agents.base import Agent
+from batch_rl.agents.continuous_cql import ContinuousCQLAgent
+from batch_rl.agents.offline import FixedReplayAgent
+from batch_rl.agents.online import OnlineAgent
 from batch_rl.config import datasets, registry, runners
-from batch_rl.config.agents import Agent
-from batch_rl.config.continuous_agent import ContinuousCQLAgent
 from batch_rl.config.environments import Environment
-from batch_rl.config.offline_agents import FixedReplayAgent
-from batch_rl.config.online_agents import OnlineAgent
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.store import frame_cache
 from batch_rl.envs.games import Game

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from batch_rl.agents.online import ReplayingAgent
+from batch_rl.agents.pqn import RolloutActor, RolloutAgent
+from batch_rl.agents.uniform_random import RandomAgent
 from batch_rl.backend import Device
-from batch_rl.config.online_agents import RandomAgent, ReplayingAgent, RolloutAgent
 from batch_rl.data.sampling.replay_memory import ReplayMemory
 from batch_rl.data.shards import episodes, manifests, replay
 from batch_rl.data.shards.parts import Part
@@ -19,7 +21,6 @@ from batch_rl.data.writing.recorder import Recorder
 from batch_rl.envs import recording
 from batch_rl.envs.games import Game
 from batch_rl.experiment.online.replaying import ReplayingActor
-from batch_rl.experiment.online.rollouts import RolloutActor
 from batch_rl.experiment.online.run import OnlineRun
 from batch_rl.experiment.online.trainer import OnlineTrainer, Recording
 from batch_rl.experiment.schedule import Schedule

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
+from batch_rl.agents.continuous_cql import ContinuousCQLAgent
+from batch_rl.agents.offline import FixedReplayAgent
+from batch_rl.agents.online import OnlineAgent
 from batch_rl.config import datasets, runners
-from batch_rl.config.continuous_agent import ContinuousCQLAgent
 from batch_rl.config.environments import Environment, GymEnvironment, bound_environment
-from batch_rl.config.offline_agents import FixedReplayAgent
-from batch_rl.config.online_agents import OnlineAgent
 from batch_rl.config.registry import configurable
 from batch_rl.data.importers import cached_shards
 from batch_rl.data.shards.episodes import Episode
@@ -26,7 +26,7 @@ from batch_rl.util.folders import Location
 @configurable("batch_rl.fixed_replay.run_experiment.FixedReplayRunner")
 @dataclasses.dataclass(kw_only=True)
 class FixedReplayRunner(runners.OfflineRunner):
-    """Trains an agent on replay shards, in iterations. docs/gin.md explains each setting."""
+    """Trains an agent on replay shards, in iterations."""
 
     command = "train"
 
@@ -91,7 +91,7 @@ class FixedReplayRunner(runners.OfflineRunner):
 @configurable("batch_rl.baselines.run_experiment.LoggedRunner")
 @dataclasses.dataclass(kw_only=True)
 class LoggedRunner(runners.OnlineRunner):
-    """Trains an online agent, and records what it does. docs/gin.md explains each setting."""
+    """Trains an online agent, and records what it does. In gin, it is also called `Runner`."""
 
     command = "record"
 
@@ -147,11 +147,12 @@ class LoggedRunner(runners.OnlineRunner):
 @configurable("batch_rl.continuous.run_experiment.ContinuousRunner")
 @dataclasses.dataclass(kw_only=True)
 class ContinuousRunner(runners.OfflineRunner):
-    """Here each training step is an update. docs/gin.md explains each setting."""
+    """Trains an agent with continuous actions, in iterations."""
 
     command = "continuous"
 
     training_steps: Annotated[int, kinds.POSITIVE_COUNT] = 5000
+    """Updates in an iteration."""
     evaluation_steps: Annotated[int, kinds.COUNT] = 10000
     max_steps_per_episode: Annotated[int, kinds.EPISODE_STEPS] = 1000
     num_emulators: Annotated[int, kinds.EMULATORS] = 10

@@ -5,13 +5,13 @@ import random
 
 import numpy as np
 
+from batch_rl.agents.pqn import PQNLearner
 from batch_rl.backend import ops
 from batch_rl.data.batch import Batch
 from batch_rl.experiment import code_identity
 from batch_rl.launch.jobs import AnyJob
 from batch_rl.learning import keras_torso
 from batch_rl.learning.arrays import select
-from batch_rl.learning.pqn import PQNLearner
 from batch_rl.learning.q_learner import QLearner
 from batch_rl.util.errors import BatchRLError
 

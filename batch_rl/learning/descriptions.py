@@ -10,7 +10,6 @@ from batch_rl.learning import heads, keras_torso, torsos
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.continuous.networks import ActorCritic
 from batch_rl.learning.continuous.policies import ContinuousPlayer, ContinuousPolicy
-from batch_rl.learning.heads import base
 from batch_rl.learning.keras_torso import KerasTorso
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.policies import GreedyPolicy, Player
@@ -22,20 +21,9 @@ Network: TypeAlias = QNetwork | ActorCritic
 Policy: TypeAlias = GreedyPolicy | ContinuousPolicy
 
 _NETWORKS: dict[str, Any] = {each.kind: each for each in (QNetwork, RecurrentQNetwork, ActorCritic)}
-# The keys are stored in checkpoints. A user's torso or head goes by its module and name.
+# The keys are stored in checkpoints. A user's torso goes by its module and name.
 _TORSOS: dict[str, type] = {each.kind: each for each in torsos.TORSOS} | {
     KerasTorso.kind: KerasTorso
-}
-_HEADS: dict[str, type] = {
-    "bcq": heads.BCQHead,
-    "categorical": heads.CategoricalHead,
-    "cloning": heads.CloningHead,
-    "ensemble": heads.EnsembleHead,
-    "hl_gauss": heads.HLGaussHead,
-    "implicit_quantile": heads.ImplicitQuantileHead,
-    "iql": heads.IQLHead,
-    "quantile": heads.QuantileHead,
-    "scalar": heads.ScalarHead,
 }
 _ABOUT_BUILDERS = " The function's one parameter must be named `inputs`."
 
@@ -82,14 +70,14 @@ def rebuild(description: dict[str, Any]) -> Network:
         if standardization := fields.get("standardization"):
             fields["standardization"] = Standardization(**standardization)
         fields["torso"] = _find("torso", torso.pop("kind"), torsos.SUBCLASSES | _TORSOS)(**torso)
-        fields["head"] = _find("head", head.pop("kind"), base.SUBCLASSES | _HEADS)(**head)
+        fields["head"] = _find("head", head.pop("kind"), heads.SUBCLASSES)(**head)
     network: Network = network_class(**fields)
     return network
 
 
 def _kind_of(part: type) -> str:
-    shipped = (kind for kind, each in (_TORSOS | _HEADS).items() if each is part)
-    return next(shipped, f"{part.__module__}.{part.__name__}")
+    known = (kind for kind, each in (_TORSOS | heads.SUBCLASSES).items() if each is part)
+    return next(known, f"{part.__module__}.{part.__name__}")
 
 
 def _find(part: str, kind: str, known: Mapping[str, Any], advice: str = "") -> Any:

@@ -34,6 +34,7 @@ class KerasTorso(Torso):
     kind = "keras"
 
     build: Callable[[Any], Any] = None  # type: ignore[assignment]
+    """A function that applies Keras layers, as in `@my_layers`: see docs/extending.md#a-network."""
 
     def check(self) -> None:
         build = inspect.unwrap(self.build)  # Gin wraps it.

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from batch_rl.backend import Tensor, ops
 
 _LOG_OF_LARGEST_MULTIPLIER = math.log(1e6)
@@ -64,30 +62,3 @@ def cloning(logits: Tensor, action: Tensor) -> Tensor:
         action: [B], the data's actions.
     """
     return -ops.mean(at_action(ops.log_softmax(logits, axis=1), action))
-
-
-def project(returns: Tensor, probabilities: Tensor, support: np.ndarray) -> Tensor:
-    """Shares each return's probability between its two nearest atoms: Bellemare et al. 2017, eq. 7.
-
-    Args:
-        returns: [B, N]. They are clipped to the support.
-        probabilities: [B, N], of those returns.
-        support: [N], evenly spaced.
-    """
-    spacing = (support[-1] - support[0]) / (len(support) - 1)
-    clipped = ops.clip(returns, support[0], support[-1])
-    distance = ops.abs(clipped[:, None, :] - support[:, None]) / spacing  # [B, atom, return]
-    return ops.sum(ops.relu(1 - distance) * probabilities[:, None, :], axis=2)
-
-
-def gaussian_histogram(mean: Tensor, deviation: float, edges: np.ndarray) -> Tensor:
-    """A Gaussian's mass in each bin, renormalised: Farebrother et al. 2024, section 3.1.
-
-    Args:
-        mean: [B]. It is clipped to the edges, so that some mass always falls in the bins.
-        deviation: the Gaussian's standard deviation.
-        edges: [N + 1], of the bins.
-    """
-    clipped = ops.clip(mean, edges[0], edges[-1])[:, None]
-    cumulative = ops.erf(ops.subtract(edges, clipped) / (2**0.5 * deviation))
-    return (cumulative[:, 1:] - cumulative[:, :-1]) / (cumulative[:, -1:] - cumulative[:, :1])

@@ -22,10 +22,15 @@ class AdamOptimizer(Settings):
     """
 
     learning_rate: Annotated[float, kinds.POSITIVE] = 0.001
+    """The step size."""
     beta1: Annotated[float, kinds.DECAY] = 0.9
+    """The decay of the gradient's mean."""
     beta2: Annotated[float, kinds.DECAY] = 0.999
+    """The decay of its mean square."""
     epsilon: Annotated[float, kinds.POSITIVE] = 1e-8
-    half_life: _HalfLife = None  # The updates in which the learning rate halves.
+    """Added before the bias correction."""
+    half_life: _HalfLife = None
+    """The updates in which the step size halves. None keeps it constant, as the paper does."""
 
     def init(self, weights: Arrays) -> Arrays:
         return _zero_moments(weights)
@@ -60,11 +65,17 @@ class RMSPropOptimizer(Settings):
     """TensorFlow 1's RMSProp: the mean square starts at one, and epsilon is under the root."""
 
     learning_rate: Annotated[float, kinds.POSITIVE] = 0.001
+    """The step size."""
     decay: Annotated[float, kinds.DECAY] = 0.9
+    """The decay of the gradient's mean square."""
     momentum: Annotated[float, kinds.DECAY] = 0.0
+    """The decay of the sum of earlier steps."""
     epsilon: Annotated[float, kinds.POSITIVE] = 1e-10
+    """Added under the root."""
     centered: Annotated[bool, kinds.BOOLEAN] = False
+    """Divide by the gradient's standard deviation, not its root mean square."""
     half_life: _HalfLife = None
+    """The updates in which the step size halves. None keeps it constant."""
 
     def init(self, weights: Arrays) -> Arrays:
         zeros = {name: np.zeros_like(weight) for name, weight in weights.items()}

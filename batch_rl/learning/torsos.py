@@ -83,7 +83,9 @@ class ConvTorso(ConvolutionalTorso):
     kind = "conv"
 
     filters: Annotated[tuple[int, int, int], kinds.THREE_SIZES] = (32, 64, 64)
+    """Of the 8x8/4, 4x4/2 and 3x3/1 convolutions."""
     num_features: Annotated[int, kinds.SIZE] = 512
+    """Units of the dense layer."""
 
     def kernel_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
         height, width, channels = observation_shape
@@ -107,8 +109,11 @@ class ImpalaTorso(ConvolutionalTorso):
     kind = "impala"
 
     filters: Annotated[tuple[int, int, int], kinds.THREE_SIZES] = (16, 32, 32)
+    """Of the three stacks. Each is a 3x3 convolution, a 3x3/2 max pool and residual blocks."""
     num_blocks: Annotated[int, kinds.FEW] = 2
+    """Residual blocks in each stack, of two 3x3 convolutions."""
     num_features: Annotated[int, kinds.SIZE] = 512
+    """Units of the dense layer."""
 
     def kernel_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
         height, width, channels = observation_shape
@@ -136,7 +141,9 @@ class NormalizedConvTorso(Torso):
     kind = "normalized_conv"
 
     filters: Annotated[tuple[int, int, int], kinds.THREE_SIZES] = (32, 64, 64)
+    """Of the 8x8/4, 4x4/2 and 3x3/1 convolutions. Each LayerNorm is over a whole image."""
     num_features: Annotated[int, kinds.SIZE] = 512
+    """Units of the dense layer, which has a LayerNorm too."""
 
     def kernel_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
         *inputs, last = self._image_shapes(observation_shape)
@@ -179,7 +186,9 @@ class SmallConvTorso(ConvolutionalTorso):
     kind = "small_conv"
 
     filters: Annotated[int, kinds.SIZE] = 16
+    """Of each convolution."""
     num_features: Annotated[int, kinds.SIZE] = 128
+    """Units of the dense layer."""
 
     def kernel_shapes(self, observation_shape: tuple[int, ...]) -> Shapes:
         height, width, channels = observation_shape
@@ -207,7 +216,9 @@ class DenseTorso(Torso):
     kind = "dense"
 
     sizes: Annotated[tuple[int, ...], kinds.SIZES] = (120, 84)
+    """Units of each layer."""
     layer_norm: Annotated[bool, kinds.BOOLEAN] = True
+    """A LayerNorm before each ReLU."""
 
     @property
     def num_features(self) -> int:  # type: ignore[override]

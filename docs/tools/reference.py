@@ -1,8 +1,10 @@
 """Writes the pages of docs/reference/ from the code. `make docs` runs it, and a test compares."""
 
+import ast
 import dataclasses
 import importlib
 import inspect
+import itertools
 import re
 import textwrap
 from collections.abc import Iterator
@@ -17,11 +19,6 @@ from batch_rl.util import settings
 FOLDER = Path(__file__).parents[1] / "reference"
 _NOTICE = "<!-- Written from the code by `make docs`. Change the code, not this page. -->"
 _PACKAGES = ("", ".data", ".analysis", ".extensions", ".fixed_replay", ".baselines", ".continuous")
-_ROLES = {
-    settings.Role.MAY_CHANGE: "It may change when a run resumes.",
-    settings.Role.NO_EFFECT: "It has no effect.",
-    settings.Role.CALLBACK: "A run does not record it.",
-}
 _WITHOUT_DOCSTRING = {
     "__version__": "The package's version, as text.",
     "Tensor": "For annotations: a tensor of either back end.",
@@ -47,18 +44,67 @@ def _commands() -> Iterator[str]:
 
 
 def _settings() -> Iterator[str]:
-    yield "# Settings and their defaults"
-    yield "[gin.md](../gin.md) says what each means. Bind one as `Heading.setting = value`."
-    for owner in sorted(registry.REGISTERED, key=lambda owner: owner.gin_name.lower()):
-        yield f"## {owner.gin_name}"
-        yield _text(inspect.cleandoc(str(owner.__doc__)).partition("\n\n")[0])
-        rows = []
-        for field in dataclasses.fields(owner):
-            kind, role = settings.kind_of(field), settings.role_of(field)
-            accepted = f"{kind.description if kind else 'anything'}. {_ROLES[role] if role else ''}"
-            rows.append([f"`{field.name}`", f"`{_default(field)}`", _text(accepted)])
-        if rows:
-            yield _table(["Setting", "Default", "It must be"], rows)
+    yield "# Settings"
+    yield (
+        "Bind one as `Name.setting = value`, as [gin.md](../gin.md) explains. The last sections, "
+        "in parentheses, hold settings that several names share. † marks those that "
+        "may change when a run resumes."
+    )
+    owners = {base for each in registry.REGISTERED for base in (each, *_bases(each))}
+    for owner in sorted(owners, key=lambda each: (each not in registry.REGISTERED, _anchor(each))):
+        yield f"## {_title(owner)}"
+        yield _linked(inspect.cleandoc(str(owner.__doc__)))
+        if bases := _bases(owner):
+            links = (f"[{_title(base).strip('()')}](#{_anchor(base)})" for base in bases)
+            yield f"It also has the settings of {', '.join(links)}."
+        if rows := [_row(owner, field) for field in _own_fields(owner)]:
+            yield _table(["Setting", "Default", "Meaning", "It must be"], rows)
+
+
+def _bases(owner: type) -> list[type]:
+    return [base for base in owner.__mro__[1:] if _own_fields(base)]
+
+
+def _own_fields(owner: type) -> list[dataclasses.Field[Any]]:
+    fields = dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ()
+    return [field for field in fields if field.name in inspect.get_annotations(owner)]
+
+
+def _title(owner: type) -> str:
+    return settings.name_of(owner) if owner in registry.REGISTERED else f"({owner.__name__})"
+
+
+def _anchor(owner: type) -> str:
+    return re.sub(r"\W", "", _title(owner)).lower()
+
+
+def _row(owner: type, field: dataclasses.Field[Any]) -> list[str]:
+    kind, role = settings.kind_of(field), settings.role_of(field)
+    meanings = (_field_docstrings(each).get(field.name) for each in (owner, *_bases(owner)))
+    meaning = next(filter(None, meanings), "")
+    if not meaning and role is not settings.Role.NO_EFFECT:
+        raise ValueError(f"{owner.__name__}.{field.name} needs a docstring below it.")
+    if role:
+        meaning = f"No effect. {meaning}" if role is settings.Role.NO_EFFECT else f"{meaning} †"
+    accepted = kind.description if kind else "anything"
+    return [f"`{field.name}`", f"`{_default(field)}`", _linked(meaning), _text(accepted)]
+
+
+def _field_docstrings(owner: type) -> dict[str, str]:
+    """The text below each field, which Python does not keep."""
+    [definition] = ast.parse(inspect.getsource(owner)).body
+    assert isinstance(definition, ast.ClassDef)
+    found = {}
+    for statements in itertools.pairwise(definition.body):
+        match statements:
+            case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                found[name] = text
+    return found
+
+
+def _linked(text: str) -> str:
+    """`docs/page.md#part` becomes a link."""
+    return re.sub(r"docs/([\w-]+\.md)(#[\w-]+)?", r"[\1](../\1\2)", _text(text))
 
 
 def _default(field: dataclasses.Field[Any]) -> str:
@@ -76,10 +122,7 @@ def _python() -> Iterator[str]:
         members = {name: getattr(package, name) for name in package.__all__}
         of_gin = {name: each for name, each in members.items() if each in registry.REGISTERED}
         if of_gin:
-            links = (
-                f"[`{name}`](settings.md#{each.gin_name.replace('.', '').lower()})"
-                for name, each in of_gin.items()
-            )
+            links = (f"[`{name}`](settings.md#{_anchor(each)})" for name, each in of_gin.items())
             yield f"These classes take their settings as keywords: {', '.join(links)}."
         for name, member in members.items():
             if name not in of_gin:

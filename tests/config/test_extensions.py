@@ -15,12 +15,12 @@ import pytest
 from helpers import PONG, ROOT, job, metrics_of, newest_checkpoint, tiny_flags
 
 from batch_rl import BatchRLError, load_policy
+from batch_rl.agents.dqn import ScalarHead
 from batch_rl.analysis.reports import groups
 from batch_rl.analysis.reports.runs import Run
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.fixed_replay import ConvTorso, FixedReplayCustomAgent, FixedReplayRunner
-from batch_rl.learning.heads import ScalarHead
-from batch_rl.learning.heads import base as head_base
+from batch_rl.learning import heads
 from batch_rl.learning.policies import GreedyPolicy
 
 RUN, EXAMPLES = Path("run"), ROOT / "examples"
@@ -37,7 +37,7 @@ from batch_rl.extensions import Penalty, ops
 def as_a_new_process(monkeypatch):
     """Forgets the users' modules after each test."""
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr(head_base, "SUBCLASSES", dict(head_base.SUBCLASSES))
+    monkeypatch.setattr(heads, "SUBCLASSES", dict(heads.SUBCLASSES))
     with gin.config.interactive_mode():
         yield
     for name in ("mine", "large_margin", "expectile"):
@@ -82,9 +82,7 @@ def test_the_example_head_trains_and_loads_only_once_it_is_imported(train, comma
     assert load_policy(RUN).act(np.zeros((1, 84, 84, 4), np.uint8)).shape == (1,)
 
     sys.modules.pop("expectile")
-    head_base.SUBCLASSES["other.ExpectileHead"] = head_base.SUBCLASSES.pop(
-        "expectile.ExpectileHead"
-    )
+    heads.SUBCLASSES["other.ExpectileHead"] = heads.SUBCLASSES.pop("expectile.ExpectileHead")
     with pytest.raises(BatchRLError, match="ExpectileHead, of the module 'expectile'"):
         load_policy(RUN)
     scored = command("evaluate", "--base_dir=run", "--json", "--head_file=run/code/expectile.py")
@@ -198,7 +196,7 @@ def test_a_notebooks_head_is_known_by_its_code(monkeypatch):
     first = run(NOTEBOOK, "first")
     run(NOTEBOOK.replace("SCALE = 1.0", "\n\nSCALE = 1.0  # A remark."), "first")
     for old, new in [("SCALE = 1.0", "SCALE = 2.0"), ("ops.mean", "ops.sum"), (") - at", ") + at")]:
-        with pytest.raises(BatchRLError, match="code of its parts in notebook"):
+        with pytest.raises(BatchRLError, match="classes defined in notebook have changed"):
             run(NOTEBOOK.replace(old, new), "first")
     second = run(NOTEBOOK.replace("ops.mean", "ops.sum"), "second")
     runs = [Run(Path(), "Pong", {}, record) for record in (first, second, first)]

@@ -1,15 +1,11 @@
 """The shipped configs, and gin files as users write them."""
 
-import dataclasses
-import re
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, job
+from helpers import job
 
 from batch_rl import BatchRLError
-from batch_rl.config import offline_agents as agents
-from batch_rl.config import online_agents, registry
 from batch_rl.launch import records
 
 AGENT = "FixedReplayQuantileAgent"
@@ -175,20 +171,3 @@ def test_an_include_is_also_sought_beside_its_file():
 def test_a_mistake_in_a_file_is_placed(text, encoding, expected):
     with pytest.raises(BatchRLError, match=expected):
         job(CONFIG, written("mine.gin", text, encoding))
-
-
-def test_the_gin_reference_lists_exactly_the_settings():
-    documented = set()
-    for section in (ROOT / "docs/gin.md").read_text().split("\n### ")[1:]:
-        heading, _, body = section.partition("\n## ")[0].partition("\n")
-        every_agent = [agent.gin_name for agent in agents.BY_NAME.values()]
-        every_online_agent = [agent.gin_name for agent in online_agents.BY_NAME.values()]
-        groups = {"Every offline agent": every_agent, "Online agents": every_online_agent}
-        owners = groups.get(heading) or heading.split(", ")
-        names = re.findall(r"^\| `(\w+)`", body, re.MULTILINE)
-        documented |= {f"{owner}.{name}" for owner in owners for name in names}
-    assert documented == {
-        f"{settings.gin_name}.{field.name}"
-        for settings in registry.REGISTERED
-        for field in dataclasses.fields(settings)
-    }

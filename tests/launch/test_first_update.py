@@ -7,9 +7,10 @@ import oracle
 import pytest
 from helpers import PONG, metrics_of, newest_checkpoint, tiny_flags
 
+from batch_rl.agents.qr_dqn import QuantileHead
 from batch_rl.backend import ops
 from batch_rl.envs import atari
-from batch_rl.learning import heads, torsos
+from batch_rl.learning import torsos
 from batch_rl.learning.networks import QNetwork
 from batch_rl.util import seeding
 
@@ -26,7 +27,7 @@ NETWORK = QNetwork(
     6,
     2.0,
     torsos.ConvTorso(filters=(2, 2, 2), num_features=4),
-    heads.QuantileHead(3, 1),
+    QuantileHead(3, 1),
 )
 
 

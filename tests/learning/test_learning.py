@@ -7,12 +7,12 @@ import pytest
 from helpers import NO_NOISE, small_learner
 
 from batch_rl import backend
+from batch_rl.agents.qr_dqn import QuantileHead
 from batch_rl.backend import ops
 from batch_rl.data.batch import Batch
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.learning import cql, fast_quantile_loss
 from batch_rl.learning.arrays import row, select
-from batch_rl.learning.heads import QuantileHead
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.optimizers import AdamOptimizer
 from batch_rl.learning.policies import GreedyPolicy

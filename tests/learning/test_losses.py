@@ -9,11 +9,17 @@ import numpy as np
 import pytest
 
 from batch_rl import backend
+from batch_rl.agents.bc import CloningHead
+from batch_rl.agents.bcq import BCQHead, Cloning
+from batch_rl.agents.c51 import CategoricalHead
+from batch_rl.agents.dqn import ScalarHead
+from batch_rl.agents.hl_gauss import HLGaussHead, gaussian_histogram
+from batch_rl.agents.qr_dqn import QuantileHead
+from batch_rl.agents.rem import EnsembleHead
 from batch_rl.backend import ops
 from batch_rl.data.batch import Batch
-from batch_rl.learning import cql, heads, losses, penalties
+from batch_rl.learning import cql, penalties
 from batch_rl.learning.context import Context, Outputs
-from batch_rl.learning.heads.cloning import Cloning
 
 pytestmark = pytest.mark.each_backend
 ACTIONS, REWARDS, DISCOUNTS = [2, 0, 1, 1], [1.0, -1.0, 0.0, 0.5], [0.9, 0.0, 0.81, 0.9]
@@ -88,14 +94,14 @@ either_chooser = pytest.mark.parametrize("double", [False, True])
 
 @either_chooser
 def test_dqn(double):
-    case = Case(heads.ScalarHead(), double)
+    case = Case(ScalarHead(), double)
     assert case.td_loss == pytest.approx(q_learning_loss(case, lambda x: x[0]), rel=1e-5)
-    assert case.td_loss != Case(heads.ScalarHead(), not double).td_loss
+    assert case.td_loss != Case(ScalarHead(), not double).td_loss
 
 
 @either_chooser
 def test_quantile_regression(double):
-    case, total = Case(heads.QuantileHead(4, kappa=1.0), double), 0
+    case, total = Case(QuantileHead(4, kappa=1.0), double), 0
     for i in ROWS:
         for (j, quantile), sample in itertools.product(
             enumerate(case.taken(i)), case.next_outputs(i, sum)
@@ -107,7 +113,7 @@ def test_quantile_regression(double):
 
 @either_chooser
 def test_each_head_of_an_ensemble_takes_its_own_maximum(double):
-    case = Case(heads.EnsembleHead(5), double)
+    case = Case(EnsembleHead(5), double)
     expected = statistics.fmean(q_learning_loss(case, lambda x, k=k: x[k]) for k in range(5))
     assert case.td_loss == pytest.approx(expected, rel=1e-5)
     np.testing.assert_allclose(case.context.online.q_values, case.online.mean(2), atol=1e-6)
@@ -115,7 +121,7 @@ def test_each_head_of_an_ensemble_takes_its_own_maximum(double):
 
 @either_chooser
 def test_rem_mixes_both_networks_alike_before_the_maximum(double):
-    case = Case(heads.EnsembleHead(5, num_mixtures=2), double)
+    case = Case(EnsembleHead(5, num_mixtures=2), double)
     mixtures = [case.noise[k::2] / sum(case.noise[k::2]) for k in range(2)]
     expected = statistics.fmean(q_learning_loss(case, lambda x, m=m: dot(x, m)) for m in mixtures)
     assert case.td_loss == pytest.approx(expected, rel=1e-5)
@@ -123,7 +129,7 @@ def test_rem_mixes_both_networks_alike_before_the_maximum(double):
 
 @either_chooser
 def test_c51_follows_algorithm_1_of_its_paper(double):
-    case, atoms = Case(heads.CategoricalHead(5, -0.5, 1.5), double), [-0.5, 0, 0.5, 1, 1.5]
+    case, atoms = Case(CategoricalHead(5, -0.5, 1.5), double), [-0.5, 0, 0.5, 1, 1.5]
     histograms = np.zeros((4, 6))
     for i in ROWS:
         next_logits = case.next_outputs(i, lambda x: dot(softmax(x), atoms))
@@ -138,7 +144,7 @@ def test_c51_follows_algorithm_1_of_its_paper(double):
 
 @either_chooser
 def test_hl_gauss(double):
-    case, centres = Case(heads.HLGaussHead(4, -1.0, 3.0, 0.75), double), [-0.5, 0.5, 1.5, 2.5]
+    case, centres = Case(HLGaussHead(4, -1.0, 3.0, 0.75), double), [-0.5, 0.5, 1.5, 2.5]
 
     def value(logits):
         return dot(softmax(logits), centres)
@@ -153,7 +159,7 @@ def test_hl_gauss(double):
 
 
 def test_a_target_far_beyond_the_bins_lands_in_the_last():
-    histogram = losses.gaussian_histogram(floats([1000]), 0.1, np.float32([0, 1, 2]))
+    histogram = gaussian_histogram(floats([1000]), 0.1, np.float32([0, 1, 2]))
     np.testing.assert_allclose(histogram, [[0, 1]], atol=1e-6)
 
 
@@ -162,13 +168,13 @@ def cloning_loss(logits):
 
 
 def test_cloning():
-    case = Case(heads.CloningHead())
+    case = Case(CloningHead())
     assert case.td_loss == pytest.approx(cloning_loss(case.online[:, :, 0]), rel=1e-5)
 
 
 @either_chooser
 def test_bcq(double):
-    case, errors, was_constrained = Case(heads.BCQHead(0.3), double), [], False
+    case, errors, was_constrained = Case(BCQHead(0.3), double), [], False
     for i in ROWS:
         values, chances = case.chooser[i, :, 0], softmax(case.chooser[i, :, 1])
         allowed = [a for a in range(NUM_ACTIONS) if chances[a] > 0.3 * max(chances)]
@@ -184,7 +190,7 @@ def test_bcq(double):
 
 
 def test_dr3():
-    case = Case(heads.ScalarHead())
+    case = Case(ScalarHead())
     expected = statistics.fmean(map(dot, case.features, case.next_features))
     assert float(penalties.DR3().loss(case.context)) == pytest.approx(expected, rel=1e-5)
 
@@ -211,6 +217,6 @@ def test_the_gradients_of_the_lagrangian(multiplier, gap, of_gap, of_logarithm):
 
 
 def test_a_fading_penalty_halves_in_each_half_life():
-    context = dataclasses.replace(Case(heads.ScalarHead()).context, step=floats(300))
+    context = dataclasses.replace(Case(ScalarHead()).context, step=floats(300))
     weighed = cql.FadingConservative(half_life=100, weight=4.0).weigh(floats(3), context)
     assert float(weighed) == pytest.approx(4.0 * 3 / 8)

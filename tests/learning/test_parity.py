@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 from helpers import PONG, RECORDED, dataset_of, recorded_weights, rows_of
 
-from batch_rl import backend
-from batch_rl.config import gin_files
-from batch_rl.config import offline_agents as agents
+from batch_rl import agents, backend
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.sampling.loaders import SingleDataset
 from batch_rl.experiment import trainer as trainers
+from batch_rl.launch import gin_files
 from batch_rl.learning.arrays import nest, select
 from batch_rl.learning.policies import GreedyPolicy
 
@@ -28,7 +27,9 @@ class Recording:
         assert len(self.updates) == 6
         name = recorded["agent"]
         gin_files.bind(gin_files.read_files([f"configs/{name}.gin"]))
-        agent = agents.BY_NAME[name](minq_weight=recorded["minq_weight"], precision=precision)
+        agent = agents.by_name("train")[name](
+            minq_weight=recorded["minq_weight"], precision=precision
+        )
         self.learner = agent.build(ObservationSpec.of_frames((84, 84)), num_actions=6)
 
         rows = rows_of(PONG, only_shard=recorded["shard"])

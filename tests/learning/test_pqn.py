@@ -14,17 +14,17 @@ from scipy import signal, special
 
 import batch_rl
 from batch_rl import backend
+from batch_rl.agents.dqn import ScalarHead
+from batch_rl.agents.pqn import Minibatch, PQNLearner, RolloutActor, lambda_returns
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.writing import output
 from batch_rl.data.writing.recorder import Recorder
 from batch_rl.envs import gyms, recording
-from batch_rl.experiment.online.rollouts import RolloutActor
 from batch_rl.experiment.online.trainer import EpsilonSchedule
-from batch_rl.learning import heads, optimizers, torsos
+from batch_rl.learning import optimizers, torsos
 from batch_rl.learning.arrays import nest
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.policies import GreedyPolicy, Player
-from batch_rl.learning.pqn import Minibatch, PQNLearner, lambda_returns
 from batch_rl.learning.recurrent import RecurrentQNetwork
 
 pytestmark = pytest.mark.each_backend
@@ -33,7 +33,7 @@ FIELDS = (
     3,
     1.0,
     torsos.DenseTorso(sizes=(8,)),
-    heads.ScalarHead(),
+    ScalarHead(),
     "orthogonal",
 )
 PLAIN, LSTM = QNetwork(*FIELDS), RecurrentQNetwork(*FIELDS, lstm_size=4)
@@ -120,7 +120,7 @@ def test_radam_with_clipping_is_optaxs():
 def test_the_atari_network_is_cleanrls():
     torso = torsos.NormalizedConvTorso(filters=(32, 64, 64), num_features=512)
     network = QNetwork(
-        ObservationSpec.of_frames((84, 84)), 6, 255.0, torso, heads.ScalarHead(), "orthogonal"
+        ObservationSpec.of_frames((84, 84)), 6, 255.0, torso, ScalarHead(), "orthogonal"
     )
     weights = network.init(np.random.default_rng(0))
     gains = [w for name, w in weights.items() if name.endswith("gain")]
@@ -132,7 +132,7 @@ def test_the_atari_network_is_cleanrls():
 
 def test_normalized_convolutions_and_their_gradients_are_those_worked_by_hand(device):
     torso = torsos.NormalizedConvTorso(filters=(2, 3, 2), num_features=5)
-    network = QNetwork(ObservationSpec.of_frames((47, 45)), 3, 255.0, torso, heads.ScalarHead())
+    network = QNetwork(ObservationSpec.of_frames((47, 45)), 3, 255.0, torso, ScalarHead())
     weights, frames = any_weights(network), np.random.default_rng(1).integers(256, size=(47, 45, 4))
 
     def by_hand(weights):

@@ -23,7 +23,7 @@ from batch_rl.analysis.trained import Trained
 from batch_rl.data.store import frame_cache
 from batch_rl.experiment import checkpoints, diagnoses, metrics
 from batch_rl.experiment.metrics import Line
-from batch_rl.experiment.stored_networks import Choice
+from batch_rl.launch.stored_networks import Choice
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.policies import GreedyPolicy
 from batch_rl.util import console, folders, kinds

@@ -14,14 +14,16 @@ import numpy as np
 from scipy import special
 
 from batch_rl import backend
+from batch_rl.agents.bc import CloningHead
+from batch_rl.analysis.diagnosis import fitted_q
 from batch_rl.analysis.diagnosis.transitions import Choices, Transitions
 from batch_rl.data.batch import Batch
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.sampling import loaders
 from batch_rl.data.sampling.dataset import Dataset
-from batch_rl.experiment.stored_networks import Stored
 from batch_rl.experiment.trainer import OfflineTrainer
-from batch_rl.learning import fitted_q, heads, policies, scaling, torsos
+from batch_rl.launch.stored_networks import Stored
+from batch_rl.learning import heads, policies, scaling, torsos
 from batch_rl.learning.arrays import Arrays, nest, select
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.optimizers import Optimizer, adam
@@ -98,7 +100,7 @@ class Fitter:
 
     def fit_player(self) -> list[Callable[[np.ndarray], np.ndarray]]:
         """For each fit, a function that gives the chance of each discrete action, [n, A]."""
-        network, initial_state = self._network(heads.CloningHead())
+        network, initial_state = self._network(CloningHead())
         num_updates = math.ceil(self.num_updates / _CLONING_SHARE)
         learner = QLearner(network, (), self._optimizer(num_updates), 1, num_updates, initial_state)
         actions = self.choices.transitions.action

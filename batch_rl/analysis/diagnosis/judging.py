@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from batch_rl import backend
-from batch_rl.analysis.diagnosis import estimates, support
+from batch_rl.analysis.diagnosis import estimates, fitted_q, support
 from batch_rl.analysis.diagnosis.estimates import DoublyRobust, Estimate
 from batch_rl.analysis.diagnosis.fitting import Fitter
 from batch_rl.analysis.diagnosis.transitions import Act, Choices, Transitions
-from batch_rl.experiment.stored_networks import Stored
-from batch_rl.learning import fitted_q
+from batch_rl.launch.stored_networks import Stored
 from batch_rl.util import console
 
 FEWEST_EPISODES = 10

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import batch_rl.launch.runners  # noqa: F401  It registers the settings.
+from batch_rl.agents.base import Agent
 from batch_rl.analysis.reports import datasets
 from batch_rl.analysis.reports.runs import Run
 from batch_rl.config import registry
@@ -45,14 +46,6 @@ _GOES_WITHOUT_SAYING = {
 }
 _FAULTS = ("early_rewards", "wrong_rom")
 _FEWEST_WEIGHTS = 3  # That make a curve.
-_METHODS = {
-    "Quantile": "QR-DQN",
-    "Rainbow": "C51",
-    "ImplicitQuantile": "IQN",
-    "HLGauss": "HL-Gauss",
-    "PQNLSTM": "PQN-LSTM",
-    "ContinuousCQL": "Continuous CQL",
-}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -144,13 +137,10 @@ def _method(run: Run) -> str:
     if not run.record:
         return f"{run.name} (original)".lstrip()
     agent, bindings = run.record["agent"], run.record["bindings"]
-    name = agent.removeprefix("FixedReplay").removeprefix("Logged").removesuffix("Agent")
-    name = _METHODS.get(name, name)
-    if head := re.match(r"@?(\w+[./])*(\w+)", str(bindings.get(f"{agent}.head", ""))):
-        name = head[2].removesuffix("Head") or head[2]
-    if bindings.get(f"{agent}.transform_strategy") == "STOCHASTIC":
-        name = "REM" if name == "MultiHeadDQN" else "Multi-network REM"
-    if bindings.get(f"{agent}.minq_weight"):
+    settings = {name.removeprefix(f"{agent}."): value for name, value in bindings.items()}
+    known = {each.gin_name: each for each in registry.REGISTERED if issubclass(each, Agent)}
+    name = known[agent].label_for(settings) if agent in known else agent
+    if settings.get("minq_weight"):
         name = "CQL" if name == "QR-DQN" else f"{name} with CQL"
     return str(name)
 

@@ -13,7 +13,7 @@ from batch_rl.compat import dopamine_pickles
 from batch_rl.envs import atari
 from batch_rl.experiment import metrics
 from batch_rl.experiment.run_folder import RunFolder
-from batch_rl.experiment.stored_networks import EXPORTED
+from batch_rl.launch.stored_networks import EXPORTED
 from batch_rl.util import console, kinds
 from batch_rl.util.errors import BatchRLError
 

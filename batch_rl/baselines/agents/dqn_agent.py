@@ -1,3 +1,3 @@
 """A module that gin files import."""
 
-from batch_rl.config.online_agents import LoggedDQNAgent as LoggedDQNAgent
+from batch_rl.agents.dqn import LoggedDQNAgent as LoggedDQNAgent

@@ -1,3 +1,3 @@
 """A module that gin files import."""
 
-from batch_rl.config.online_agents import LoggedQuantileAgent as LoggedQuantileAgent
+from batch_rl.agents.qr_dqn import LoggedQuantileAgent as LoggedQuantileAgent

@@ -1,3 +1,3 @@
 """A module that gin files import."""
 
-from batch_rl.config.online_agents import RandomAgent as RandomAgent
+from batch_rl.agents.uniform_random import RandomAgent as RandomAgent

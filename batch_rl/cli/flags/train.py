@@ -30,8 +30,8 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "agent_name",
         None,
-        "The agent: quantile, dqn, c51, multi_head_dqn, multi_network_dqn, hl_gauss, bc, bcq, "
-        "implicit_quantile, iql or custom. Default: the one that the gin files bind.",
+        "One of the agents in docs/agents.md, such as quantile, dqn or bc. Default: the one that "
+        "the gin files bind.",
         values,
     )
     flags.DEFINE_string(

@@ -1,3 +1,3 @@
 """A module that gin files import."""
 
-from batch_rl.config.offline_agents import FixedReplayDQNAgent as FixedReplayDQNAgent
+from batch_rl.agents.dqn import FixedReplayDQNAgent as FixedReplayDQNAgent

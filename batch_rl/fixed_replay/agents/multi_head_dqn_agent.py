@@ -1,5 +1,3 @@
 """A module that gin files import."""
 
-from batch_rl.config.offline_agents import (
-    FixedReplayMultiHeadDQNAgent as FixedReplayMultiHeadDQNAgent,
-)
+from batch_rl.agents.rem import FixedReplayMultiHeadDQNAgent as FixedReplayMultiHeadDQNAgent

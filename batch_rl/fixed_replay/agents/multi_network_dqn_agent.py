@@ -1,5 +1,3 @@
 """A module that gin files import."""
 
-from batch_rl.config.offline_agents import (
-    FixedReplayMultiNetworkDQNAgent as FixedReplayMultiNetworkDQNAgent,
-)
+from batch_rl.agents.rem import FixedReplayMultiNetworkDQNAgent as FixedReplayMultiNetworkDQNAgent

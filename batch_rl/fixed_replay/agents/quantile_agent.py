@@ -1,3 +1,3 @@
 """A module that gin files import."""
 
-from batch_rl.config.offline_agents import FixedReplayQuantileAgent as FixedReplayQuantileAgent
+from batch_rl.agents.qr_dqn import FixedReplayQuantileAgent as FixedReplayQuantileAgent

@@ -1,3 +1,3 @@
 """A module that gin files import."""
 
-from batch_rl.config.offline_agents import FixedReplayRainbowAgent as FixedReplayRainbowAgent
+from batch_rl.agents.c51 import FixedReplayRainbowAgent as FixedReplayRainbowAgent

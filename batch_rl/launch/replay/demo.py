@@ -6,9 +6,10 @@ from pathlib import Path
 
 from batch_rl.compat.tf1_checkpoints import Description
 from batch_rl.envs.games import Game
-from batch_rl.experiment import checkpoints, metrics, stored_networks
+from batch_rl.experiment import checkpoints, metrics
 from batch_rl.experiment.metrics import Line
 from batch_rl.experiment.run_folder import RunFolder
+from batch_rl.launch import stored_networks
 from batch_rl.launch.jobs import ReplayJob
 from batch_rl.util import console, safe_files, seeding
 

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from batch_rl.agents.base import QLearning
 from batch_rl.compat import tf1_checkpoints
-from batch_rl.config.agents import QLearning
 from batch_rl.data.table_layout import TableLayout
 from batch_rl.envs.games import Game
-from batch_rl.experiment import checkpoints, stored_networks
+from batch_rl.experiment import checkpoints
 from batch_rl.experiment.run_folder import RunFolder
+from batch_rl.launch import stored_networks
 from batch_rl.launch.claims import Claim
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.networks import QNetwork

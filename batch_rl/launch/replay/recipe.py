@@ -8,8 +8,9 @@ from typing import cast
 
 import numpy as np
 
+from batch_rl.agents.offline import FixedReplayAgent
+from batch_rl.agents.qr_dqn import FixedReplayQuantileAgent
 from batch_rl.backend import Device
-from batch_rl.config.offline_agents import FixedReplayAgent, FixedReplayQuantileAgent
 from batch_rl.data.shards.subset_spec import SubsetSpec
 from batch_rl.envs.games import Game
 from batch_rl.experiment.trainer import OfflineTrainer

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from batch_rl.config.offline_agents import FixedReplayAgent
+from batch_rl.agents.offline import FixedReplayAgent
 from batch_rl.data.sampling.dataset import ReplayDataset
 from batch_rl.learning import scaling
 from batch_rl.learning.networks import QNetwork

@@ -26,7 +26,7 @@ class Noise(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Objective:
-    """The losses of the critics and of the actor. docs/gin.md explains each field."""
+    """The losses of the critics and of the actor. `ContinuousCQLAgent` explains each field."""
 
     network: ActorCritic
     min_q_weight: float

@@ -8,11 +8,11 @@ action at s, and then each policy's at s'.
 import dataclasses
 from typing import ClassVar
 
+from batch_rl.agents.rem import EnsembleHead
 from batch_rl.backend import Tensor, ops
 from batch_rl.data.batch import Batch
 from batch_rl.learning.arrays import Arrays, select
 from batch_rl.learning.context import Outputs
-from batch_rl.learning.heads import EnsembleHead
 from batch_rl.learning.q_learner import QLearner
 
 _HORIZONS = 3  # A reward this many times 1 / (1 - gamma) steps away counts for 5%.

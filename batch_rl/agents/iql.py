@@ -1,21 +1,26 @@
-"""Implicit Q-learning, for discrete actions."""
+"""Implicit Q-learning (Kostrikov et al. 2022), for discrete actions."""
 
 import dataclasses
 import math
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 from batch_rl import backend
+from batch_rl.agents.offline import FixedReplayAgent
 from batch_rl.backend import Tensor, ops
+from batch_rl.config.registry import configurable
+from batch_rl.data.observations import ObservationSpec
 from batch_rl.learning.context import Context, Outputs
-from batch_rl.learning.heads.base import Head
+from batch_rl.learning.heads import Head
 from batch_rl.learning.losses import at_action
+from batch_rl.learning.networks import QNetwork
+from batch_rl.util import kinds
 
-_LARGEST_WEIGHT = 100
+_MAX_WEIGHT = 100
 _Q, _POLICY, _VALUE = range(3)
 
 
 @dataclasses.dataclass(frozen=True)
-class IQLHead(Head):
+class IQLHead(Head, kind="iql"):
     """Kostrikov et al. 2022. No loss asks for the value of an action that the data did not take.
 
     Each action has three outputs: Q, the policy's logit, and a share of V, which is their mean.
@@ -51,7 +56,7 @@ class IQLHead(Head):
 
     def policy_loss(self, context: Context) -> Tensor:
         """Equation 7: cloning, in which a better action counts for more."""
-        exponent = ops.minimum(self.beta * _advantage(context), math.log(_LARGEST_WEIGHT))
+        exponent = ops.minimum(self.beta * _advantage(context), math.log(_MAX_WEIGHT))
         log_policy = ops.log_softmax(_logits(context.online), axis=1)
         weight = ops.stop_gradient(ops.exp(exponent))
         return -ops.mean(weight * at_action(log_policy, context.batch.action))
@@ -68,3 +73,28 @@ def _value(outputs: Outputs) -> Tensor:
 def _advantage(context: Context) -> Tensor:
     """The target network's Q(s, a), less V(s)."""
     return at_action(context.target.q_values, context.batch.action) - _value(context.online)
+
+
+@configurable("batch_rl.fixed_replay.agents.iql_agent.FixedReplayIQLAgent")
+@dataclasses.dataclass(kw_only=True)
+class FixedReplayIQLAgent(FixedReplayAgent):
+    """Implicit Q-learning (Kostrikov et al. 2022), for discrete actions."""
+
+    agent_name = "iql"
+    label = "IQL"
+
+    expectile: Annotated[float, kinds.DECAY] = 0.7
+    """V learns this expectile of the data's Q-values. 0.5 is their mean, and 1 their maximum."""
+    beta: Annotated[float, kinds.NOT_NEGATIVE] = 3.0
+    """The policy clones each action with the weight exp(`beta` * (Q - V)), up to 100."""
+    share_torso: Annotated[bool, kinds.BOOLEAN] = False
+    """One network for Q, V and the policy, in place of three."""
+
+    def build_head(self) -> Head:
+        return IQLHead(self.expectile, self.beta)
+
+    def build_network(self, spec: ObservationSpec, num_actions: int) -> QNetwork:
+        network = super().build_network(spec, num_actions)
+        if self.share_torso:
+            return network
+        return dataclasses.replace(network, num_towers=network.head.width)

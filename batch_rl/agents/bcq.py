@@ -1,30 +1,22 @@
-"""Heads that model the data's policy."""
+"""Discrete batch-constrained Q-learning (Fujimoto et al. 2019)."""
 
 import dataclasses
-from typing import ClassVar
+from typing import Annotated
 
 from batch_rl import backend
+from batch_rl.agents.dqn import ScalarHead
+from batch_rl.agents.offline import FixedReplayAgent
 from batch_rl.backend import Tensor, ops
+from batch_rl.config.registry import configurable
 from batch_rl.learning import losses
 from batch_rl.learning.context import Context, Outputs
-from batch_rl.learning.heads.base import Head
-from batch_rl.learning.heads.scalar import ScalarHead
+from batch_rl.learning.heads import Head
 from batch_rl.learning.penalties import Penalty
+from batch_rl.util import kinds
 
 
 @dataclasses.dataclass(frozen=True)
-class CloningHead(Head):
-    """Behaviour cloning. The actions' logits stand where other heads have Q-values."""
-
-    uses_target_network: ClassVar[bool] = False
-    predicts_returns: ClassVar[bool] = False
-
-    def td_loss(self, context: Context) -> Tensor:
-        return losses.cloning(context.online.q_values, context.batch.action)
-
-
-@dataclasses.dataclass(frozen=True)
-class BCQHead(ScalarHead):
+class BCQHead(ScalarHead, kind="bcq"):
     """Discrete BCQ (Fujimoto et al. 2019): DQN among the actions that the data makes likely.
 
     Each action has a Q-value and a logit, which the `Cloning` penalty trains.
@@ -62,3 +54,25 @@ class Cloning(Penalty):
         mean_square = ops.mean(ops.square(logits))
         cloning = losses.cloning(context.online.among_allowed(logits), context.batch.action)
         return cloning + self.logit_decay * mean_square
+
+
+@configurable("batch_rl.fixed_replay.agents.bcq_agent.FixedReplayBCQAgent")
+@dataclasses.dataclass(kw_only=True)
+class FixedReplayBCQAgent(FixedReplayAgent):
+    """Fujimoto et al. 2019, "Benchmarking Batch Deep Reinforcement Learning Algorithms"."""
+
+    agent_name = "bcq"
+    label = "BCQ"
+    td_loss_name = "HuberLoss"
+
+    threshold: Annotated[float, kinds.DECAY] = 0.3
+    """An action is allowed if its cloned probability is above this fraction of the largest."""
+    logit_decay: Annotated[float, kinds.NOT_NEGATIVE] = 0.01
+    """The weight of the cloned logits' mean square."""
+    double_dqn: Annotated[bool, kinds.BOOLEAN] = True
+
+    def build_head(self) -> Head:
+        return BCQHead(self.threshold)
+
+    def _own_penalties(self) -> list[Penalty]:
+        return [*super()._own_penalties(), Cloning(self.logit_decay)]

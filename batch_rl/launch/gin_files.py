@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, cast
 import gin
 from gin import config_parser
 
+from batch_rl.agents.offline import FixedReplayAgent
 from batch_rl.config import old_names, shipped, user_code
-from batch_rl.config.offline_agents import FixedReplayAgent
 from batch_rl.config.registry import REGISTERED
 from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError, did_you_mean
@@ -234,7 +234,7 @@ def _settings_named(selector: str) -> type[Settings] | None:
         raise ValueError(f"{selector} is not here. {old_names.REPLACED[name]}")
     if found is None:
         known = [settings.gin_name for settings in REGISTERED]
-        hint = did_you_mean(selector, known) or " docs/gin.md lists the names."
+        hint = did_you_mean(selector, known) or " docs/reference/settings.md lists the names."
         raise ValueError(f"{selector} is not a gin name.{hint}")
     return None
 

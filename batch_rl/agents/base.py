@@ -1,9 +1,10 @@
-"""What the settings of all agents share, and how those of Q-learning become a learner."""
+"""What all agents share, and how the settings of Q-learning become a learner."""
 
 import abc
 import copy
 import dataclasses
-from typing import Annotated, ClassVar, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Self
 
 from batch_rl.config import parts
 from batch_rl.data.observations import ObservationSpec
@@ -18,14 +19,24 @@ from batch_rl.util.settings import Role, Settings
 
 @dataclasses.dataclass(kw_only=True)
 class Agent(Settings, abc.ABC):
-    """docs/gin.md explains each setting. The methods are internal."""
+    """What every agent has."""
 
+    agent_name: ClassVar[str]  # As --agent_name takes it.
+    label: ClassVar[str]  # In reports.
     td_loss_name: ClassVar[str] = "TDLoss"  # In TensorBoard.
     has_buffer: ClassVar[bool] = True
 
     gamma: Annotated[float, kinds.PROBABILITY] = 0.99
+    """The discount."""
     precision: Annotated[str, kinds.one_of("float32", "tensorfloat32", "bfloat16")] = "float32"
+    """Faster arithmetic in updates: see docs/speed.md#precision. Acting is always in float32."""
     tf_device: Annotated[str | None, kinds.optional(kinds.DEVICE), Role.MAY_CHANGE] = None
+    """None takes the first GPU, or else the CPU. A missing GPU gets a warning."""
+
+    @classmethod
+    def label_for(cls, settings: Mapping[str, Any]) -> str:
+        """The method's name in a report, given a run's recorded values of the agent's fields."""
+        return cls.label
 
     @property
     def dtype(self) -> str:
@@ -53,16 +64,28 @@ class QLearning(Agent):
     initializer: ClassVar[str] = "fan_in"
 
     update_horizon: Annotated[int, kinds.POSITIVE_COUNT] = 1
+    """The n of n-step returns."""
     update_period: Annotated[int, kinds.POSITIVE_COUNT] = 4
+    """Agent steps for each update."""
     target_update_period: Annotated[int, kinds.POSITIVE_COUNT] = 8000
+    """Agent steps between copies to the target network, counted from the first update."""
     epsilon_eval: Annotated[float, kinds.PROBABILITY] = 0.001
+    """The probability of a random action in evaluation."""
     optimizer: parts.Optimizer = parts.default_adam(5e-5)
+    """Bindings of the default's class apply to it too. docs/agents.md has each agent's values."""
     torso: parts.Torso = dataclasses.field(default_factory=ConvTorso)
+    """The network below the head. On vectors, `DenseTorso` replaces any other shipped torso."""
     pixel_scale: Annotated[float, kinds.POSITIVE] = 255.0
+    """What pixels are divided by. Vectors and boolean grids are not scaled."""
     subtract_background: Annotated[bool, kinds.BOOLEAN] = False
+    """First subtract the data's median frame, which checkpoints then keep. Online, it is the median
+    of 1,000 steps of a random policy."""
     double_dqn: Annotated[bool, kinds.BOOLEAN] = False
+    """The online network picks the next action, and the target network values it."""
     replay_scheme: Annotated[str, kinds.one_of("uniform")] = "uniform"
+    """Dopamine's prioritised replay is not here."""
     summary_writing_frequency: Annotated[int, kinds.COUNT, Role.NO_EFFECT] = 500
+    """Losses are logged once an iteration."""
 
     def build(self, spec: ObservationSpec, num_actions: int) -> QLearner:
         """Assembles the learner. It gets copies, so later changes to the settings miss it."""

@@ -1,20 +1,24 @@
-"""Implicit quantile networks."""
+"""Implicit quantile networks (Dabney et al. 2018)."""
 
 import dataclasses
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
+from batch_rl.agents.offline import FixedReplayAgent
 from batch_rl.backend import Tensor, ops
+from batch_rl.config.registry import configurable
 from batch_rl.learning import layers, losses
 from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.context import Context
-from batch_rl.learning.heads.base import Head
+from batch_rl.learning.heads import Head
 from batch_rl.learning.layers import Shapes
+from batch_rl.learning.torsos import ConvTorso
+from batch_rl.util import kinds
 
 
 @dataclasses.dataclass(frozen=True)
-class ImplicitQuantileHead(Head):
+class ImplicitQuantileHead(Head, kind="implicit_quantile"):
     """IQN (Dabney et al. 2018): gives the quantile of each action's return at any fraction tau.
 
     The loss samples the fractions, and a batch's rows share them. Q-values are the mean at K evenly
@@ -72,3 +76,36 @@ class ImplicitQuantileHead(Head):
         error = targets[:, :, None] - losses.at_action(predicted, batch.action)[:, None, :]
         weighted = ops.where(error < 0, 1 - tau, tau) * losses.huber(error, self.kappa)
         return ops.mean(ops.sum(weighted, axis=2)) / self.kappa
+
+
+@configurable(
+    "batch_rl.fixed_replay.agents.implicit_quantile_agent.FixedReplayImplicitQuantileAgent"
+)
+@dataclasses.dataclass(kw_only=True)
+class FixedReplayImplicitQuantileAgent(FixedReplayAgent):
+    """IQN (Dabney et al. 2018), with Dopamine's names for its settings."""
+
+    agent_name = "implicit_quantile"
+    label = "IQN"
+    td_loss_name = "QuantileLoss"
+
+    num_tau_samples: Annotated[int, kinds.ATOMS] = 64
+    """Sampled fractions at which the loss predicts quantiles."""
+    num_tau_prime_samples: Annotated[int, kinds.ATOMS] = 64
+    """Sampled fractions for the target."""
+    num_quantile_samples: Annotated[int, kinds.ATOMS] = 32
+    """Evenly spaced fractions, over which Q is the mean."""
+    quantile_embedding_dim: Annotated[int, kinds.SIZE] = 64
+    """Cosines of each fraction."""
+    kappa: Annotated[float, kinds.POSITIVE] = 1.0
+    """Where the Huber loss turns from quadratic to linear."""
+
+    def build_head(self) -> Head:
+        return ImplicitQuantileHead(
+            self.num_tau_samples,
+            self.num_tau_prime_samples,
+            self.num_quantile_samples,
+            embedding_size=self.quantile_embedding_dim,
+            hidden_size=getattr(self.torso, "num_features", ConvTorso.num_features),
+            kappa=self.kappa,
+        )

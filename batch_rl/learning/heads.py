@@ -1,4 +1,4 @@
-"""What every head has."""
+"""A head says what a network's last layer means, and brings the TD loss. `agents/` has ours."""
 
 import abc
 import dataclasses
@@ -11,7 +11,7 @@ from batch_rl.learning.arrays import Arrays
 from batch_rl.learning.context import Context, Outputs
 from batch_rl.learning.layers import Shapes
 
-# Every head that has been defined, by module and name, so that a checkpoint's can be found.
+# Every head that has been defined, by its name in a checkpoint.
 SUBCLASSES: dict[str, type["Head"]] = {}
 
 
@@ -30,8 +30,9 @@ class Head(abc.ABC):
     # If True, a convolutional torso leaves its dense layer out, and the head gets the convolutions.
     replaces_dense_layer: ClassVar[bool] = False
 
-    def __init_subclass__(cls) -> None:
-        SUBCLASSES[f"{cls.__module__}.{cls.__name__}"] = cls
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        """Internal. A shipped head has a `kind`, and a user's goes by its module and name."""
+        SUBCLASSES[kind or f"{cls.__module__}.{cls.__name__}"] = cls
 
     @property
     def width(self) -> int:
