@@ -216,7 +216,8 @@ def every_transition(rows):
 
 def fingerprint(folder, *share):
     """Counts and checksums by shard, by way of the cache."""
-    return loaders.AllShards(rows_of(folder, *share), GAMMA, Path("cache")).description["shards"]
+    described = loaders.AllShards(rows_of(folder, *share), GAMMA, Path("cache")).description
+    return described.model_dump()["shards"]
 
 
 def write_episodes(folder, episodes, **options):

@@ -161,7 +161,8 @@ def _policy(name: str, epsilon: float | None, checkpoint: str | None) -> _Policy
     run = trained.open_run(path, None if path.is_file() else checkpoint, {}, "--policy")
     if run.is_continuous:
         raise BatchRLError(f"{name} takes continuous actions, and shards hold discrete ones.")
-    words = " after ".join(filter(None, [run.record.get("agent", "a checkpoint"), run.age]))
+    agent = run.record.agent if run.record else "a checkpoint"
+    words = " after ".join(filter(None, [agent, run.age]))
     epsilon = run.agent_setting("epsilon_eval") if epsilon is None else epsilon
     return _Policy(words, epsilon, lambda _: run.stored.player(), run)
 

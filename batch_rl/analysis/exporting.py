@@ -56,7 +56,7 @@ def export(
     facts = {
         "format_version": FORMAT_VERSION,
         **run.facts,
-        "game": run.record.get("game"),
+        "game": run.game_name,
         "observation_shape": network.observation_shape,
         **(
             {"action_low": network.action_low, "action_high": network.action_high}

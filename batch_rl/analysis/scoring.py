@@ -46,14 +46,14 @@ def evaluate(
     video_path = None if video is None else folders.file_to_write(video, "--video", [".mp4"])
     run = trained.open_run(base_dir, checkpoint, description)
     evaluation = _protocol(run, run.game(game), episodes)
-    seed = run.record.get("seed", 0) if seed is None else seed
+    own_seed = run.record.seed if run.record else None
+    seed = (own_seed or 0) if seed is None else seed
     iteration = run.stored.position.iteration if run.stored.position else 0
 
     with backend.select_device(0).as_default():
         if video_path:  # First, so that a missing renderer costs no evaluation.
             _film(video_path, run, evaluation, seed)
-        is_own_seed = seed == run.record.get("seed")
-        is_biased = is_own_seed and _was_chosen_by_score(run, checkpoint)
+        is_biased = seed == own_seed and _was_chosen_by_score(run, checkpoint)
         purpose = seeding.Purpose.REEVALUATION if is_biased else seeding.Purpose.EVALUATION
         rng = seeding.generator(seed, purpose, iteration)
         scores = _play(evaluation, run.stored.player(), rng)

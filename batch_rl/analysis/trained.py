@@ -7,9 +7,11 @@ from batch_rl.agents.qr_dqn import FixedReplayQuantileAgent
 from batch_rl.compat.tf1_checkpoints import Description
 from batch_rl.config import user_code
 from batch_rl.config.environments import AtariEnvironment
+from batch_rl.data.data_record import DataRecord
 from batch_rl.envs import atari, catalog, d4rl, gyms
 from batch_rl.envs.games import Game
 from batch_rl.experiment import run_folder
+from batch_rl.experiment.record import RunRecord
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.launch import stored_networks
 from batch_rl.launch.runners import FixedReplayRunner
@@ -24,30 +26,37 @@ from batch_rl.util.settings import Settings
 class Trained:
     stored: Stored
     folder: RunFolder
-    record: dict[str, Any]  # Empty for the original's runs.
+    record: RunRecord | None  # None for the original's runs.
 
     def setting(self, owner: type[Settings], name: str) -> Any:
         """The run's value of a setting, or the paper's if the run did not record one."""
-        bindings, default = self.record.get("bindings", {}), getattr(owner, name)
-        return bindings.get(f"{owner.gin_name}.{name}", default)
+        bindings = self.record.bindings if self.record else {}
+        return bindings.get(f"{owner.gin_name}.{name}", getattr(owner, name))
 
     def agent_setting(self, name: str) -> Any:
-        bindings, default = self.record.get("bindings", {}), getattr(FixedReplayQuantileAgent, name)
-        return bindings.get(f"{self.record.get('agent')}.{name}", default)
+        own = self.record.agent_settings if self.record else {}
+        return own[name] if name in own else getattr(FixedReplayQuantileAgent, name)
 
     def runner_setting(self, name: str) -> Any:
-        bindings = self.record.get("bindings", {})
-        own = (value for key, value in bindings.items() if key.endswith(f"Runner.{name}"))
-        return next(own, getattr(FixedReplayRunner, name))
+        own = self.record.runner_settings if self.record else {}
+        return own.get(name, getattr(FixedReplayRunner, name))
+
+    @property
+    def data(self) -> DataRecord | None:
+        return self.record.data if self.record else None
+
+    @property
+    def game_name(self) -> str | None:
+        return self.record.game if self.record else None
 
     @property
     def facts(self) -> dict[str, Any]:
-        position, is_online = self.stored.position, self.record and not self.record["data"]
+        position, is_online = self.stored.position, self.record and not self.data
         return {
             "checkpoint": str(self.stored.path),
             "updates": int(self.stored.state["step"]) if position else None,
             **({"steps": position.global_step} if position and is_online else {}),
-            "demo": self.record.get("demo", False),
+            "demo": bool(self.record and self.record.demo),
         }
 
     @property
@@ -65,7 +74,7 @@ class Trained:
 
     def game(self, name: str | None) -> Game:
         """The run's own, or the one named if the network fits it."""
-        own, network = self.record.get("game"), self.stored.network
+        own, network = self.game_name, self.stored.network
         if not (chosen := user_code.register_environment(name) if name else own):
             raise BatchRLError(
                 f"{self.folder.path} does not say which game it is for. Pass --game."
@@ -117,4 +126,4 @@ def open_run(
     path = stored_networks.find(base_dir, flag, checkpoint)
     stored = stored_networks.load(path, Description(**description))
     folder = RunFolder.of_checkpoint(path)  # A file of any run may have been named.
-    return Trained(stored, folder, folder.record() if folder.has_record else {})
+    return Trained(stored, folder, folder.record() if folder.has_record else None)

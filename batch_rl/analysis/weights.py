@@ -8,6 +8,7 @@ from typing import Any
 
 from batch_rl.analysis.trained import Trained
 from batch_rl.experiment import checkpoints, metrics
+from batch_rl.experiment.record import RunRecord
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.util.errors import BatchRLError
 
@@ -23,8 +24,10 @@ def write(run: Trained, path: Path) -> None:
     checkpoints.save(path, dataclasses.replace(checkpoint, state=state))
 
     folder = RunFolder(path)
-    starts = [{key: start[key] for key in ("device", "versions")} for start in run.record["starts"]]
-    record = _without_paths(run.record | {"starts": starts})
+    fields = run.record.model_dump(
+        exclude_unset=True, exclude={"starts": {"__all__": {"time", "command"}}}
+    )
+    record = RunRecord.model_validate(_without_paths(fields))
     folder.write_record(record, run.folder.operative_config.read_text())
     # All of them: they show whether the checkpoint was chosen for its score.
     metrics.MetricsLog(folder.metrics, mirrors=()).rewrite(metrics.read(run.folder.metrics))

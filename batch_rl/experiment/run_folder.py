@@ -3,22 +3,19 @@
 import contextlib
 import dataclasses
 import itertools
-import json
 import shlex
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from batch_rl.envs import atari
 from batch_rl.experiment import checkpoints, metrics
-from batch_rl.util import console, folders, renamed_games, safe_files
+from batch_rl.experiment.record import RunRecord, code_path
+from batch_rl.util import console, folders, safe_files
 from batch_rl.util.errors import BatchRLError
 
-FORMAT_VERSION = 1
 _RECORD = "run.json"
-_RECORD_KEYS = {"agent", "game", "seed", "demo", "bindings", "data", "starts"}
-_GYM_NAME = "gym_lib.create_gym_environment.environment_name"
 LOG = "train.log"  # Of a sweep's job.
 LOCK = ".lock"
 RESUME_AS_IT_WAS = "Resume it as it was, or choose another --base_dir."
@@ -55,7 +52,7 @@ class RunFolder:
     def has_record(self) -> bool:
         return self._record_path.is_file()
 
-    def record_to_resume(self) -> dict[str, Any] | None:
+    def record_to_resume(self) -> RunRecord | None:
         """`run.json`, or None if the folder has no progress that a fresh start would lose."""
         if not self.has_record:
             for pattern in _SIGNS_OF_A_RUN:
@@ -72,26 +69,15 @@ class RunFolder:
                     "Choose another --base_dir."
                 )
             # An online run may have finished a shard before its first checkpoint.
-            if not any(self.path.glob("replay_logs/*.gz")) or self.record()["data"]:
+            if not any(self.path.glob("replay_logs/*.gz")) or self.record().data:
                 return None
         return self.record()
 
-    def record(self) -> dict[str, Any]:
-        try:
-            record: dict[str, Any] = json.loads(self._record_path.read_bytes())
-            safe_files.check_format(record, FORMAT_VERSION, self._record_path)
-            if missing := _RECORD_KEYS - record.keys():
-                raise ValueError(f"it has no {min(missing)}")
-        except (KeyError, RecursionError, TypeError, ValueError) as error:
-            raise BatchRLError(f"{self._record_path} is damaged ({error}).") from error
-        for fields, key in ((record, "game"), (record["bindings"], _GYM_NAME)):
-            if key in fields:
-                fields[key] = renamed_games.current_name(fields[key])
-        return record
+    def record(self) -> RunRecord:
+        return RunRecord.read(self._record_path)
 
-    def write_record(self, record: Mapping[str, Any], operative_config: str) -> None:
-        text = json.dumps({"format_version": FORMAT_VERSION, **record}, indent=2)
-        safe_files.write_text(self._record_path, text + "\n")
+    def write_record(self, record: RunRecord, operative_config: str) -> None:
+        record.write(self._record_path)
         safe_files.write_text(self.operative_config, operative_config)
 
     def warnings(self) -> list[str]:
@@ -120,23 +106,11 @@ class RunFolder:
         )
 
 
-def dataset_rom_was_ignored(record: Mapping[str, Any]) -> bool:
-    """Whether it is a run on Dopamine's shards that names no ROM, and so was scored on ale-py's."""
-    data = record["data"]
-    is_public = data and not (data.get("policy") or data.get("uses_last_steps"))
-    return bool(is_public) and not record.get("rom_md5")
-
-
-def on_its_rom(game: atari.Game, record: Mapping[str, Any]) -> atari.Game:
-    """The game on the ROM of a run's data. The original's runs have an empty record."""
-    if not record or dataset_rom_was_ignored(record):
+def on_its_rom(game: atari.Game, record: RunRecord | None) -> atari.Game:
+    """The game on the ROM of a run's data. The original's runs have no record."""
+    if not record or record.ignored_dataset_rom:
         return game.with_dataset_rom()
-    return dataclasses.replace(game, rom_md5=record.get("rom_md5"))
-
-
-def code_path(module: str) -> str:
-    """Where a run keeps its copy of a user's module, relative to the run folder."""
-    return f"code/{module.replace('.', '/')}.py"
+    return dataclasses.replace(game, rom_md5=record.rom_md5)
 
 
 def as_flag(base_dir: Path) -> str:
@@ -172,7 +146,7 @@ def load_metrics(base_dir: folders.Location) -> list[metrics.Line]:
     runs = [run for each in [path, *path.glob("seed_*")] if (run := RunFolder(each)).has_record]
     if not runs:
         raise BatchRLError(f"{path} is not a run folder: it has no {_RECORD}.")
-    by_seed = sorted((run.record()["seed"], run.metrics) for run in runs)
+    by_seed = sorted((run.record().seed, run.metrics) for run in runs)
     return [line | {"seed": seed} for seed, file in by_seed for line in metrics.read(file)]
 
 

@@ -4,13 +4,14 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+from batch_rl.data.data_record import DataRecord
 from batch_rl.envs import atari
 from batch_rl.envs.games import Game
 from batch_rl.experiment import resuming, run_folder
+from batch_rl.experiment.record import RunRecord, WeightsOrigin
 from batch_rl.experiment.run_folder import RunFolder
-from batch_rl.launch import differences, records
+from batch_rl.launch import records
 from batch_rl.launch.jobs import AnyJob
 
 
@@ -21,7 +22,7 @@ class Claim:
     job: AnyJob
     base_dir: Path
     folders: dict[int, RunFolder]
-    records: dict[int, dict[str, Any] | None]  # None for a run that begins now.
+    records: dict[int, RunRecord | None]  # None for a run that begins now.
     starts: dict[int, resuming.Start]
 
     @property
@@ -45,21 +46,25 @@ class Claim:
     def write_records(
         self,
         game: Game | None,
-        data: dict[str, Any] | None,
+        data: DataRecord | None,
         device: str,
-        initial_weights: dict[str, str] | None = None,
-        offline_data: dict[str, Any] | None = None,
+        initial_weights: WeightsOrigin | None = None,
+        offline_data: DataRecord | None = None,
     ) -> None:
         job = self.job
         for seed, folder in self.folders.items():
-            if len(self.starts[seed].lines) < job.runner.num_iterations:
-                record = records.make(job, seed, data, device, self.records[seed], initial_weights)
-                if isinstance(game, atari.Game):
-                    record |= records.rom(game, self.records[seed], len(self.starts[seed].lines))
-                if offline_data:
-                    record["offline_data"] = offline_data
-                folder.write_record(record, records.operative_config(job, seed))
-                folder.keep_code(job.user_sources | job.imported_sources)
+            previous, num_lines = self.records[seed], len(self.starts[seed].lines)
+            if num_lines >= job.runner.num_iterations:
+                continue
+            record = records.planned(job, seed)
+            record.data, record.starts = data, records.starts(previous, device)
+            record.initial_weights = previous.initial_weights if previous else initial_weights
+            if isinstance(game, atari.Game):
+                record.rom_md5, record.rom_since_iteration = records.rom(game, previous, num_lines)
+            if offline_data:
+                record.offline_data = offline_data
+            folder.write_record(record, records.operative_config(job, seed))
+            folder.keep_code(job.user_sources | job.imported_sources)
 
 
 @contextlib.contextmanager
@@ -71,7 +76,7 @@ def claim(job: AnyJob) -> Iterator[Claim]:
             folder = claimed.folders[seed] = locks.enter_context(run_folder.claim(path))
             previous = claimed.records[seed] = folder.record_to_resume()
             if previous:
-                differences.refuse_any(job, seed, folder, previous)
+                records.refuse_another_method(job, seed, folder, previous)
             claimed.starts[seed] = resuming.find_start(folder, job.end_of_iteration)
         yield claimed
 

@@ -1,9 +1,10 @@
 """`record --init_checkpoint_dir --replay_dir`: an offline agent goes on while it plays."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 from batch_rl.agents.online import ReplayingAgent
+from batch_rl.data.data_record import DataRecord
 from batch_rl.data.importers import cached_shards
 from batch_rl.data.sampling import loaders
 from batch_rl.data.subsets import selection
@@ -39,7 +40,7 @@ class OfflineStart:
         start = cls(initial_weights.for_new_runs(claim), _data(job))
         for seed, folder in claim.folders.items():
             if previous := claim.records[seed]:
-                folder.refuse_if_any("data", start._differences(previous.get("offline_data")))
+                folder.refuse_if_any("data", start._differences(previous.offline_data))
         return start
 
     def game(self, bound: Game, claim: Claim) -> Game:
@@ -69,18 +70,18 @@ class OfflineStart:
         """For the run's introduction."""
         facts: dict[str, object] = {"Weights": self.weights.path} if self.weights else {}
         if self.data and isinstance(job.agent, ReplayingAgent):
-            count, share = self.data.description["transitions"], job.agent.offline_share
+            count, share = self.data.description.transitions, job.agent.offline_share
             facts["Offline"] = (
                 f"{share:.0%} of a batch, from {count:,} transitions in {job.dataset}"
             )
         return facts
 
-    def _differences(self, before: dict[str, Any] | None) -> list[str]:
+    def _differences(self, before: DataRecord | None) -> list[str]:
         if before is None:
             return ["it had no --replay_dir"] if self.data else []
-        if self.data and self.data.description["shards"] == before["shards"]:
+        if self.data and not before.differences(self.data.description):
             return []
-        return [f"its --replay_dir held the data of {before['folder']}"]
+        return [f"its --replay_dir held the data of {before.folder}"]
 
 
 def _data(job: OnlineJob) -> loaders.AllShards | None:

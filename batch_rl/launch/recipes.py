@@ -3,13 +3,15 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 from batch_rl import backend
 from batch_rl.backend import Device
 from batch_rl.config.runners import OfflineRunner
+from batch_rl.data.data_record import DataRecord
 from batch_rl.envs.games import Game
 from batch_rl.experiment.loop import Trainer
+from batch_rl.experiment.record import WeightsOrigin
 from batch_rl.experiment.run import Run
 from batch_rl.experiment.schedule import Schedule
 from batch_rl.launch.claims import Claim
@@ -24,9 +26,9 @@ class Setup:
     network: Network | None  # None for the random agent.
     game: Game | None  # For evaluation.
     epsilon: float | None  # In evaluation. None for continuous actions.
-    data: dict[str, Any] | None = None  # As `run.json` describes it. None online.
-    initial_weights: dict[str, str] | None = None  # Where they came from, if from another run.
-    offline_data: dict[str, Any] | None = None  # Described likewise, if an online run has some.
+    data: DataRecord | None = None  # None online.
+    initial_weights: WeightsOrigin | None = None  # Where they came from, if from another run.
+    offline_data: DataRecord | None = None  # If an online run has some.
     largest_reward: Callable[[], float]  # In absolute value, as it is learned from.
     run_class: type[Run] = Run
 

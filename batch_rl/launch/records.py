@@ -1,58 +1,70 @@
 """What `run.json` says of a job."""
 
 import datetime
-import hashlib
 import sys
-from typing import Any
 
 from batch_rl.config import registry
 from batch_rl.envs import atari, roms
 from batch_rl.experiment import code_identity, versions
+from batch_rl.experiment.record import FORMAT_VERSION, RunRecord, Start
+from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.launch.jobs import AnyJob
 from batch_rl.util import console
 from batch_rl.util.settings import Role
 
 
-def make(
-    job: AnyJob,
-    seed: int,
-    data: dict[str, Any] | None,  # None for an online run.
-    device: str,
-    previous: dict[str, Any] | None,
-    initial_weights: dict[str, str] | None,
-) -> dict[str, Any]:
-    start = {
-        "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        "command": sys.orig_argv,
-        "device": device,
-        "versions": versions.software(),
-    }
-    return {
-        "agent": job.agent.gin_name,
-        "game": job.game and job.game.name,
-        "seed": seed,
-        "demo": job.is_demo,
-        "bindings": {binding.name: binding.value for binding in _recorded(job)},
-        "code_sha256": code_hashes(job),
-        "code_identity": job.code_identities,
-        "imported_code_identity": imported_code_identities(job),
-        "initial_weights": previous.get("initial_weights") if previous else initial_weights,
-        "data": data,
-        "starts": [_redacted(each) for each in (*(previous["starts"] if previous else []), start)],
-    }
+def planned(job: AnyJob, seed: int) -> RunRecord:
+    """The record of a job's run, with what is known before its data is read."""
+    imported = job.imported_sources.items()
+    return RunRecord(
+        format_version=FORMAT_VERSION,
+        agent=job.agent.gin_name,
+        game=job.game.name if job.game else None,
+        seed=seed,
+        demo=job.is_demo,
+        bindings={binding.name: binding.value for binding in _recorded(job)},
+        code_identity=job.code_identities,
+        imported_code_identity={name: code_identity.of_source(text) for name, text in imported},
+        initial_weights=None,
+        data=None,
+        starts=[],
+    )
 
 
-def _redacted(start: dict[str, Any]) -> dict[str, Any]:
-    return start | {"command": list(map(console.without_passwords, start["command"]))}
+def refuse_another_method(job: AnyJob, seed: int, folder: RunFolder, previous: RunRecord) -> None:
+    """Refuses a job that would mix another experiment into the folder's run."""
+    found = previous.differences(planned(job, seed))
+    if job.init_checkpoint_dir is not None and not previous.initial_weights:
+        found.append("it had no --init_checkpoint_dir")
+    own_code = ", and code/ beside it your own files" if (folder.path / "code").is_dir() else ""
+    advice = (
+        f"To resume it, go back to what it had. {folder.operative_config} holds all its settings"
+        f"{own_code}.\nTo start anew, choose another --base_dir."
+    )
+    folder.refuse_if_any("settings", found, advice)
 
 
-def rom(game: atari.Game, previous: dict[str, Any] | None, num_lines: int) -> dict[str, Any]:
-    """The ROM that the run is scored on, and the iteration from which that holds."""
-    md5, since = game.facts["rom_md5"], 0
-    if previous:
-        is_as_before = (previous.get("rom_md5") or roms.ale_py_md5(game.rom_id)) == md5
-        since = previous.get("rom_since_iteration", 0) if is_as_before else num_lines
-    return {"rom_md5": md5, "rom_since_iteration": since}
+def starts(previous: RunRecord | None, device: str) -> list[Start]:
+    """The earlier starts and this one, without any password."""
+    now = Start(
+        time=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        command=sys.orig_argv,
+        device=device,
+        versions=versions.software(),
+    )
+    return [
+        start.model_copy(update={"command": list(map(console.without_passwords, start.command))})
+        for start in (*(previous.starts if previous else []), now)
+    ]
+
+
+def rom(game: atari.Game, previous: RunRecord | None, num_lines: int) -> tuple[str, int]:
+    """The MD5 of the ROM that the run is scored on, and the iteration from which that holds."""
+    md5 = game.facts["rom_md5"]
+    if not previous:
+        return md5, 0
+    is_as_before = (previous.rom_md5 or roms.ale_py_md5(game.rom_id)) == md5
+    return md5, previous.rom_since_iteration if is_as_before else num_lines
 
 
 def operative_config(job: AnyJob, seed: int) -> str:
@@ -65,13 +77,3 @@ def operative_config(job: AnyJob, seed: int) -> str:
 
 def _recorded(job: AnyJob) -> list[registry.Binding]:
     return [binding for binding in job.bindings if binding.role is not Role.CALLBACK]
-
-
-def imported_code_identities(job: AnyJob) -> dict[str, str]:
-    return {name: code_identity.of_source(text) for name, text in job.imported_sources.items()}
-
-
-def code_hashes(job: AnyJob) -> dict[str, str | None]:
-    """The SHA-256 of each of the user's modules, or None for one that has no file."""
-    sources = job.user_sources.items()
-    return {name: text and hashlib.sha256(text.encode()).hexdigest() for name, text in sources}

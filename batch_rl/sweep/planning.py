@@ -5,10 +5,11 @@ import dataclasses
 import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import gin
 
+from batch_rl.data.data_record import DataRecord
 from batch_rl.data.importers import sources
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.sampling import fingerprints
@@ -17,7 +18,7 @@ from batch_rl.data.shards.subset_spec import SubsetSpec
 from batch_rl.data.subsets import selection
 from batch_rl.experiment import metrics, run_folder
 from batch_rl.experiment.run_folder import RunFolder
-from batch_rl.launch import differences, from_flags
+from batch_rl.launch import from_flags, records
 from batch_rl.launch.continuous.data import is_other_than
 from batch_rl.launch.flags import Flags
 from batch_rl.launch.jobs import AnyJob, ContinuousJob, ReplayJob
@@ -145,21 +146,22 @@ def _check_against_earlier_run(task: Task, accepted: set[tuple[Config, str, str]
     folder = RunFolder(task.folder)
     if not (previous := folder.record_to_resume()):
         return
-    data, job = previous["data"], task.job
-    if job.runner.command == "train" and "shards" in (data or ()):
+    data, job = previous.data, task.job
+    if job.runner.command == "train" and data and data.shards:
         job = _completed(cast(ReplayJob, job), task.replay_dir, data)
-    differences.refuse_any(job, task.cell.seed, folder, previous)
-    if task.replay_dir and (key := (task.cell.config, task.replay_dir, str(data))) not in accepted:
+    records.refuse_another_method(job, task.cell.seed, folder, previous)
+    key = task.cell.config, task.replay_dir or "", str(data)
+    if task.replay_dir and data and key not in accepted:
         if _is_other_data(job, task.replay_dir, data):
-            change = f"{task.replay_dir} holds other data than {data['folder']} did"
+            change = f"{task.replay_dir} holds other data than {data.folder} did"
             folder.refuse_if_any("data", [change])
         accepted.add(key)
 
 
-def _completed(job: ReplayJob, replay_dir: str | None, recorded: dict[str, Any]) -> ReplayJob:
+def _completed(job: ReplayJob, replay_dir: str | None, recorded: DataRecord) -> ReplayJob:
     """What the bindings leave open, the job takes from its data."""
     asked = job.buffer
-    if_gone = SubsetSpec(recorded["fraction"], recorded["rule"], recorded["seed"])
+    if_gone = SubsetSpec(**recorded.model_dump(include={"fraction", "rule", "seed"}))
     held = _subset_held(replay_dir, if_gone)
     subset = selection.resolve(
         None,
@@ -168,18 +170,18 @@ def _completed(job: ReplayJob, replay_dir: str | None, recorded: dict[str, Any])
         held.seed if asked.data_seed is None else asked.data_seed,
     )
     job = with_subset(job, subset)
-    state_shape = recorded.get("observation_shape")
+    state_shape = recorded.observation_shape
     return job.for_observations(ObservationSpec.of_frames(state_shape[:2])) if state_shape else job
 
 
-def _is_other_data(job: AnyJob, replay_dir: str, recorded: dict[str, Any]) -> bool:
+def _is_other_data(job: AnyJob, replay_dir: str, recorded: DataRecord) -> bool:
     if job.runner.command == "continuous":
         return is_other_than(cast(ContinuousJob, job), recorded)
-    if "shards" not in (recorded or ()):
+    if not recorded.shards:
         return False
     try:
         at_that_place = dataclasses.replace(cast(ReplayJob, job), dataset=replay_dir)
-        data = replay_data.select(at_that_place, fingerprints.used_last_steps(recorded))
+        data = replay_data.select(at_that_place, recorded.uses_last_steps)
         return not fingerprints.seems_to_be(data.rows, recorded)
     except BatchRLError:  # A finished run needs no data, and an unfinished one will say why.
         return False

@@ -61,7 +61,11 @@ def means(name):
 
 def data_of(folder="data", contents=None, size=1000, **facts):
     """Its checksums are those of the folder's name, unless `contents` is given."""
-    shard = {"rows": size, "crc32": {"rewards": zlib.crc32((contents or folder).encode())}}
+    shard = {
+        "rows": size,
+        "transitions": size,
+        "crc32": {"rewards": zlib.crc32((contents or folder).encode())},
+    }
     own = {"folder": f"/{folder}/replay_logs", "transitions": size, "shards": {"0": shard}}
     return json.loads(RECORD)["data"] | own | facts
 
@@ -362,7 +366,11 @@ def test_latex_has_the_best_in_bold_a_label_and_no_advice():
         (data_of("a", set_up="x"), data_of("b", size=300, set_up="x"), False),
         (data_of(mixed_with=[data_of("b")]), data_of(mixed_with=[data_of("c")]), False),
         (data_of(), data_of(began_on_early_rewards=True), False),
-        ({"folder": "/f", "crc32": {"a": 1}}, {"folder": "/f", "crc32": {"a": 2}}, False),
+        (
+            {"folder": "/f", "transitions": 9, "crc32": {"a": 1}},
+            {"folder": "/f", "transitions": 9, "crc32": {"a": 2}},
+            False,
+        ),
     ],
 )
 def test_runs_on_different_data_are_not_seeds_of_one_group(first, second, are_pooled):

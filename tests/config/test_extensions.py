@@ -19,6 +19,7 @@ from batch_rl.agents.dqn import ScalarHead
 from batch_rl.analysis.reports import groups
 from batch_rl.analysis.reports.runs import Run
 from batch_rl.data.observations import ObservationSpec
+from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.fixed_replay import ConvTorso, FixedReplayCustomAgent, FixedReplayRunner
 from batch_rl.learning import heads
 from batch_rl.learning.policies import GreedyPolicy
@@ -57,9 +58,7 @@ def test_the_example_penalty_trains_and_its_file_is_part_of_the_run(train, refus
     # The new network's values are nearly equal, so the whole margin is missing.
     assert metrics_of(RUN)[0]["large_margin_loss"] == pytest.approx(0.8, abs=0.05)
     record = json.loads((RUN / "run.json").read_text())
-    assert record["code_sha256"] == {
-        "large_margin": hashlib.sha256(source.read_bytes()).hexdigest()
-    }
+    assert list(record["code_identity"]) == ["large_margin"]
     assert record["bindings"]["LargeMargin.weight"] == 4
     assert (RUN / "code/large_margin.py").read_text() == source.read_text()
 
@@ -70,7 +69,7 @@ def test_the_example_penalty_trains_and_its_file_is_part_of_the_run(train, refus
     source.write_text(source.read_text().replace("Asks that", "Wants that") + "# A remark.\n")
     assert "has finished" in train(*flags).out
     source.write_text(source.read_text().replace("best -", "2 * best -"))
-    assert "code of large_margin was as in code/large_margin.py" in refusal(*flags)
+    assert "the code in large_margin has changed" in refusal(*flags)
 
 
 def test_the_example_head_trains_and_loads_only_once_it_is_imported(train, command):
@@ -191,12 +190,12 @@ def test_a_notebooks_head_is_known_by_its_code(monkeypatch):
         runner = FixedReplayRunner(num_iterations=1, training_steps=4, evaluation_steps=0)
         agent = FixedReplayCustomAgent(head=notebook.Mine(), torso=torso)
         runner.run_experiment(agent, replay_dir=PONG, base_dir=base_dir)
-        return json.loads(Path(base_dir, "run.json").read_text())
+        return RunFolder(Path(base_dir)).record()
 
     first = run(NOTEBOOK, "first")
     run(NOTEBOOK.replace("SCALE = 1.0", "\n\nSCALE = 1.0  # A remark."), "first")
     for old, new in [("SCALE = 1.0", "SCALE = 2.0"), ("ops.mean", "ops.sum"), (") - at", ") + at")]:
-        with pytest.raises(BatchRLError, match="classes defined in notebook have changed"):
+        with pytest.raises(BatchRLError, match="the code in notebook has changed"):
             run(NOTEBOOK.replace(old, new), "first")
     second = run(NOTEBOOK.replace("ops.mean", "ops.sum"), "second")
     runs = [Run(Path(), "Pong", {}, record) for record in (first, second, first)]
@@ -206,9 +205,11 @@ def test_a_notebooks_head_is_known_by_its_code(monkeypatch):
 def test_a_run_that_recorded_only_its_files_hash_resumes_and_is_pooled(train, refusal):
     flags = with_penalty(SOUND + "0.0 * context.step")
     train(*flags)
-    newer = json.loads((RUN / "run.json").read_text())
-    older = {key: value for key, value in newer.items() if key != "code_identity"}
+    newer, older = RunFolder(RUN).record(), json.loads((RUN / "run.json").read_text())
+    del older["code_identity"]
+    older["code_sha256"] = {"mine": hashlib.sha256(Path("mine.py").read_bytes()).hexdigest()}
     (RUN / "run.json").write_text(json.dumps(older))
     assert "has finished" in train(*flags).out
-    assert len(groups.of([Run(Path(), "Pong", {}, each) for each in (older, newer)])) == 1
-    assert "code of mine was" in refusal(*with_penalty(SOUND + "1.0 * context.step"))
+    records = RunFolder(RUN).record(), newer
+    assert len(groups.of([Run(Path(), "Pong", {}, each) for each in records])) == 1
+    assert "code in mine has changed" in refusal(*with_penalty(SOUND + "1.0 * context.step"))

@@ -208,7 +208,7 @@ def test_the_commands_take_a_builtin_tape(train, succeed, failure, as_json, monk
     Path("sweep.toml").write_text('games = ["Pong"]\ngin_files = ["configs/quantile_base.gin"]')
     flags = ["--base_dir=runs", "--data_dir=builtin:", "--dry_run", "--noestimate"]
     plan = succeed("sweep", "sweep.toml", *flags)
-    assert "--replay_dir=builtin:/Pong" in plan.out and "cannot be used" not in plan.err
+    assert "--replay_dir=builtin:Pong" in plan.out and "cannot be used" not in plan.err
 
     qbert = tiny_flags("other", small, "builtin:Pong", "configs/quantile_qbert.gin")
     assert "recorded in Pong, not Qbert" in failure("train", *qbert)

@@ -82,8 +82,8 @@ def test_other_settings_are_refused_with_each_difference(train, refusal):
     message = refusal(*tiny_flags(RUN, changes), "--seed=5")
     assert "FixedReplayQuantileAgent.minq_weight was 1.0, and is now 4.0" in message
     assert "FixedReplayRunner.num_emulators was 2, and is now 3" in message
-    assert "--seed was 0, and is now 5" in message
-    assert "it had a --replay_dir" in refusal(*tiny_flags(RUN, replay_dir=None))
+    assert "its seed was 0, and is now 5" in message
+    assert "it had data of its own" in refusal(*tiny_flags(RUN, replay_dir=None))
     assert files_of(RUN) == before
 
 

@@ -167,7 +167,7 @@ def test_a_stopped_run_keeps_its_shards_and_resumes(record, failure, monkeypatch
         process.send_signal(how)
     assert process.returncode in (-signal.SIGKILL, 143)
     before = episodes_of(RUN)
-    assert "--seed was 0" in failure("record", *flags, "--seed=1")
+    assert "its seed was 0" in failure("record", *flags, "--seed=1")
 
     record(*flags)
     after = episodes_of(RUN)

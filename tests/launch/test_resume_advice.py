@@ -47,7 +47,7 @@ def test_train_resumes_with_the_earlier_values_as_if_unbroken(train, refusal):
     train(*tiny_flags(RUN, before), "--seed=3")
     today = [*tiny_flags(RUN, LONGER), "--seed=4"]
     message = refusal(*today)
-    assert "--seed was 3" in message
+    assert "its seed was 3" in message
     result = train(*today, *as_flags(earlier_values(message)), "--seed=3")
     assert "Resuming from update 10." in result.out
     assert_same_run(RUN, UNBROKEN)

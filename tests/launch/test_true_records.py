@@ -141,7 +141,7 @@ def test_a_file_that_the_torsos_file_imports_counts_too(monkeypatch):
         "my_torso.py",
     ]
     load_policy("run")
-    with pytest.raises(BatchRLError, match="the code of my_choices was as in"):
+    with pytest.raises(BatchRLError, match="the code in my_choices has changed"):
         train_with(torso=torso("tanh"))
     with pytest.raises(BatchRLError, match="has changed since training"):
         load_policy("run")

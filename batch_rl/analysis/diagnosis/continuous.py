@@ -19,14 +19,15 @@ _MOST_STEPS_WEIGHED = 1_000_000
 
 
 def read(run: Trained, location: folders.Location | None, *, is_own: bool) -> Steps:
-    if not (recorded := run.record.get("data")):
+    recorded = run.data
+    if not recorded:
         raise BatchRLError(f"{run.stored.path} has no run.json beside it to say how data is read.")
     steps = sources.read_continuous(
-        recorded["folder"] if location is None else location, recorded["time_limit"]
+        recorded.folder if location is None else location, recorded.time_limit
     )
-    if is_own and steps.checksums != recorded["crc32"]:
+    if is_own and steps.checksums != recorded.crc32:
         raise BatchRLError(
-            f"{location or recorded['folder']} is not the data that {run.folder.path} was trained "
+            f"{location or recorded.folder} is not the data that {run.folder.path} was trained "
             "on. Other data goes in --held_out_dir."
         )
     network = run.stored.network
@@ -57,11 +58,11 @@ class Valuer:
     """Sets the policy's own values against some steps."""
 
     def __init__(self, run: Trained, steps: Steps) -> None:
-        network, bindings = run.stored.network, run.record["bindings"]
+        network = run.stored.network
         assert isinstance(network, ActorCritic)
         self._steps, self._policy = steps, ContinuousPolicy(network, run.stored.state)
         self._gamma = run.agent_setting("gamma")
-        scale, shift = (bindings[f"{run.record['agent']}.reward_{x}"] for x in ("scale", "shift"))
+        scale, shift = run.agent_setting("reward_scale"), run.agent_setting("reward_shift")
         self._reward = scale * steps.reward + shift
         center, reach = network.action_center_and_reach
         are_normalized = run.setting(TransitionDataset, "actions_are_normalized")

@@ -36,8 +36,9 @@ def find(
     candidates = selection.select(cached_shards.open_replay(location, cache))
     samples.check_fit(candidates, run)
     mixtures.check_rewards(trained[0], candidates)
-    if offline := run.record.get("offline_data"):  # An online run that was fine-tuned on it.
-        trained = [*trained, selection.select(cached_shards.open_replay(offline["folder"], cache))]
+    if run.record and run.record.offline_data:  # An online run that was fine-tuned on it.
+        offline = cached_shards.open_replay(run.record.offline_data.folder, cache)
+        trained = [*trained, selection.select(offline)]
     return _unseen(candidates, trained)
 
 

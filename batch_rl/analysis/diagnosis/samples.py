@@ -4,13 +4,13 @@ import collections
 import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import signal
 
 from batch_rl.analysis.trained import Trained
 from batch_rl.config.datasets import WrappedFixedReplayBuffer
+from batch_rl.data.data_record import DataRecord
 from batch_rl.data.importers import cached_shards
 from batch_rl.data.sampling import fingerprints
 from batch_rl.data.sampling.dataset import ReplayDataset
@@ -56,7 +56,7 @@ def trained_rows(
     run: Trained, replay_dir: folders.Location | None, cache_dir: Path
 ) -> list[Selection]:
     """One for each of the run's datasets. `replay_dir` says where the first has moved."""
-    recorded = run.record.get("data")
+    recorded = run.data
     if not recorded:
         if replay_dir is None and not run.record:
             raise BatchRLError(
@@ -64,19 +64,20 @@ def trained_rows(
             )
         return [_rows(run, replay_dir or run.folder.path, None, cache_dir)]  # Online, its own.
     first = _rows(run, replay_dir, recorded, cache_dir)
-    return [first, *(_rows(run, None, each, cache_dir) for each in recorded.get("mixed_with", ()))]
+    return [first, *(_rows(run, None, each, cache_dir) for each in recorded.mixed_with)]
 
 
 def _rows(
-    run: Trained, replay_dir: folders.Location | None, recorded: Any, cache_dir: Path
+    run: Trained, replay_dir: folders.Location | None, recorded: DataRecord | None, cache_dir: Path
 ) -> Selection:
     if replay_dir is None:
-        replay_dir = str(recorded["folder"])
+        assert recorded
+        replay_dir = recorded.folder
         if not (folders.is_address(replay_dir) or Path(replay_dir).exists()):
-            is_first = recorded is run.record["data"]
+            is_first = recorded is run.data
             remedy = "Pass --replay_dir." if is_first else "Put it back there."
             raise BatchRLError(f"The run's data is no longer at {replay_dir}. {remedy}")
-    uses_last_steps = not recorded or fingerprints.used_last_steps(recorded)
+    uses_last_steps = not recorded or recorded.uses_last_steps
     replay = cached_shards.open_replay(replay_dir, cache_dir, uses_last_steps)
     fraction, rule, seed, capacity = (
         run.setting(WrappedFixedReplayBuffer, name)

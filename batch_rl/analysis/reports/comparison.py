@@ -207,11 +207,12 @@ def _equal_points(
 
 def _about_runs(kept: Sequence[Run]) -> list[str]:
     notes = []
-    if any(run.record and run.record["demo"] for run in kept):
+    if any(run.record and run.record.demo for run in kept):
         notes.append("Groups marked (demo) have neither the paper's data nor its settings.")
     if unfinished := [run for run in kept if run.iterations < (run.planned_iterations or 0)]:
         notes.append(f"{len(unfinished)} run(s) are unfinished: {_paths(unfinished)}.")
-    if clipped := {r.game for r in kept if "mean_return" in r.data and r.data_return is None}:
+    with_means = [run for run in kept if run.data and run.data.mean_return is not None]
+    if clipped := {run.game for run in with_means if run.data_return is None}:
         notes.append(
             f"The data's own return is not shown for {', '.join(sorted(clipped))}: its rewards are "
             "clipped, and the scores are not."
@@ -232,8 +233,8 @@ def _about_replicates(comparison: Comparison) -> list[str]:
             notes.append(f"{group.label}: no run of {', '.join(absent)}.")
         if single := [game for game, count in counts.items() if count == 1]:
             notes.append(f"{group.label}: one run of {', '.join(single)}, which shows no spread.")
-        origins = (run.record and run.record.get("initial_weights") for run in group.runs)
-        if len(sources := sorted({origin["path"] for origin in origins if origin})) > 1:
+        origins = (run.record and run.record.initial_weights for run in group.runs)
+        if len(sources := sorted({origin.path for origin in origins if origin})) > 1:
             notes.append(
                 f"{group.label}: its runs began from {len(sources)} different checkpoints, such as "
                 f"{sources[0]} and {sources[1]}, and count as replicates."
@@ -241,13 +242,10 @@ def _about_replicates(comparison: Comparison) -> list[str]:
         twins = collections.defaultdict(list)
         for run in group.runs:
             if run.record:
-                recorded = run.record["data"] or {}
-                data = (
-                    recorded.get("shards"),
-                    recorded.get("crc32"),
-                    run.record.get("initial_weights"),
+                data = run.data and (run.data.shards, run.data.crc32)
+                twins[run.game, run.record.seed, str((data, run.record.initial_weights))].append(
+                    run
                 )
-                twins[run.game, run.record["seed"], str(data)].append(run)
         for same in (same for same in twins.values() if len(same) > 1):
             notes.append(f"The same seed and data, so not independent replicates: {_paths(same)}.")
     if left_out := sorted(set(comparison.games) - set(comparison.games_of_aggregates)):

@@ -186,7 +186,7 @@ def runs(comparison: Comparison) -> Table:
                 "game": run.game,
                 "folder": str(run.path),
                 "data": run.data_folder,
-                "seed": run.record["seed"] if run.record else None,
+                "seed": run.record.seed if run.record else None,
             }
             own = {measure: comparison.score(run, measure) for measure in MEASURES}
             progress = {"iterations": run.iterations, "planned": run.planned_iterations}

@@ -4,14 +4,13 @@ import collections
 import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
-from typing import Any
 
 from batch_rl.analysis.reports.runs import Run
+from batch_rl.data.data_record import DataRecord
 from batch_rl.data.shards.replay import LOGS
 
 _RUN_NUMBER = re.compile(r"((seed|run)[-_= ]?)?\d+", re.IGNORECASE)
 _SUBSET_SETTINGS = ("data_fraction", "data_rule", "replay_capacity", "replay_suffix")
-_CONTENTS = ("frames", "first frames", "actions", "rewards")  # The others vary with the settings.
 _MAX_SIZE_RATIO = 1.25  # Between replicates.
 
 
@@ -19,7 +18,7 @@ def names(runs: Sequence[Run]) -> dict[Run, str]:
     """Names the data of each run whose game has several kinds that nothing else tells apart."""
     kinds: dict[object, list[list[Run]]] = collections.defaultdict(list)
     for run in (run for run in runs if run.datasets):
-        of_game = kinds[run.game, run.datasets[0].get("policy"), len(run.datasets)]
+        of_game = kinds[run.game, run.datasets[0].policy, len(run.datasets)]
         kind = next((kind for kind in of_game if _belongs_to(run, kind)), None)
         if kind:
             kind.append(run)
@@ -38,18 +37,7 @@ def names(runs: Sequence[Run]) -> dict[Run, str]:
 def are_equal(run: Run, other: Run) -> bool:
     """Whether they trained on the same rows, wherever those lay."""
     pairs = zip(run.datasets, other.datasets, strict=False)
-    return len(run.datasets) == len(other.datasets) and all(_have_equal_rows(*p) for p in pairs)
-
-
-def _have_equal_rows(one: dict[str, Any], other: dict[str, Any]) -> bool:
-    if "shards" not in one or "shards" not in other:  # Continuous actions.
-        return one.get("crc32") == other.get("crc32")
-    return one["shards"].keys() == other["shards"].keys() and all(
-        shard["crc32"][name] == other["shards"][number]["crc32"][name]
-        for number, shard in one["shards"].items()
-        for name in _CONTENTS
-        if name in shard["crc32"] and name in other["shards"][number]["crc32"]
-    )
+    return len(run.datasets) == len(other.datasets) and all(a.has_same_rows(b) for a, b in pairs)
 
 
 def _belongs_to(run: Run, kind: list[Run]) -> bool:
@@ -65,29 +53,29 @@ def _may_be_replicates(run: Run, other: Run) -> bool:
         return True
     if _places(run) == _places(other):
         return False  # The folder's contents have changed.
-    smaller, larger = sorted(sum(d["transitions"] for d in r.datasets) for r in (run, other))
+    smaller, larger = sorted(sum(d.transitions for d in r.datasets) for r in (run, other))
     is_another_draw = _places(run)[0][0] == _places(other)[0][0]
     return is_another_draw or larger <= _MAX_SIZE_RATIO * smaller
 
 
 def _subset(run: Run) -> list[object]:
-    bindings = run.record["bindings"] if run.record else {}
+    bindings = run.record.bindings if run.record else {}
     by_name = {name.rpartition(".")[2]: value for name, value in bindings.items()}
     return [by_name.get(name) for name in _SUBSET_SETTINGS]
 
 
 def _places(run: Run) -> list[tuple[str, int | None]]:
-    return [(data["folder"], data.get("seed")) for data in run.datasets]
+    return [(data.folder, data.seed) for data in run.datasets]
 
 
 def _origins(run: Run) -> list[str]:
     """For a recording, a hash of its settings. For other data, its folder."""
-    return [data.get("set_up") or str(_family(data, run.game)) for data in run.datasets]
+    return [data.set_up or str(_family(data, run.game)) for data in run.datasets]
 
 
-def _family(data: dict[str, Any], game: str) -> PurePosixPath:
+def _family(data: DataRecord, game: str) -> PurePosixPath:
     """The data's folder, without the number of a game's replay, as in Pong/1."""
-    path = PurePosixPath(data["folder"].removesuffix(f"/{LOGS}"))
+    path = PurePosixPath(data.folder.removesuffix(f"/{LOGS}"))
     is_replay = _RUN_NUMBER.fullmatch(path.name) and path.parent.name == game.rpartition("/")[2]
     return path.parent if is_replay else path
 

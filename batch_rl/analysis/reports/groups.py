@@ -13,7 +13,6 @@ from batch_rl.analysis.reports import datasets
 from batch_rl.analysis.reports.runs import Run
 from batch_rl.config import registry
 from batch_rl.envs import atari
-from batch_rl.experiment import run_folder
 
 # None of them says how a method learns.
 _OF_REPLICATES = {
@@ -60,10 +59,10 @@ class Group:
 
 
 def of(runs: Sequence[Run]) -> list[Group]:
-    members, identities = collections.defaultdict(list), _code_identities(runs)
+    members = collections.defaultdict(list)
     data_names = datasets.names(runs)
     for run in runs:
-        settings = _settings(run, identities)
+        settings = _settings(run)
         if run in data_names:
             settings["data_name"] = data_names[run]
         members[_name(run), tuple(sorted(settings.items()))].append(run)
@@ -88,7 +87,7 @@ def by_weight(all_groups: Sequence[Group]) -> dict[str, list[Group]]:
     for group in sorted(all_groups, key=lambda group: group.weight):
         if record := group.runs[0].record:
             others = sorted(item for item in group.settings.items() if item[0] != "minq_weight")
-            alike[record["agent"], str(others)].append(group)
+            alike[record.agent, str(others)].append(group)
     return {
         re.sub(r", minq_weight=[^,]*", "", members[-1].label): members
         for members in alike.values()
@@ -130,14 +129,13 @@ def _name(run: Run) -> str:
     name = _method(run)
     if run.given_name and letters(run.given_name) != letters(name):  # qr_dqn stays QR-DQN.
         name = run.given_name
-    return f"{name} (demo)" if run.record and run.record["demo"] else name
+    return f"{name} (demo)" if run.record and run.record.demo else name
 
 
 def _method(run: Run) -> str:
     if not run.record:
         return f"{run.name} (original)".lstrip()
-    agent, bindings = run.record["agent"], run.record["bindings"]
-    settings = {name.removeprefix(f"{agent}."): value for name, value in bindings.items()}
+    agent, settings = run.record.agent, run.record.agent_settings
     known = {each.gin_name: each for each in registry.REGISTERED if issubclass(each, Agent)}
     name = known[agent].label_for(settings) if agent in known else agent
     if settings.get("minq_weight"):
@@ -145,51 +143,31 @@ def _method(run: Run) -> str:
     return str(name)
 
 
-def _code_identities(runs: Sequence[Run]) -> dict[str, str]:
-    """By a file's hash. Older runs recorded only that, and join newer runs of the same file."""
-    return {
-        record["code_sha256"][module]: identity
-        for run in runs
-        if (record := run.record)
-        for module, identity in record.get("code_identity", {}).items()
-        if record["code_sha256"][module]
-    }
-
-
-def _settings(run: Run, identities: dict[str, str]) -> dict[str, str]:
-    """What makes a method. A setting that is newer than the run had its default there."""
-    if not run.record:
+def _settings(run: Run) -> dict[str, str]:
+    """What makes a method, apart from its game and its draw of the data."""
+    record, data = run.record, run.data
+    if not record:
         return {}
-    values: dict[str, Any] = dict(run.record["bindings"])
-    owners = {name.rpartition(".")[0] for name in values}
-    for settings in (s for s in registry.REGISTERED if s.gin_name in owners):
-        for binding in registry.defaults(settings):
-            values.setdefault(binding.name, binding.default)
-            if binding.role or binding.name in _OF_REPLICATES:
-                del values[binding.name]
-    # Each of D4RL's sets has its own weight, and together they are one method.
-    values |= {
-        name: "published"
-        for name in (run.record["data"] or {}).get("published", ())
-        if name in values
+    published = data.published if data else ()
+    settings = {
+        # Each of D4RL's sets has its own weight, and together they are one method.
+        name.removeprefix(f"{record.agent}."): "published" if name in published else _spelled(value)
+        for name, value in record.method_settings().items()
+        if name not in _OF_REPLICATES
     }
-    prefix = f"{run.record['agent']}."
-    settings_by_name = {name.removeprefix(prefix): _spelled(v) for name, v in values.items()}
-    code = {m: identities.get(sha, sha) for m, sha in run.record.get("code_sha256", {}).items()}
-    hashes = sorted(str(each)[:8] for each in (code | run.record.get("code_identity", {})).values())
-    hashes += sorted(each[:8] for each in run.record.get("imported_code_identity", {}).values())
     # Faults of earlier releases, which keep a run apart from sound ones.
-    if run.data.get("reward_offset") or run.data.get("began_on_early_rewards"):
-        settings_by_name["early_rewards"] = "True"
+    if data and (data.reward_offset or data.began_on_early_rewards):
+        settings["early_rewards"] = "True"
     has_two_roms = atari.find_game(run.game) and atari.Game(run.game).with_dataset_rom().rom_md5
-    if has_two_roms and run_folder.dataset_rom_was_ignored(run.record):
-        settings_by_name["wrong_rom"] = "True"
-    return settings_by_name | {
-        "data_policy": str((run.record["data"] or {}).get("policy")),
-        "folders_of_data": str(1 + len((run.record["data"] or {}).get("mixed_with", ()))),
-        "offline_data": str(bool(run.record.get("offline_data"))),
+    if has_two_roms and record.ignored_dataset_rom:
+        settings["wrong_rom"] = "True"
+    hashes = sorted(identity[:8] or "unknown" for identity in record.code.values())
+    return settings | {
+        "data_policy": str(data and data.policy),
+        "folders_of_data": str(1 + len(data.mixed_with if data else ())),
+        "offline_data": str(bool(record.offline_data)),
         "code": "+".join(hashes) or "built-in",
-        "borrowed_weights": str(bool(run.record.get("initial_weights"))),
+        "borrowed_weights": str(bool(record.initial_weights)),
     }
 
 

@@ -16,7 +16,7 @@ def changes(runs: Sequence[Run]) -> list[str]:
     found = set()
     for run in runs:
         if run.record and run.game and atari.find_game(run.game):
-            for binding, value in run.record["bindings"].items():
+            for binding, value in run.record.bindings.items():
                 name = binding.rpartition(".")[2]
                 if _STANDARD.get(name, value) != value:
                     found.add(f"{name} is {value}, not {_STANDARD[name]}")
@@ -30,6 +30,6 @@ def matches_published(runs: Sequence[Run], updates: int) -> bool:
 
 def _has_their_data(run: Run) -> bool:
     data = run.data
-    is_public = not data.get("policy") and "mixed_with" not in data
-    is_their_share = (data.get("rule"), data.get("fraction")) == ("episodes", 0.01)
-    return is_public and is_their_share and data.get("rows") in _PUBLISHED_ROWS
+    if not data or data.policy or data.mixed_with:  # Not one replay of the public dataset.
+        return False
+    return (data.rule, data.fraction) == ("episodes", 0.01) and (data.rows or 0) in _PUBLISHED_ROWS

@@ -60,7 +60,7 @@ def contents(found: Sequence[Run], notes: list[str]) -> list[Table | Chart]:
         return []
     for entries in by_data.values():
         entries.sort(key=lambda e: (bool(e.best["doubts"]), -e.best["score"]))
-    if any(len(run.data.get("observation_shape", ())) > 1 for run in found):
+    if any(run.data and len(run.data.observation_shape) > 1 for run in found):
         return [_table_of_ranks(by_data)]
     colors = {label: style.color for label, style in styles(all_groups).items()}
     panels = {
@@ -89,7 +89,7 @@ def _refuse_unequal_returns(found: Sequence[Run], data_of: dict[Run, str]) -> No
     first: dict[tuple[str, str], tuple[Run, object]] = {}
     for run, name in itertools.product(found, _DEFINE_THE_RETURN):
         assert run.record
-        value = run.record["bindings"].get(f"{run.record['agent']}.{name}")
+        value = run.record.agent_settings.get(name)
         other, others_value = first.setdefault((data_of[run], name), (run, value))
         if value != others_value:
             raise BatchRLError(

@@ -7,11 +7,12 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from batch_rl.compat import dopamine_pickles
+from batch_rl.data.data_record import DataRecord
 from batch_rl.envs import atari
 from batch_rl.experiment import metrics
+from batch_rl.experiment.record import RunRecord
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.launch.stored_networks import EXPORTED
 from batch_rl.util import console, kinds
@@ -20,7 +21,6 @@ from batch_rl.util.errors import BatchRLError
 ORIGINAL_UPDATES_PER_ITERATION = 62_500
 _REPLICATE = re.compile(r"(?<![a-z])(seed|run)[-_= ]?\d+", re.IGNORECASE)
 _SIGNS_OF_A_RUN = frozenset(("checkpoints", "metrics.jsonl", "train.log"))
-_PLANNED = "Runner.num_iterations"
 _MAX_WARNINGS = 10
 _SEPARATORS = "-_,= "
 
@@ -30,7 +30,7 @@ class Run:
     path: Path
     game: str
     returns: dict[int, float]  # The mean of each evaluation, by `unit`.
-    record: dict[str, Any] | None = None  # None for the original's, which keep no settings.
+    record: RunRecord | None = None  # None for the original's, which keep no settings.
     iterations: int = 0  # Those that it has finished.
     name: str = ""  # For the original's: its path, less what tells replicates apart.
     given_name: str = ""  # Of its method, by the user or a sweep's variant.
@@ -40,39 +40,36 @@ class Run:
 
     @property
     def planned_iterations(self) -> int | None:
-        bindings = self.record["bindings"] if self.record else {}
-        return next((count for name, count in bindings.items() if name.endswith(_PLANNED)), None)
+        return self.record.runner_settings.get("num_iterations") if self.record else None
 
     @property
-    def data(self) -> dict[str, Any]:
-        return (self.record or {}).get("data") or {}
+    def data(self) -> DataRecord | None:
+        return self.record.data if self.record else None
 
     @property
-    def datasets(self) -> list[dict[str, Any]]:
-        """The description of each dataset that it learned from, offline or beside its own steps."""
-        first = self.data or (self.record or {}).get("offline_data")
-        return [first, *first.get("mixed_with", ())] if first else []
+    def datasets(self) -> list[DataRecord]:
+        return self.record.datasets if self.record else []
 
     @property
     def data_folder(self) -> str | None:
-        return self.data.get("folder")
+        return self.data.folder if self.data else None
 
     @property
     def recorder_return(self) -> float | None:
         """The greedy score of the agent that recorded the run's data."""
-        score = self.data.get("recorder_return")
+        score = self.data.recorder_return if self.data else None
         return score if kinds.NUMBER.accepts(score) else None
 
     @property
     def data_return(self) -> float | None:
         """The mean score of its data's episodes. Clipped rewards give a score only in Pong."""
-        score = self.data.get("mean_return")
-        is_score = self.game == "Pong" or not self.data.get("returns_are_clipped")
-        return score if is_score and kinds.NUMBER.accepts(score) else None
+        if not self.data or (self.data.returns_are_clipped and self.game != "Pong"):
+            return None
+        return self.data.mean_return if kinds.NUMBER.accepts(self.data.mean_return) else None
 
     @property
     def unit(self) -> str:
-        return "steps" if self.record and not self.record["data"] else "updates"
+        return "steps" if self.record and not self.data else "updates"
 
 
 def find(roots: Sequence[tuple[str, Path]], game: str | None, notes: list[str]) -> list[Run]:
@@ -172,7 +169,7 @@ def _run_folders(root: Path, seen: set[Path], notes: list[str]) -> Iterator[Path
 def _ours(path: Path) -> Run:
     record, lines = RunFolder(path).record(), metrics.read(RunFolder(path).metrics)
     try:
-        on_its_rom = lines[record.get("rom_since_iteration", 0) :]
+        on_its_rom = lines[record.rom_since_iteration :]
         evaluated = [line for line in on_its_rom if "eval_average_return" in line]
         returns = {
             metrics.global_step(line): float(line["eval_average_return"]) for line in evaluated
@@ -189,15 +186,13 @@ def _ours(path: Path) -> Run:
         raise BatchRLError(f"{RunFolder(path).metrics} is damaged ({error}).") from error
     if not (lines and _never_evaluates(record)):
         _checked(returns, path)
-    game, has_diverged = record["game"] or "", metrics.has_diverged(lines)
+    game, has_diverged = record.game or "", metrics.has_diverged(lines)
     return Run(path, game, returns, record, len(lines), values=values, has_diverged=has_diverged)
 
 
-def _never_evaluates(record: dict[str, Any]) -> bool:
-    steps = (
-        n for name, n in record["bindings"].items() if name.endswith("Runner.evaluation_steps")
-    )
-    return bool(record["data"]) and not (record["game"] and any(steps))
+def _never_evaluates(record: RunRecord) -> bool:
+    evaluates = record.game and record.runner_settings.get("evaluation_steps")
+    return bool(record.data) and not evaluates
 
 
 def _original(path: Path, above: Path, game: str | None, notes: list[str]) -> Run:

@@ -1,50 +1,27 @@
 """Counts and checksums of a run's data, by which a resumed run knows that it is the same."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from isal import isal_zlib
 
+from batch_rl.data.data_record import DataRecord, ShardRecord
 from batch_rl.data.shards.parts import Part
 from batch_rl.data.subsets.selection import Selection
 
 _FIRST_FRAMES = 256
 
 
-def seems_to_be(selection: Selection, description: dict[str, Any]) -> bool:
+def seems_to_be(selection: Selection, recorded: DataRecord) -> bool:
     """Whether it is the data that a run described, by all but the shards' later frames."""
-    parts = {str(part.shard.number): part for part in selection.parts_with_transitions}
-    if parts.keys() != description["shards"].keys():
-        return False
-    return not any(
-        changed_columns(selection, description, number, _quick_checksums(part))
-        for number, part in parts.items()
-    )
+    ignored = ["rewards"] if had_early_rewards(selection, recorded) else []
+    return not any(recorded.shard_differences(describe(selection), ignored))
 
 
-def changed_columns(
-    selection: Selection, description: dict[str, Any], shard: str, checksums: dict[str, int]
-) -> list[str]:
-    """The names of those `checksums` that a shard did not have when a run described it."""
-    before = description["shards"][shard]["crc32"]
-    changed = [name for name, crc32 in checksums.items() if before.get(name, crc32) != crc32]
-    if "frames" in changed and "first frames" in changed:
-        changed.remove("first frames")
-    if had_early_rewards(selection, description):
-        return [name for name in changed if name != "rewards"]
-    return changed
-
-
-def used_last_steps(description: dict[str, Any]) -> bool:
-    """Runs from before that rule do not record it. They keep the rows that they began on."""
-    return bool(description.get("uses_last_steps"))
-
-
-def had_early_rewards(selection: Selection, description: dict[str, Any]) -> bool:
+def had_early_rewards(selection: Selection, recorded: DataRecord) -> bool:
     """Whether a run may have described this data before its rewards were aligned."""
     manifest = selection.replay.manifest
     were_moved = manifest and manifest.alignment and manifest.alignment.source_offset
-    return bool(were_moved) and description.get("reward_offset") != 0
+    return bool(were_moved) and recorded.reward_offset != 0
 
 
 def _quick_checksums(part: Part) -> dict[str, int]:
@@ -64,31 +41,26 @@ def crc32_of_first_frames(part: Part) -> int:
     return checksum
 
 
-def describe(selection: Selection, frame_checksums: Sequence[int] = ()) -> dict[str, Any]:
-    """What `run.json` records. The entry for each shard does not depend on where the files lie.
-
-    `frame_checksums` are of all of each part's frames, if those have been read.
-    """
-    shards: dict[str, Any] = {
-        str(part.shard.number): {
-            "rows": part.num_rows,
-            "transitions": part.num_transitions,
-            "crc32": _quick_checksums(part),
-        }
+def describe(selection: Selection, frame_checksums: Sequence[int] = ()) -> DataRecord:
+    """`frame_checksums` are of all of each part's frames, if those have been read."""
+    shards = {
+        str(part.shard.number): ShardRecord(
+            rows=part.num_rows, transitions=part.num_transitions, crc32=_quick_checksums(part)
+        )
         for part in selection.parts_with_transitions
     }
     for shard, checksum in zip(shards.values(), frame_checksums, strict=False):
-        shard["crc32"]["frames"] = checksum
-    return {
-        "folder": selection.replay.folder.address,
-        "rule": selection.subset.rule,
-        "fraction": selection.subset.fraction,
-        "seed": selection.subset.seed,
-        "rows": selection.num_rows,
-        "transitions": selection.num_transitions,
-        "observation_shape": selection.spec.state_shape,
-        "policy": selection.recording.get("policy"),
-        "reward_offset": 0,
-        "uses_last_steps": selection.uses_last_steps,
-        "shards": shards,
-    }
+        shard.crc32["frames"] = checksum
+    return DataRecord(
+        folder=selection.replay.folder.address,
+        rule=selection.subset.rule,
+        fraction=selection.subset.fraction,
+        seed=selection.subset.seed,
+        rows=selection.num_rows,
+        transitions=selection.num_transitions,
+        observation_shape=selection.spec.state_shape,
+        policy=selection.recording.get("policy"),
+        reward_offset=0,
+        uses_last_steps=selection.uses_last_steps,
+        shards=shards,
+    )

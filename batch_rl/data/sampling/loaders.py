@@ -63,7 +63,7 @@ class AllShards(SingleDataset[ReplayDataset]):
             for each, own in zip(selections, by_replay, strict=True)
         )
         if others:
-            self.description["mixed_with"] = others
+            self.description.mixed_with = others
 
 
 class RotatingShards:
@@ -106,7 +106,7 @@ class RotatingShards:
     def _refuse_changed(self, parts: list[Part], checksums: list[int]) -> None:
         """The actions and rewards were read at the start, and must still fit the frames."""
         for part, checksum in zip(parts, checksums, strict=True):
-            first = self.description["shards"][str(part.shard.number)]["crc32"]["first frames"]
+            first = self.description.shards[str(part.shard.number)].crc32["first frames"]
             is_as_before = self._checksums.setdefault(part, checksum) == checksum
             if not is_as_before or fingerprints.crc32_of_first_frames(part) != first:
                 raise BatchRLError(

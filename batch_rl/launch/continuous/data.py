@@ -3,10 +3,10 @@
 import dataclasses
 import shlex
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from batch_rl.data.data_record import DataRecord
 from batch_rl.data.downloads import d4rl_datasets
 from batch_rl.data.importers import sources
 from batch_rl.data.importers.steps import Steps
@@ -25,7 +25,7 @@ _CLEARLY_WIDER = 1.25
 class Data:
     steps: Steps
     bounds: tuple[np.ndarray, np.ndarray]  # Of the environment's actions.
-    description: dict[str, Any]
+    description: DataRecord
 
     def actions(self, job: ContinuousJob) -> np.ndarray:
         """The data's actions, scaled so that the bounds are -1 and 1."""
@@ -63,18 +63,18 @@ def load(job: ContinuousJob) -> Data:
     steps = sources.read_continuous(job.dataset, time_limit)
     bounds = _bounds(job, steps)
     _check_scale(job, steps, bounds)
-    description = {
-        "folder": sources.address(job.dataset),
-        "policy": _label(job, steps),
-        "format": steps.log.format,
-        "transitions": int(steps.is_transition.sum()),
-        "mean_return": float(steps.returns.mean()),
-        "time_limit": time_limit,
-        "crc32": steps.checksums,
-        "published": job.presets,
-    }
+    description = DataRecord(
+        folder=sources.address(job.dataset),
+        policy=_label(job, steps),
+        format=steps.log.format,
+        transitions=int(steps.is_transition.sum()),
+        mean_return=float(steps.returns.mean()),
+        time_limit=time_limit,
+        crc32=steps.checksums,
+        published=job.presets,
+    )
     if isinstance(job.game, d4rl.Task):
-        description["simulator_version"] = d4rl.SIMULATOR_VERSION
+        description.simulator_version = d4rl.SIMULATOR_VERSION
     return Data(steps, bounds, description)
 
 
@@ -89,13 +89,11 @@ def _label(job: ContinuousJob, steps: Steps) -> str | None:
     return f"{Path(job.dataset).name} ({sum(steps.checksums.values()) % 16**6:06x})"
 
 
-def is_other_than(job: ContinuousJob, recorded: dict[str, Any]) -> bool:
+def is_other_than(job: ContinuousJob, recorded: DataRecord) -> bool:
     """Whether a run recorded other data. A finished run does not mind if it is gone."""
     if not sources.is_one(job.dataset):
         return False
-    return bool(
-        sources.read_continuous(job.dataset, recorded["time_limit"]).checksums != recorded["crc32"]
-    )
+    return sources.read_continuous(job.dataset, recorded.time_limit).checksums != recorded.crc32
 
 
 def _scaled(

@@ -4,11 +4,11 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from batch_rl.backend import Device
+from batch_rl.data.data_record import DataRecord
 from batch_rl.data.importers.steps_dataset import StepsDataset
 from batch_rl.data.sampling.loaders import SingleDataset
 from batch_rl.envs import d4rl
@@ -56,22 +56,18 @@ class ContinuousRecipe:
         )
 
 
-def _compare_with_earlier_runs(description: dict[str, Any], claim: Claim) -> None:
+def _compare_with_earlier_runs(now: DataRecord, claim: Claim) -> None:
     for seed, folder in claim.folders.items():
-        if previous := claim.records[seed]:
-            before, now = previous["data"]["crc32"], description["crc32"]
-            changed = [f"{name} differs" for name in now if before[name] != now[name]]
-            folder.refuse_if_any("data", changed)
-            _mention_earlier_simulator(previous["data"], description, folder.path)
-
-
-def _mention_earlier_simulator(before: dict[str, Any], now: dict[str, Any], run: Path) -> None:
-    if before.get("simulator_version") != now.get("simulator_version"):
-        console.warn(
-            f"{run} has so far been evaluated in an earlier simulator, which followed D4RL's less "
-            "closely. Its scores from now on do not compare with those. Training is not affected, "
-            "and `batch-rl evaluate` scores a checkpoint again."
-        )
+        previous = claim.records[seed]
+        if not (previous and previous.data):
+            continue
+        folder.refuse_if_any("data", previous.data.differences(now))
+        if previous.data.simulator_version != now.simulator_version:
+            console.warn(
+                f"{folder.path} has so far been evaluated in an earlier simulator, which followed "
+                "D4RL's less closely. Its scores from now on do not compare with those. Training "
+                "is not affected, and `batch-rl evaluate` scores a checkpoint again."
+            )
 
 
 def _introduce(job: ContinuousJob, data: continuous_data.Data, claim: Claim, device: str) -> None:
@@ -84,8 +80,8 @@ def _introduce(job: ContinuousJob, data: continuous_data.Data, claim: Claim, dev
         "Task": f"{job.game.name if job.game else 'none, so no evaluation'}; observations of "
         f"{steps.observation.shape[1]}, actions of {steps.action.shape[1]}; {claim.seeds_in_words}",
         "Device": device,
-        "Data": f"{data.description['transitions']:,} transitions in {len(steps.episodes):,} "
-        f"episode(s), whose mean return is {data.description['mean_return']:,.1f}",
+        "Data": f"{data.description.transitions:,} transitions in {len(steps.episodes):,} "
+        f"episode(s), whose mean return is {data.description.mean_return:,.1f}",
         "From": f"{job.dataset} ({steps.log.format})",
         "Plan": f"{runner.num_iterations:,} iteration(s) of {runner.training_steps:,} updates, of "
         f"which the first {agent.bc_iters:,} clone",

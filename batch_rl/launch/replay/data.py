@@ -1,9 +1,9 @@
 """The data that a job trains on, and whether it suits the job's game."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
+from batch_rl.data.data_record import DataRecord
 from batch_rl.data.importers import cached_shards
 from batch_rl.data.sampling import fingerprints, loaders
 from batch_rl.data.subsets import selection
@@ -57,8 +57,8 @@ def select(job: ReplayJob, uses_last_steps: bool = True) -> Data:
 
 def as_earlier_runs_had_it(data: Data, job: ReplayJob, claim: Claim) -> Data:
     """A run goes on with the rows that it began on."""
-    earlier = [record["data"] for record in claim.records.values() if record]
-    if data.rows.uses_last_steps and not all(map(fingerprints.used_last_steps, earlier)):
+    earlier = [record.data for record in claim.records.values() if record and record.data]
+    if data.rows.uses_last_steps and not all(each.uses_last_steps for each in earlier):
         return select(job, uses_last_steps=False)
     return data
 
@@ -75,47 +75,24 @@ def _rows(location: str, job: ReplayJob, uses_last_steps: bool) -> Selection:
     )
 
 
-def compare_with_earlier_runs(
-    data: Data, fingerprint: dict[str, Any], claim: Claim
-) -> dict[str, Any]:
+def compare_with_earlier_runs(data: Data, fingerprint: DataRecord, claim: Claim) -> DataRecord:
     """Refuses other data than the runs began on. Gives what `run.json` says of the data."""
-    description = fingerprint | {"num_actions": data.num_actions}
-    if not data.mixed_with:
-        description |= provenance.facts(data.rows)
+    facts = {} if data.mixed_with else provenance.facts(data.rows)
+    described = fingerprint.model_copy(update={"num_actions": data.num_actions, **facts})
     for seed, folder in claim.folders.items():
-        if previous := claim.records[seed]:
-            folder.refuse_if_any("data", list(_differences(data.rows, description, previous)))
-            if _began_on_early_rewards(data.rows, previous):
-                description["began_on_early_rewards"] = True
-                console.warn(
-                    f"{folder.path} began on rewards that were one step early, and goes on with "
-                    "aligned ones. For a result on sound data, choose another --base_dir."
-                )
-    return description
-
-
-def _differences(rows: Selection, data: dict[str, Any], previous: dict[str, Any]) -> Iterator[str]:
-    if (count := previous["data"]["num_actions"]) != data["num_actions"]:
-        yield f"it had {count} actions, and now has {data['num_actions']}"
-    yield from mixtures.differences(previous["data"], data)
-    before, now = previous["data"]["shards"], data["shards"]
-    for number in sorted(before.keys() | now.keys(), key=int):
-        if number not in now:
-            yield f"shard {number} is missing"
-        elif number not in before:
-            yield f"shard {number} is new"
-        elif (count := before[number]["rows"]) != now[number]["rows"]:
-            yield f"shard {number} gave {count:,} rows, and now gives {now[number]['rows']:,}"
-        elif changed := fingerprints.changed_columns(
-            rows, previous["data"], number, now[number]["crc32"]
-        ):
-            yield f"shard {number} has other {', '.join(changed)}"
-
-
-def _began_on_early_rewards(rows: Selection, previous: dict[str, Any]) -> bool:
-    """Whether the run started under a release that read this data's rewards a step early."""
-    described = previous["data"]
-    return "began_on_early_rewards" in described or fingerprints.had_early_rewards(rows, described)
+        previous = claim.records[seed]
+        if not (previous and previous.data):
+            continue
+        were_early = fingerprints.had_early_rewards(data.rows, previous.data)
+        ignored = ["rewards"] if were_early else []
+        folder.refuse_if_any("data", previous.data.differences(described, ignored))
+        if were_early or previous.data.began_on_early_rewards:
+            described.began_on_early_rewards = True
+            console.warn(
+                f"{folder.path} began on rewards that were one step early, and goes on with "
+                "aligned ones. For a result on sound data, choose another --base_dir."
+            )
+    return described
 
 
 def game_of(rows: Selection, job: AnyJob) -> Game | None:

@@ -32,11 +32,12 @@ def conclude(folder: RunFolder, game: Game, seed: int) -> None:
     if not evaluated:
         console.report("\nDEMO: evaluation is off, so there is no score, curve or video.")
         return
-    data, last = folder.record()["data"], evaluated[-1]
-    references = {"The DQN that recorded the data, at its end": data["recorder_return"]}
-    if "mean_return" in data:  # A small subset may hold no whole episode.
-        clipped = ", with clipped rewards" * data["returns_are_clipped"]
-        references = {f"The data's episodes{clipped}": data["mean_return"]} | references
+    data, last = folder.record().data, evaluated[-1]
+    assert data and data.recorder_return is not None, "Every built-in dataset has it."
+    references = {"The DQN that recorded the data, at its end": data.recorder_return}
+    if data.mean_return is not None:  # A small subset may hold no whole episode.
+        clipped = ", with clipped rewards" * data.returns_are_clipped
+        references = {f"The data's episodes{clipped}": data.mean_return} | references
 
     curve_path, video_path = folder.path / "learning_curve.png", folder.path / "agent.mp4"
     title = f"DEMO: {game.name} from the built-in dataset, not the paper's"

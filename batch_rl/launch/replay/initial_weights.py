@@ -14,6 +14,7 @@ from batch_rl.compat import tf1_checkpoints
 from batch_rl.data.table_layout import TableLayout
 from batch_rl.envs.games import Game
 from batch_rl.experiment import checkpoints
+from batch_rl.experiment.record import RunRecord, WeightsOrigin
 from batch_rl.experiment.run_folder import RunFolder
 from batch_rl.launch import stored_networks
 from batch_rl.launch.claims import Claim
@@ -31,16 +32,16 @@ class InitialWeights:
     state: Arrays
     inputs: dict[str, object]  # The agent's settings without which the weights mean nothing.
     description: dict[str, Any]  # Of the network. It is empty for the original's.
-    run: dict[str, Any]  # The record of its run, or empty if it has none.
+    run: RunRecord | None
 
     @functools.cached_property
-    def record(self) -> dict[str, str]:
+    def record(self) -> WeightsOrigin:
         digest = hashlib.sha256(b"".join(self.state[name].tobytes() for name in sorted(self.state)))
-        return {"path": str(self.path.resolve()), "weights_sha256": digest.hexdigest()}
+        return WeightsOrigin(path=str(self.path.resolve()), weights_sha256=digest.hexdigest())
 
     def is_of_another_game(self, game: Game | None) -> bool | None:
         """None if either game is not known."""
-        own = self.run.get("game")
+        own = self.run and self.run.game
         return own != game.name if own and game else None
 
     def state_for(self, game: Game | None, median_state: Callable[[], np.ndarray]) -> Arrays:
@@ -88,8 +89,8 @@ class InitialWeights:
 def for_new_runs(claim: Claim) -> InitialWeights | None:
     """Gives the weights for the seeds that have no checkpoint of their own yet."""
     location = claim.job.init_checkpoint_dir
-    origins = [record.get("initial_weights") for record in claim.records.values() if record]
-    recorded = Path(origins[0]["path"]) if origins and origins[0] else None
+    origins = [record.initial_weights for record in claim.records.values() if record]
+    recorded = Path(origins[0].path) if origins and origins[0] else None
     all_resume = all(start.checkpoint for start in claim.starts.values())
     if location and recorded and recorded.is_relative_to(Path(location).expanduser().resolve()):
         if all_resume:
@@ -99,10 +100,10 @@ def for_new_runs(claim: Claim) -> InitialWeights | None:
     if all_resume and not location:
         return None
     initial = None if location is None else _load(location)
-    digest = initial and initial.record["weights_sha256"]
+    digest = initial and initial.record.weights_sha256
     for origin in origins:
-        if (origin and origin["weights_sha256"]) != digest:
-            began = f"--init_checkpoint_dir={origin['path']}" if origin else "random weights"
+        if (origin and origin.weights_sha256) != digest:
+            began = f"--init_checkpoint_dir={origin.path}" if origin else "random weights"
             raise BatchRLError(
                 f"Training in this folder began with {began}. Start it in the same way, or choose "
                 "another --base_dir."
@@ -130,5 +131,5 @@ def _load(location: str) -> InitialWeights:
     kept = {name: a for name, a in state.items() if name.startswith(("online/", "background"))}
     folder = RunFolder.of_checkpoint(path)
     return InitialWeights(
-        path, kept, inputs, description, folder.record() if folder.has_record else {}
+        path, kept, inputs, description, folder.record() if folder.has_record else None
     )

@@ -1,7 +1,6 @@
 """--replay_dirs: whether several replays can be trained on as one dataset."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from batch_rl.config.datasets import WrappedFixedReplayBuffer
 from batch_rl.data.subsets.selection import Selection
@@ -73,14 +72,3 @@ def _facts(rows: Selection) -> dict[str, object]:
         "numbers of actions are": rows.stated_num_actions,
         "shares are": str(rows.subset),
     }
-
-
-def differences(before: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
-    """Between two descriptions of data, in the replays after the first."""
-    earlier, later = before.get("mixed_with", []), now.get("mixed_with", [])
-    if len(earlier) != len(later):
-        yield f"it had {1 + len(earlier)} folder(s) of data, and now has {1 + len(later)}"
-        return
-    for then, today in zip(earlier, later, strict=True):
-        if then["shards"] != today["shards"]:
-            yield f"{today['folder']} holds other data than {then['folder']} did"

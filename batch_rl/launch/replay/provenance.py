@@ -60,9 +60,9 @@ def _of_recorder(rows: Selection) -> dict[str, Any]:
         found["recorder_return"] = lines[-1]["eval_average_return"]
     if folder.has_record:
         record = folder.record()
-        set_up = {k: v for k, v in record["bindings"].items() if not k.endswith(_NOT_OF_THE_SET_UP)}
-        set_up |= {key: True for key in ("initial_weights", "offline_data") if record.get(key)}
-        found["set_up"] = _digest(set_up | record.get("code_identity", {}))
+        set_up = {k: v for k, v in record.bindings.items() if not k.endswith(_NOT_OF_THE_SET_UP)}
+        set_up |= {key: True for key in ("initial_weights", "offline_data") if getattr(record, key)}
+        found["set_up"] = _digest(set_up | record.code_identity)
     return found
 
 
