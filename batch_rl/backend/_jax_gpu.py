@@ -1,4 +1,4 @@
-"""What XLA needs to be told on a GPU. `benchmarks/speed/compile_for_gpu.py` shows the effects."""
+"""What XLA needs to be told on a GPU. docs/performance.md has the measurements."""
 
 import math
 

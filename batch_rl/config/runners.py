@@ -49,8 +49,8 @@ class OfflineRunner(Runner):
     checkpoint_seconds: Annotated[float, kinds.POSITIVE, Role.MAY_CHANGE] = 600.0
     """The time between checkpoints within an iteration."""
     vectorize_seeds: Annotated[bool | None, kinds.SWITCH, Role.MAY_CHANGE] = None
-    """Run several seeds as one program, on JAX: see docs/speed.md#several-seeds. With None, they
-    take turns."""
+    """Run several seeds as one program, on JAX: see docs/speed.md#several-seeds. None does so on a
+    GPU."""
 
 
 @dataclasses.dataclass(kw_only=True)

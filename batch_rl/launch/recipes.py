@@ -56,6 +56,7 @@ def schedule_of(job: AnyJob, checkpoint_seconds: float) -> Schedule:
     )
 
 
-def vectorizes_seeds(runner: OfflineRunner) -> bool:
-    """Seeds take turns by default, because no GPU has yet shown that one program is faster."""
-    return bool(runner.vectorize_seeds) and backend.can_vectorize()
+def vectorizes_seeds(runner: OfflineRunner, device: Device) -> bool:
+    """By default only on a GPU, which one seed's small batches leave half idle."""
+    is_wanted = device.is_gpu if runner.vectorize_seeds is None else runner.vectorize_seeds
+    return is_wanted and backend.can_vectorize()

@@ -1,8 +1,7 @@
-"""Checks a GPU, with only JAX, in three parts of under ten minutes each.
+"""Checks a GPU, with only JAX, in two parts of under ten minutes each.
 
   speed     compares every setting that has a default for a GPU, beside d3rlpy
   parity    runs the tests against the original, the paper's iterations, and a profile
-  learning  records Pong with PQN, and trains CQL on that
 
 The package need not be installed. Every line is printed and saved as it comes. A step that fails
 or overruns is named, and the rest still run.
@@ -40,57 +39,22 @@ def speed(flags: argparse.Namespace, runs: Path) -> list[Step]:
 def parity(flags: argparse.Namespace, runs: Path) -> list[Step]:
     tests = ["learning/test_parity.py", "learning/test_learning.py", "experiment/test_trainer.py"]
     pytest = ["-m", "pytest", "-v", "--tb=line", f"--numprocesses={2 if flags.cpu else 6}"]
-    train = _command(
-        "train",
-        "configs/quantile_pong.gin",
-        {"FixedReplayRunner.num_iterations": 3, "FixedReplayAgent.precision": "tensorfloat32"},
-        flags.cpu,
-    )
     folders = ["--replay_dir=tests/samples/recorded/Pong/1", f"--base_dir={runs}/iterations"]
     return [
         Step("parity", 3, [*pytest, *(f"tests/{name}" for name in tests)]),
-        Step("whole iterations", 4, [*train, *folders]),
+        Step("whole iterations", 4, [*_three_iterations(flags.cpu), *folders]),
         Step("profile", 1, [str(_HERE / "hot_spots.py"), *([] if flags.cpu else ["--gpu"])]),
     ]
 
 
-def learning(flags: argparse.Namespace, runs: Path) -> list[Step]:
-    """If the recording overruns, CQL trains on the shards that it has finished."""
-    pqn = {
-        "PQNAgent.num_envs": 32,
-        "PQNAgent.num_steps": 32,
-        "PQNAgent.precision": "bfloat16",
-        "PQNAgent.subtract_background": True,
-        "PQNAgent.pixel_scale": 16.0,
-        "LoggedRunner.num_iterations": 15,
-        "LoggedRunner.evaluation_steps": 0,
-    }
-    cql = {
-        "FixedReplayAgent.precision": "bfloat16",
-        "FixedReplayQuantileAgent.minq_weight": 4.0,
-        "FixedReplayRunner.num_iterations": 6,
-        "FixedReplayRunner.evaluation_steps": 16,
-    }
-    record = _command("record", "configs/baselines/pqn_atari.gin", pqn, flags.cpu)
-    train = _command("train", "configs/quantile_pong.gin", cql, flags.cpu)
-    return [
-        Step("PQN records Pong", 3, [*record, f"--base_dir={runs}/pqn"]),
-        Step(
-            "CQL learns from it", 2, [*train, f"--replay_dir={runs}/pqn", f"--base_dir={runs}/cql"]
-        ),
-    ]
-
-
-def _command(name: str, config: str, bindings: dict[str, object], is_rehearsal: bool) -> list[str]:
+def _three_iterations(is_rehearsal: bool) -> list[str]:
+    runner = {"num_iterations": 3}
     if is_rehearsal:
-        # PQN cannot take fewer steps than one rollout: 32 steps in each of 32 games.
-        runner, steps = ("LoggedRunner", 1024) if name == "record" else ("FixedReplayRunner", 80)
-        brief = {"num_iterations": 3, "training_steps": steps, "max_steps_per_episode": 50}
-        bindings = bindings | {f"{runner}.{key}": value for key, value in brief.items()}
-        bindings[f"{runner}.evaluation_steps"] = 1
+        runner |= {"training_steps": 80, "max_steps_per_episode": 50, "evaluation_steps": 1}
     return [
-        *("-m", "batch_rl", name, f"--gin_files={config}"),
-        *(f"--gin_bindings={key} = {value!r}" for key, value in bindings.items()),
+        *("-m", "batch_rl", "train", "--gin_files=configs/quantile_pong.gin"),
+        "--gin_bindings=FixedReplayAgent.precision = 'tensorfloat32'",
+        *(f"--gin_bindings=FixedReplayRunner.{key} = {value}" for key, value in runner.items()),
         *([] if is_rehearsal else ["--require_gpu"]),
     ]
 
@@ -143,7 +107,7 @@ def _environment(flags: argparse.Namespace) -> dict[str, str]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, parity, learning)}
+    parts = {part.__name__: part for part in (speed, parity)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -4,12 +4,12 @@ import contextlib
 import dataclasses
 
 import numpy as np
-import oracle
 import pytest
 from helpers import NO_NOISE, PONG, dataset_of, rows_of, small_learner
 
 from batch_rl import BatchRLError, backend
 from batch_rl.backend import ops
+from batch_rl.data import Episode
 from batch_rl.data.batch import Batch
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.sampling.loaders import SingleDataset
@@ -19,6 +19,8 @@ from batch_rl.data.store.tiles import Grid, TileDictionary
 from batch_rl.experiment import feed
 from batch_rl.experiment.online.device_frames import DeviceFrames
 from batch_rl.experiment.trainer import OfflineTrainer
+from batch_rl.fixed_replay import FixedReplayRunner
+from batch_rl.launch import recipes
 
 pytestmark = pytest.mark.each_backend
 UPDATES, BATCH_SIZE = 47, 4
@@ -105,6 +107,18 @@ def test_vectorised_seeds_each_train_as_alone(dataset, device, plain):
         assert_close(trainer.snapshot(seed), plain(seed)[0])
 
 
+@pytest.mark.parametrize(
+    ("is_gpu", "bound", "expected"),
+    [(True, None, True), (True, False, False), (False, None, False), (False, True, True)],
+)
+def test_seeds_are_vectorised_by_default_only_on_a_gpu(device, is_gpu, bound, expected):
+    runner, device = (
+        FixedReplayRunner(vectorize_seeds=bound),
+        dataclasses.replace(device, is_gpu=is_gpu),
+    )
+    assert recipes.vectorizes_seeds(runner, device) == (expected and backend.name() == "jax")
+
+
 @pytest.mark.skipif(backend.name() != "tensorflow", reason="JAX has one compiler.")
 def test_the_program_that_tensorflow_gives_a_gpu(dataset, device, plain):
     trainer = started(dataset, dataclasses.replace(device, is_gpu=True), frames_on_device=True)
@@ -157,7 +171,7 @@ def test_an_online_replay_gives_the_same_batches_from_the_device(device, shape):
     on_host, on_device = ReplayMemory(150, spec, 3, 0.9), ReplayMemory(150, spec, 3, 0.9, frames)
     for length in (9, 140, 1, 30, 100):  # The ring wraps, with some frames still unsent.
         pictures = rng.integers(256, size=(length, *shape), dtype=np.uint8)
-        episode = oracle.Episode(pictures, np.arange(length), rng.random(length), True)
+        episode = Episode(pictures, np.arange(length), rng.random(length), True)
         on_host.add_episode(episode)
         on_device.add_episode(episode)
         steps = on_host.draw(200, rng)

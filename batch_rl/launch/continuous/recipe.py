@@ -45,7 +45,7 @@ class ContinuousRecipe:
                 SingleDataset(StepsDataset(data.steps, data.actions(job), job.agent.gamma)),
                 device,
                 batch_size=batch_size,
-                vectorize_seeds=recipes.vectorizes_seeds(job.runner),
+                vectorize_seeds=recipes.vectorizes_seeds(job.runner, device),
             ),
             schedule=recipes.schedule_of(job, job.runner.checkpoint_seconds),
             network=learner.objective.network,

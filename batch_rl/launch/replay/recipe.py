@@ -77,7 +77,7 @@ class ReplayRecipe:
                 device,
                 batch_size=job.buffer.batch_size,
                 frames_on_device=job.buffer.frames_on_device,
-                vectorize_seeds=recipes.vectorizes_seeds(job.runner),
+                vectorize_seeds=recipes.vectorizes_seeds(job.runner, device),
             ),
             schedule=recipes.schedule_of(job, job.runner.checkpoint_seconds),
             network=learner.network,
