@@ -34,7 +34,8 @@ def test_a_wheel_trains_and_sweeps_from_another_folder(tmp_path):
 
     ours, shipped = (files_of(root / "batch_rl/builtin") for root in (ROOT, site))
     assert shipped == ours and sum(map(len, shipped.values())) < 10e6
-    assert {"Pong.tape", "Pong/run.json"} <= shipped.keys()
+    tapes = {f"{game}.tape" for game in ("Pong", "Breakout", "Qbert", "Seaquest", "Asterix")}
+    assert {*tapes, "Pong/run.json"} <= shipped.keys()
 
     sweep_files = {path.name for path in (ROOT / "reproductions").iterdir()}
     assert {path.name for path in (site / "batch_rl/reproductions").glob("*.toml")} == sweep_files
