@@ -56,8 +56,8 @@ class DataRecord(pydantic.BaseModel, extra="allow"):
         if self.num_actions != now.num_actions:
             found.append(f"it had {self.num_actions} actions, and now has {now.num_actions}")
         if len(self.mixed_with) != len(now.mixed_with):
-            counts = (1 + len(each.mixed_with) for each in (self, now))
-            found.append("it had {} folder(s) of data, and now has {}".format(*counts))
+            had, has = 1 + len(self.mixed_with), 1 + len(now.mixed_with)
+            found.append(f"it had {had} folder(s) of data, and now has {has}")
         else:
             for then, today in zip(self.mixed_with, now.mixed_with, strict=True):
                 if then.differences(today):
@@ -79,7 +79,7 @@ class DataRecord(pydantic.BaseModel, extra="allow"):
                     yield f"shard {number} has other {', '.join(changed)}"
 
     def has_same_rows(self, other: "DataRecord") -> bool:
-        """Of this dataset alone, whatever transitions a run's settings made of them."""
+        """Whether the frames, actions and rewards are the same. It ignores `mixed_with`."""
         if self.crc32 != other.crc32 or self.shards.keys() != other.shards.keys():
             return False
         return not any(

@@ -96,7 +96,7 @@ class RunRecord(pydantic.BaseModel, extra="allow"):
 
     @property
     def code(self) -> dict[str, str]:
-        """A hash of each of the user's modules. It is empty if the run kept none."""
+        """A hash of each of the user's modules. A hash is "" where 3a9ef30 took none."""
         return self.code_identity | self.imported_code_identity
 
     @property
@@ -107,11 +107,14 @@ class RunRecord(pydantic.BaseModel, extra="allow"):
 
     def method_settings(self) -> dict[str, Any]:
         """The settings that decide what a run learns, as JSON gives them back."""
-        known = _known_settings()
         owners = {name.rpartition(".")[0] for name in self.bindings}
-        defaults = {n: each.default for n, each in known.items() if n.rpartition(".")[0] in owners}
-        values = self.bindings | {n: v for n, v in defaults.items() if n not in self.bindings}
-        return {n: _as_stored(v) for n, v in values.items() if n not in known or not known[n].role}
+        settings = dict(self.bindings)
+        for binding in _default_bindings():
+            if binding.role:  # It may change on resuming, or has no effect.
+                settings.pop(binding.name, None)
+            elif binding.name.rpartition(".")[0] in owners:  # It may be newer than the run.
+                settings.setdefault(binding.name, binding.default)
+        return {name: _as_stored(value) for name, value in settings.items()}
 
     def differences(self, now: Self) -> list[str]:
         """Says why `now` is not this run's method and seed. `DataRecord` compares the data."""
@@ -127,7 +130,8 @@ class RunRecord(pydantic.BaseModel, extra="allow"):
         ]
         if self.seed != now.seed:
             found.append(f"its seed was {self.seed}, and is now {now.seed}")
-        defaults = {name: _as_stored(each.default) for name, each in _known_settings().items()}
+        # If `now` has another part, such as an environment, this run had that part's defaults.
+        defaults = {binding.name: _as_stored(binding.default) for binding in _default_bindings()}
         before = defaults | self.method_settings()
         for name, value in now.method_settings().items():
             if before.get(name, value) != value:
@@ -154,17 +158,15 @@ def _migrated(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
     for module, digest in file_hashes.items():
         identities, copy = fields.setdefault("code_identity", {}), folder / code_path(module)
         if module not in identities:
-            has_copy = digest and copy.is_file()
-            identities[module] = _identity_of(copy) if has_copy else digest or ""
+            if digest and copy.is_file():
+                identities[module] = code_identity.of_source(code_identity.read_source(copy))
+            else:
+                identities[module] = digest or ""
     return fields
 
 
-def _identity_of(file: Path) -> str:
-    return code_identity.of_source(code_identity.read_source(file))
-
-
-def _known_settings() -> dict[str, registry.Binding]:
-    return {each.name: each for owner in registry.REGISTERED for each in registry.defaults(owner)}
+def _default_bindings() -> list[registry.Binding]:
+    return [binding for owner in registry.REGISTERED for binding in registry.defaults(owner)]
 
 
 def _as_stored(value: Any) -> Any:

@@ -57,6 +57,6 @@ def schedule_of(job: AnyJob, checkpoint_seconds: float) -> Schedule:
 
 
 def vectorizes_seeds(runner: OfflineRunner, device: Device) -> bool:
-    """By default only on a GPU, which one seed's small batches leave half idle."""
+    """By default only on a GPU, where it is faster than taking turns."""
     is_wanted = device.is_gpu if runner.vectorize_seeds is None else runner.vectorize_seeds
     return is_wanted and backend.can_vectorize()

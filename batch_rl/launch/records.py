@@ -36,7 +36,8 @@ def refuse_another_method(job: AnyJob, seed: int, folder: RunFolder, previous: R
     found = previous.differences(planned(job, seed))
     if job.init_checkpoint_dir is not None and not previous.initial_weights:
         found.append("it had no --init_checkpoint_dir")
-    own_code = ", and code/ beside it your own files" if (folder.path / "code").is_dir() else ""
+    code = folder.path / "code"
+    own_code = f", and {code} has copies of your own files" if code.is_dir() else ""
     advice = (
         f"To resume it, go back to what it had. {folder.operative_config} holds all its settings"
         f"{own_code}.\nTo start anew, choose another --base_dir."

@@ -243,9 +243,8 @@ def _about_replicates(comparison: Comparison) -> list[str]:
         for run in group.runs:
             if run.record:
                 data = run.data and (run.data.shards, run.data.crc32)
-                twins[run.game, run.record.seed, str((data, run.record.initial_weights))].append(
-                    run
-                )
+                inputs = str((data, run.record.initial_weights))
+                twins[run.game, run.record.seed, inputs].append(run)
         for same in (same for same in twins.values() if len(same) > 1):
             notes.append(f"The same seed and data, so not independent replicates: {_paths(same)}.")
     if left_out := sorted(set(comparison.games) - set(comparison.games_of_aggregates)):

@@ -35,10 +35,11 @@ class DeviceFrames:
     def states(self, slots: np.ndarray) -> list[Tensor]:
         if self._unsent:
             self._send()
-        return self._gather(self._ring, (slots % len(self._ring)).astype(np.int32))
+        rows = slots % len(self._ring)  # A slot of -1 becomes the last row, which is blank.
+        return self._gather(self._ring, rows.astype(np.int32))
 
     def _send(self) -> None:
-        """Repeats frames to make up the number, because each shape is compiled."""
+        """Pads by repeating frames, so that only one shape is compiled."""
         slots = np.resize(np.array(list(self._unsent), np.int32), _FRAMES_SENT_AT_ONCE)
         frames = np.stack([self._unsent[slot] for slot in slots.tolist()])
         self._ring, self._unsent = backend.overwrite_rows(self._ring, slots, frames), {}

@@ -86,6 +86,7 @@ class ReplayingActor:
         own = self.memory.gather(np.concatenate([each.own for each in drawn]))
         block = Batch(*(x.reshape(len(drawn), self.batch_size, *x.shape[1:]) for x in own))
         if self.offline_data and self.offline_rows:
+            # Frames that were gathered on a GPU are copied to the host, to be written over.
             block = Batch(*(np.require(field, requirements="W") for field in block))
             offline = self.offline_data.gather(np.concatenate([each.offline for each in drawn]))
             for field, rows in zip(block, offline, strict=True):
