@@ -5,7 +5,7 @@ from batch_rl.backend import Tensor
 from batch_rl.config import parts  # noqa: F401  It gives the shipped parts their gin names.
 from batch_rl.data.batch import Batch
 from batch_rl.data.sampling.sampler import ReturnWeighted, Sampler, Transitions
-from batch_rl.learning.context import Context, Outputs
+from batch_rl.learning.context import Context, ContinuousContext, Outputs
 from batch_rl.learning.heads import Head
 from batch_rl.learning.keras_torso import KerasTorso
 from batch_rl.learning.layers import conv, dense
@@ -17,6 +17,7 @@ from batch_rl.learning.transforms import RandomShift, Transform
 __all__ = [
     "Batch",
     "Context",
+    "ContinuousContext",
     "Head",
     "KerasTorso",
     "Outputs",

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
 
-from batch_rl.config import parts
+from batch_rl.config import parts, user_code
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.learning.data_spec import DataSpec
 from batch_rl.learning.heads import Head
@@ -51,6 +51,9 @@ class Agent(Settings, abc.ABC):
     def global_step_after(self, training_steps: int) -> int:
         """The loop's count once that many of the runner's `training_steps` are done."""
 
+    def check_length(self, num_updates: int) -> None:
+        """Refuses a run that is too long for the agent's schedules."""
+
     def for_observations(self, spec: ObservationSpec) -> Self:
         """The settings as they apply to such observations, which is how a run records them."""
         return self
@@ -65,6 +68,8 @@ class Agent(Settings, abc.ABC):
 class OfflineAgent(Agent):
     """An agent that learns from a fixed dataset, with discrete or continuous actions."""
 
+    penalties: Annotated[tuple[Penalty, ...], user_code.PENALTIES] = ()
+    """Your own, as in docs/extending.md."""
     transforms: parts.Transforms = ()
     """Applied to each batch, as in `[@RandomShift()]`: see docs/extending.md#a-transform."""
 
@@ -79,7 +84,7 @@ class OfflineAgent(Agent):
 
     @property
     def user_parts(self) -> tuple[object, ...]:
-        return (*super().user_parts, *self.transforms)
+        return (*super().user_parts, *self.transforms, *self.penalties)
 
     @abc.abstractmethod
     def describe(self) -> str:

@@ -1,13 +1,13 @@
 """Implicit Q-learning (Kostrikov et al. 2022), for discrete actions."""
 
 import dataclasses
-import math
 from typing import Annotated, Any, ClassVar
 
 from batch_rl import backend
 from batch_rl.agents.offline import FixedReplayAgent
 from batch_rl.backend import Tensor, ops
 from batch_rl.config.registry import configurable
+from batch_rl.learning import losses
 from batch_rl.learning.context import Context, Outputs
 from batch_rl.learning.data_spec import DataSpec
 from batch_rl.learning.heads import Head
@@ -15,7 +15,6 @@ from batch_rl.learning.losses import at_action
 from batch_rl.learning.networks import QNetwork
 from batch_rl.util import kinds
 
-_MAX_WEIGHT = 100
 _Q, _POLICY, _VALUE = range(3)
 
 
@@ -44,9 +43,7 @@ class IQLHead(Head, kind="iql"):
 
     def value_loss(self, context: Context) -> Tensor:
         """Equation 5: V regresses on an upper expectile of the data's Q-values."""
-        advantage = _advantage(context)
-        weight = ops.where(advantage < 0, 1 - self.expectile, self.expectile)
-        return ops.mean(weight * ops.square(advantage))
+        return losses.expectile(_advantage(context), self.expectile)
 
     def td_loss(self, context: Context) -> Tensor:
         """Equation 6: Q regresses on r + gamma * V(s')."""
@@ -56,10 +53,9 @@ class IQLHead(Head, kind="iql"):
 
     def policy_loss(self, context: Context) -> Tensor:
         """Equation 7: cloning, in which a better action counts for more."""
-        exponent = ops.minimum(self.beta * _advantage(context), math.log(_MAX_WEIGHT))
         log_policy = ops.log_softmax(_logits(context.online), axis=1)
-        weight = ops.stop_gradient(ops.exp(exponent))
-        return -ops.mean(weight * at_action(log_policy, context.batch.action))
+        log_likelihood = at_action(log_policy, context.batch.action)
+        return losses.advantage_weighted(log_likelihood, _advantage(context), self.beta)
 
 
 def _logits(outputs: Outputs) -> Tensor:

@@ -5,7 +5,6 @@ import math
 from typing import Annotated, Any
 
 from batch_rl.agents.base import OfflineAgent, QLearning
-from batch_rl.config import user_code
 from batch_rl.learning import cql
 from batch_rl.learning.data_spec import DataSpec
 from batch_rl.learning.networks import QNetwork
@@ -30,8 +29,6 @@ class FixedReplayAgent(QLearning, OfflineAgent):
     """From 0 up, a multiplier of `minq_weight` is tuned to hold the weighted penalty here."""
     dr3_weight: Annotated[float, kinds.NOT_NEGATIVE] = 0.0
     """The weight of DR3's penalty on the features."""
-    penalties: Annotated[tuple[Penalty, ...], user_code.PENALTIES] = ()
-    """Your own, as in docs/extending.md."""
     normalize_features: Annotated[bool, kinds.BOOLEAN] = False
     """Divide the torso's features by their L2 norm."""
     standardize: Annotated[bool, kinds.BOOLEAN] = False
@@ -78,7 +75,3 @@ class FixedReplayAgent(QLearning, OfflineAgent):
     def global_step_after(self, training_steps: int) -> int:
         """As in Dopamine, an update falls on every agent step that `update_period` divides."""
         return math.ceil(training_steps / self.update_period)
-
-    @property
-    def user_parts(self) -> tuple[object, ...]:
-        return (*super().user_parts, *self.penalties)

@@ -2,51 +2,25 @@
 
 import contextlib
 import dataclasses
-import hashlib
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
+from typing import Any
 
 from batch_rl import backend
-from batch_rl.analysis import trained, user_policies
+from batch_rl.analysis import collecting_continuous
+from batch_rl.analysis.behavior_policies import BUILT_IN, BehaviorPolicy
 from batch_rl.config import user_code
 from batch_rl.data.writing import output
 from batch_rl.data.writing.output import Output
 from batch_rl.data.writing.recorder import Recorder
-from batch_rl.envs import atari, catalog, gyms, recording, scripted_pong, vector_policies
+from batch_rl.envs import atari, catalog, d4rl, gyms, recording
 from batch_rl.envs.games import Game
 from batch_rl.runs import run_folder
 from batch_rl.training.loop.interrupts import Interrupted, StopRequests
 from batch_rl.util import console, folders, kinds, seeding
-from batch_rl.util.errors import BatchRLError, did_you_mean
+from batch_rl.util.errors import BatchRLError
 
 _MAX_ENVS = 16
 _STEPS_PER_ENV = 10_000  # Each environment's last episode is truncated.
-_BUILT_IN = ("random", "scripted")
-
-
-@dataclasses.dataclass(frozen=True)
-class _Policy:
-    name: str  # Without any path, so that a report can group by it.
-    epsilon: float
-    vector_policy: Callable[[Game], vector_policies.VectorPolicy]
-    run: trained.Trained | None = None
-    function: user_policies.UserPolicy | None = None
-
-    @property
-    def label(self) -> str:
-        return self.name if self.name == "random" else f"{self.name} with epsilon {self.epsilon:g}"
-
-    @property
-    def fingerprint(self) -> dict[str, str]:
-        """By which a resumed recording knows that the policy is the same."""
-        if self.function:
-            return {"code_identity": self.function.identity}
-        if not self.run:
-            return {}
-        state, digest = self.run.stored.state, hashlib.sha256()
-        for name in sorted(state):
-            digest.update(state[name].tobytes())
-        return {"state_sha256": digest.hexdigest()}
 
 
 def collect(
@@ -63,7 +37,7 @@ def collect(
     max_steps_per_episode: int,
     rows_per_shard: int,
     frame_stack: int | None = None,
-) -> Output:
+) -> Output | collecting_continuous.Recorded:
     """Several policies share the steps equally, and each has shards of its own."""
     kinds.POSITIVE_COUNT.check("`steps`", steps)
     kinds.COUNT.check("`seed`", seed)
@@ -81,18 +55,21 @@ def collect(
             "hold no transition."
         )
     quotas = [(steps + i) // len(policies) for i in reversed(range(len(policies)))]
-    plan = recording.manifest(
-        played,
-        " + ".join(each.label for each in policies),
-        seed,
-        steps=steps,
-        num_envs=num_envs,
-        max_steps_per_episode=max_steps_per_episode,
-        players=[
+    label = " + ".join(each.label for each in policies)
+    details: dict[str, Any] = {
+        "steps": steps,
+        "num_envs": num_envs,
+        "max_steps_per_episode": max_steps_per_episode,
+        "players": [
             {"policy": each.name, "epsilon": each.epsilon, "steps": quota, **each.fingerprint}
             for each, quota in zip(policies, quotas, strict=True)
         ],
-    )
+    }
+    if isinstance(played, gyms.Game) and played.is_continuous:
+        details |= {**played.facts, "policy": label, "seed": seed}
+        with _device(policies):
+            return collecting_continuous.collect(folder, played, policies, quotas, details)
+    plan = recording.manifest(played, label, seed, **details)
     labels = [each.label for each in policies]
     if len(policies) > 1:
         labels = [f"{number}: {label}" for number, label in enumerate(labels, start=1)]
@@ -135,69 +112,44 @@ def _stored(target: Output, game: Game, label: str) -> int:
 
 def _policies(
     names: Sequence[str], epsilons: Sequence[float], checkpoint: str | None, game: str | None
-) -> list[_Policy]:
+) -> list[BehaviorPolicy]:
     if len(epsilons) not in (0, 1, len(names)):
         raise BatchRLError(f"Give `epsilon` once, or once for each of the {len(names)} policies.")
-    if checkpoint and set(names) <= set(_BUILT_IN):
+    if checkpoint and set(names) <= set(BUILT_IN):
         raise BatchRLError("`checkpoint` needs a run folder as `policy`.")
     checked = [kinds.PROBABILITY.check("`epsilon`", value) for value in epsilons] or [None]
     return [
-        _policy(name, checked[i % len(checked)], checkpoint, game) for i, name in enumerate(names)
+        BehaviorPolicy.named(name, checked[i % len(checked)], checkpoint, game)
+        for i, name in enumerate(names)
     ]
 
 
-def _policy(name: str, epsilon: float | None, checkpoint: str | None, game: str | None) -> _Policy:
-    if name == "random":
-        return _Policy(name, 1.0, lambda _: vector_policies.IDLE)
-    if name == "scripted":
-        return _Policy(
-            name, epsilon or 0.0, lambda _: vector_policies.memoryless(scripted_pong.act)
-        )
-    path = folders.run_to_read(name, "`policy`")
-    if not (path.exists() or Path(f"{path}.index").exists()):
-        if user_policies.NAME.fullmatch(name):
-            own = user_policies.UserPolicy.named(name)
-            return _Policy(name, epsilon or 0.0, own.vector_policy, function=own)
-        raise BatchRLError(
-            "`policy` must be random, scripted, module:function, a run folder or a checkpoint, and "
-            f"{name} does not exist.{did_you_mean(name, _BUILT_IN)}"
-        )
-    run = trained.open_run(path, None if path.is_file() else checkpoint, {}, "`policy`").for_game(
-        game
-    )
-    if run.is_continuous:
-        raise BatchRLError(f"{name} takes continuous actions, and shards hold discrete ones.")
-    agent = run.record.agent if run.record else "a checkpoint"
-    words = " after ".join(filter(None, [agent, run.age]))
-    epsilon = run.agent_setting("epsilon_eval") if epsilon is None else epsilon
-    return _Policy(words, epsilon, lambda _: run.stored.vector_policy(), run)
-
-
 def _game(
-    name: str | None, policies: Sequence[_Policy], sticky_actions: bool, frame_stack: int | None
+    name: str | None,
+    policies: Sequence[BehaviorPolicy],
+    sticky_actions: bool,
+    frame_stack: int | None,
 ) -> Game:
     runs = [each.run for each in policies if each.run]
+    if name is None and policies[0].file:
+        name = next((n for n, file in d4rl.FILE_NAMES.items() if file == policies[0].name), None)
     if name is None and not runs:
         raise BatchRLError("`game` needs a value, such as Pong or CartPole-v1.")
     name = name or runs[0].game(None).name
     game = catalog.find(user_code.register_environment(name), sticky_actions)
-    game.num_actions  # noqa: B018  It refuses continuous actions.
     if isinstance(game, gyms.Game):
         game = dataclasses.replace(game, frame_stack=frame_stack)
         game = game.seen_as(runs[0].stored.network.spec) if runs and not frame_stack else game
     if isinstance(game, atari.Game) and runs:
         game = run_folder.on_its_rom(game, runs[0].record)
-    for run in runs:
-        if run.game(game.name).spec != game.spec:  # It refuses a network that does not fit.
-            raise BatchRLError(f"{run.stored.path} sees {game.name} in another way than is asked.")
+    for each in policies:
+        each.check(game)
     if frame_stack and game.spec.stack != frame_stack:
         raise BatchRLError(f"`frame_stack` is for Gymnasium's images, and not for {game.name}.")
-    if game.name != "Pong" and any(each.name == "scripted" for each in policies):
-        raise BatchRLError(f"The scripted policy plays only Pong, not {game.name}.")
     return game
 
 
-def _device(policies: Sequence[_Policy]) -> contextlib.AbstractContextManager[None]:
+def _device(policies: Sequence[BehaviorPolicy]) -> contextlib.AbstractContextManager[None]:
     if not any(each.run for each in policies):
         return contextlib.nullcontext()
     return backend.select_device(0).as_default()

@@ -127,7 +127,9 @@ def _function(stored: Stored, hold: Callable[[np.ndarray], Any]) -> tuple[Any, A
         tensors = {name: tf.convert_to_tensor(weight) for name, weight in held.items()}
         if isinstance(network, ActorCritic):
             actions = continuous.mean_actions(network, tensors, *inputs)["actions"]
-            values = continuous.judged(network, tensors, inputs[0], actions[:, None])["q_values"]
+            if not network.num_critics:
+                return {"actions": actions}
+            values = continuous.q_values(network, tensors, inputs[0], actions[:, None])["q_values"]
             return {"q_values": values[:, 0], "actions": actions}
         found = policies.answers(network, tensors, stored.state["background"], *inputs)
         found["actions"] += stored.first_action

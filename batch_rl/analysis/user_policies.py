@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from batch_rl.config import user_code
-from batch_rl.envs import vector_policies
+from batch_rl.envs import gyms, vector_policies
 from batch_rl.envs.games import Game
 from batch_rl.runs import code_identity
 from batch_rl.util.errors import BatchRLError
@@ -40,14 +40,29 @@ class UserPolicy:
         return cls(name, act, code_identity.of_source(source))
 
     def vector_policy(self, game: Game) -> vector_policies.VectorPolicy:
-        def checked(state: np.ndarray) -> int:
+        bounds = game.action_bounds if isinstance(game, gyms.Game) and game.is_continuous else None
+
+        def checked(state: np.ndarray) -> np.ndarray:
             action = np.asarray(self.act(state.copy()))
-            if action.shape or action.dtype.kind not in "iub" or not 0 <= action < game.num_actions:
-                raise BatchRLError(
-                    f"{self.name} gave {action.tolist()!r:.80}, but an action of {game.name} is "
-                    f"one whole number from 0 to {game.num_actions - 1}."
+            if bounds:
+                wanted, is_numbers = (
+                    f"{len(bounds[0])} finite number(s)",
+                    action.dtype.kind in "fiu",
                 )
-            return int(action)
+                if is_numbers and action.shape == bounds[0].shape and np.isfinite(action).all():
+                    return np.asarray(action.clip(*bounds), np.float32)
+            else:
+                wanted = f"one whole number from 0 to {game.num_actions - 1}"
+                if (
+                    not action.shape
+                    and action.dtype.kind in "iub"
+                    and 0 <= action < game.num_actions
+                ):
+                    return action.astype(int)
+            raise BatchRLError(
+                f"{self.name} gave {action.tolist()!r:.80}, but an action of {game.name} is "
+                f"{wanted}."
+            )
 
         return vector_policies.memoryless(
             lambda states: np.array([checked(each) for each in states])

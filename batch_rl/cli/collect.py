@@ -1,9 +1,16 @@
 """Runs `batch-rl collect`."""
 
+import json
+import shlex
+
 from absl import flags
 
 from batch_rl.analysis import collecting
+from batch_rl.analysis.collecting_continuous import Recorded
 from batch_rl.cli import _trained, _written
+from batch_rl.data.importers import sources
+from batch_rl.data.importers.continuous_steps import ContinuousSteps
+from batch_rl.util import console
 
 
 def run(values: flags.FlagValues) -> None:
@@ -12,4 +19,23 @@ def run(values: flags.FlagValues) -> None:
     if head_file:
         _trained.import_head(head_file)
     as_json = keywords.pop("json")
-    _written.report_written(collecting.collect(**keywords), as_json)
+    written = collecting.collect(**keywords)
+    if isinstance(written, Recorded):
+        _report_file(written, as_json)
+    else:
+        _written.report_written(written, as_json)
+
+
+def _report_file(written: Recorded, as_json: bool) -> None:
+    steps = ContinuousSteps.of(sources.read_continuous(written.path, None))
+    count, returns, how = len(steps.reward), steps.whole_returns.tolist(), written.recording
+    if as_json:
+        summary = {"dataset": str(written.path), "transitions": count, "raw_returns": returns}
+        return console.report(json.dumps(summary))
+    facts = {
+        "Data": f"{count:,} transitions{', recorded anew' if how['is_recorded_anew'] else ''}",
+        "From": f"{how['game']}, played by {how['policy']}",
+        "Return": _written.returns_in_words(returns),
+        "Use": shlex.join([f"--dataset={written.path}", f"--env_name={how['game']}"]),
+    }
+    console.report(console.aligned(facts))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from absl import flags
 
+from batch_rl.agents.continuous import ContinuousAgent
 from batch_rl.agents.continuous_cql import ContinuousCQLAgent
 from batch_rl.cli import _training, demo
 from batch_rl.cli.flags.continuous import NUMBERS, SWITCHES
@@ -22,13 +23,15 @@ def run(values: flags.FlagValues) -> None:
 
 def _shorthands(values: flags.FlagValues) -> Iterator[Statement]:
     """The bindings that flags stand for."""
-    agent = ContinuousCQLAgent
     for flag in (*NUMBERS, *SWITCHES):
         if values[flag].present:
             value = values[flag].value == "True" if flag in SWITCHES else values[flag].value
+            agent = ContinuousAgent if hasattr(ContinuousAgent, flag) else ContinuousCQLAgent
+            if agent is ContinuousCQLAgent and values.agent_name not in (None, agent.agent_name):
+                raise UsageError(f"--{flag} is for CQL, not for --agent_name={values.agent_name}.")
             yield Statement("", agent.gin_name, agent.aliases.get(flag, flag), value, f"--{flag}")
     if values.gpu is not None:
-        yield Statement("", agent.gin_name, "tf_device", f"/gpu:{values.gpu}", "--gpu")
+        yield Statement("", ContinuousAgent.gin_name, "tf_device", f"/gpu:{values.gpu}", "--gpu")
     env_name = values.env if values.env_name is None else values.env_name
     if values.env not in (None, env_name):
         raise UsageError("--env and --env_name are one flag. Give one.")

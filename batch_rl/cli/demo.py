@@ -47,8 +47,9 @@ def prepare_pendulum(job: ContinuousJob) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     with safe_files.lock(file.with_suffix(".lock"), wait=True):
         if not file.exists():
-            unit = float(high[0]) if job.buffer.actions_are_normalized else 1.0
-            d4rl_recording.write(file, game, act, _PENDULUM_STEPS, rng, unit)
+            arrays = d4rl_recording.record(game, act, _PENDULUM_STEPS, rng)
+            arrays["actions"] /= high if job.buffer.actions_are_normalized else 1
+            d4rl_recording.write(file, arrays)
 
 
 def conclude(folder: RunFolder) -> None:

@@ -2,6 +2,7 @@
 
 import gymnasium
 
+from batch_rl.data.importers import d4rl_names
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.envs import atari, d4rl, gyms, minatar
 from batch_rl.envs.games import Game
@@ -14,6 +15,7 @@ def find(name: str, sticky_actions: bool = True) -> Game:
     if name.startswith(minatar.PREFIXES):
         return minatar.Game(renamed_games.current_name(name))
     _refuse_old_mujoco(name)
+    d4rl_names.refuse_kitchen(name)
     spec = gymnasium.registry.get(name)
     if spec and "ale_py" not in str(spec.entry_point):  # Such as Blackjack-v1, which Atari has too.
         return gyms.Game(name)

@@ -20,6 +20,10 @@ _REFERENCES = {
     "hopper": (-20.272305, 3234.3),
     "walker2d": (1.629008, 4592.3),
     "antmaze": (0.0, 1.0),
+    "door": (-56.512833, 2880.5693087298737),
+    "hammer": (-274.856578, 12794.134825156867),
+    "pen": (96.262799, 3076.8331017826877),
+    "relocate": (-6.425911, 4233.877797728884),
 }
 # Gymnasium imports them when they are needed, since MuJoCo is an extra.
 _SIMULATORS = {
@@ -68,12 +72,23 @@ class Task(gyms.Game):
         return self.name.partition("-")[2].rpartition("-")[0]
 
     @property
+    def domain(self) -> str:
+        """'mujoco', 'antmaze' or 'adroit'."""
+        if self.robot in d4rl_names.HAND_TASKS:
+            return "adroit"
+        return "mujoco" if self.robot in _SIMULATORS else self.robot
+
+    @property
     def time_limit(self) -> int:
+        if self.domain == "adroit":
+            return 100 if self.robot == "pen" else 200
         return 700 if self.kind.startswith("umaze") else 1000
 
     def _simulator(self, limit: int, **options: Any) -> gymnasium.Env[Any, Any]:
         if self.robot == "antmaze":
             spec = EnvSpec(self.name, _ANT_MAZE, kwargs={"maze": self.kind.partition("-")[0]})
+        elif self.domain == "adroit":
+            spec = EnvSpec(self.name, f"batch_rl.envs.d4rl_adroit:{self.robot.title()}")
         else:
             spec = EnvSpec(self.name, _SIMULATORS[self.robot])
         return gymnasium.make(spec, limit, **options)

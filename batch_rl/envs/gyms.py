@@ -73,6 +73,10 @@ class Game:
             raise BatchRLError(message)
         return int(space.n)
 
+    @property
+    def is_continuous(self) -> bool:
+        return isinstance(self._sample.action_space, spaces.Box)
+
     @functools.cached_property
     def first_action(self) -> int:
         """The `start` of its Discrete actions. Data and networks count them from 0."""

@@ -1,4 +1,4 @@
-"""What a head's TD loss and the penalties are computed from."""
+"""What an agent's losses and the penalties are computed from."""
 
 import dataclasses
 import functools
@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from batch_rl.backend import Tensor, ops
 from batch_rl.data.batch import Batch
-from batch_rl.learning.arrays import Arrays
+from batch_rl.learning.actor_critic import ActorCritic
+from batch_rl.learning.arrays import Arrays, select
+from batch_rl.util.errors import BatchRLError
 
 # The Q-value of an action that a state does not allow. It is finite, so zero times it is zero.
 FORBIDDEN = -1e30
@@ -71,3 +73,39 @@ class Context:
     def next_chooser(self) -> Outputs:
         """The outputs that pick the action at s': the target's, or in double DQN the online's."""
         return self.next_online if self._is_double else self.next_target
+
+
+@dataclasses.dataclass(frozen=True)
+class ContinuousContext:
+    """The inputs of one update with continuous actions, which lie in [-1, 1] here."""
+
+    batch: Batch
+    step: Tensor  # The updates before this one, as float32.
+    noise: Tensor  # [noise_size], uniform on (0, 1], and new for each update.
+    weights: Arrays  # Of all the online networks, by name. Gradients flow through them.
+    target_weights: Arrays
+    _network: ActorCritic
+    _precision: str
+
+    @property
+    def variables(self) -> Arrays:
+        """Those of `Penalty.initial_variables`, as trained so far."""
+        return select("penalty", self.weights)
+
+    def action_at(self, observation: Tensor) -> Tensor:
+        """Observations [n, size] give the actor's actions without noise, [n, D]."""
+        return self._network.action(self.weights, observation)
+
+    def q_at(self, observation: Tensor, action: Tensor, num_critics: int | None = None) -> Tensor:
+        """Observations [n, size] and actions [n, D] give each critic's values, [critics, n]."""
+        return self._q(self.weights, observation, action, num_critics)
+
+    def target_q_at(self, observation: Tensor, action: Tensor) -> Tensor:
+        """The same for the target critics."""
+        return self._q(self.target_weights, observation, action, None)
+
+    def _q(self, weights: Arrays, observation: Tensor, action: Tensor, count: int | None) -> Tensor:
+        if not self._network.num_critics:
+            raise BatchRLError("A penalty asks for Q-values, and behaviour cloning has no critic.")
+        actions = action[:, None, :]
+        return self._network.critics(weights, observation, actions, self._precision, count)[:, :, 0]

@@ -49,9 +49,9 @@ class ContinuousPolicy:
             states: [n, size].
             actions: [n, action size] or [n, m, action size]. By default, the policy's own.
         """
-        if actions is None:
-            actions = self.act(states)
-        return self._evaluate(states, actions, "q_values")
+        if not self._network.num_critics:
+            raise BatchRLError("Behaviour cloning has no critic, and so no Q-values.")
+        return self._evaluate(q_values, states, self.act(states) if actions is None else actions)
 
     def step(
         self, states: np.ndarray, memory: np.ndarray | None = None
@@ -61,9 +61,13 @@ class ContinuousPolicy:
 
     def log_density(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The actor's log density of the actions, once scaled to [-1, 1]. Shaped as `q_values`."""
-        return self._evaluate(states, actions, "log_density")
+        if self._network.actor_kind == "deterministic":
+            raise BatchRLError("This actor is deterministic, so its actions have no density.")
+        return self._evaluate(_log_density, states, actions)
 
-    def _evaluate(self, states: np.ndarray, actions: np.ndarray, output: str) -> np.ndarray:
+    def _evaluate(
+        self, function: Callable[..., Arrays], states: np.ndarray, actions: np.ndarray
+    ) -> np.ndarray:
         states, actions, size = self._checked(states), np.asarray(actions), len(self.action_low)
         fits = actions.ndim in (2, 3) and len(actions) == len(states) and actions.shape[-1] == size
         if not fits or actions.dtype.kind not in "fiu":
@@ -72,10 +76,9 @@ class ContinuousPolicy:
                 f"({len(states)}, m, {size}), not {actions.dtype} of shape {actions.shape}."
             )
         several = (actions if actions.ndim == 3 else actions[:, None]).astype(np.float32)
-        program = functools.partial(_compiled(judged, self._network), self._weights)
-        return np.asarray(run_in_chunks(program, states, several)[output]).reshape(
-            actions.shape[:-1]
-        )
+        program = functools.partial(_compiled(function, self._network), self._weights)
+        [outputs] = run_in_chunks(program, states, several).values()
+        return np.asarray(outputs).reshape(actions.shape[:-1])
 
     def _checked(self, states: np.ndarray) -> np.ndarray:
         return checked_states(states, self.observation_shape, "float32")
@@ -99,17 +102,22 @@ class ContinuousVectorPolicy:
 def mean_actions(network: ActorCritic, weights: Arrays, states: Tensor) -> Arrays:
     """States [B, size] give `actions` [B, D], the actor's means."""
     center, reach = network.action_center_and_reach
-    return {"actions": ops.tanh(network.actor(weights, states).mean[:, 0]) * reach + center}
+    return {"actions": network.action(weights, states) * reach + center}
 
 
-def judged(network: ActorCritic, weights: Arrays, states: Tensor, actions: Tensor) -> Arrays:
-    """States [B, size] and actions [B, N, D] give `q_values` and `log_density`, each [B, N]."""
+def q_values(network: ActorCritic, weights: Arrays, states: Tensor, actions: Tensor) -> Arrays:
+    """States [B, size] and actions [B, N, D] give the lowest critic's `q_values`, [B, N]."""
+    values = network.critics(weights, states, _scaled(network, actions))
+    return {"q_values": network.reward_unit * ops.min(values, axis=0)}
+
+
+def _log_density(network: ActorCritic, weights: Arrays, states: Tensor, actions: Tensor) -> Arrays:
+    return {"log_density": network.actor(weights, states).log_density(_scaled(network, actions))}
+
+
+def _scaled(network: ActorCritic, actions: Tensor) -> Tensor:
     center, reach = network.action_center_and_reach
-    scaled = (actions - center) / reach
-    return {
-        "q_values": ops.min(network.critics(weights, states, scaled), axis=0),
-        "log_density": network.actor(weights, states).log_density(scaled),
-    }
+    return (actions - center) / reach
 
 
 @functools.lru_cache(maxsize=8)

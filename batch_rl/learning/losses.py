@@ -4,6 +4,7 @@ import math
 
 from batch_rl.backend import Tensor, ops
 
+_MAX_ADVANTAGE_WEIGHT = 100
 _LOG_OF_LARGEST_MULTIPLIER = math.log(1e6)
 
 
@@ -62,3 +63,25 @@ def cloning(logits: Tensor, action: Tensor) -> Tensor:
         action: [B], the data's actions.
     """
     return -ops.mean(at_action(ops.log_softmax(logits, axis=1), action))
+
+
+def expectile(error: Tensor, tau: float) -> Tensor:
+    """The asymmetric squared error, whose minimum is at the targets' expectile.
+
+    Args:
+        error: [B], each target less its prediction.
+        tau: the weight of a positive error. A negative one has 1 - tau.
+    """
+    return ops.mean(ops.where(error < 0, 1 - tau, tau) * ops.square(error))
+
+
+def advantage_weighted(log_likelihood: Tensor, advantage: Tensor, beta: float) -> Tensor:
+    """Cloning with the weights exp(beta * advantage), up to 100 (Peng et al. 2019).
+
+    Args:
+        log_likelihood: [B], of the data's actions under the policy.
+        advantage: [B], of those actions. It gets no gradient.
+        beta: the inverse temperature.
+    """
+    weight = ops.exp(ops.minimum(beta * advantage, math.log(_MAX_ADVANTAGE_WEIGHT)))
+    return -ops.mean(ops.stop_gradient(weight) * log_likelihood)

@@ -36,7 +36,12 @@ class AdamOptimizer(Settings):
         return _zero_moments(weights)
 
     def apply(
-        self, weights: Arrays, gradients: Arrays, moments: Arrays, step: Tensor
+        self,
+        weights: Arrays,
+        gradients: Arrays,
+        moments: Arrays,
+        step: Tensor,
+        factor: Tensor = 1.0,
     ) -> tuple[Arrays, Arrays]:
         """Gives the new weights and moments.
 
@@ -45,9 +50,10 @@ class AdamOptimizer(Settings):
             gradients: of the weights to change, by the same names.
             moments: from `init`, or from the last call.
             step: a scalar, which counts updates from one.
+            factor: a scalar that multiplies the step size.
         """
         t = ops.cast(step, "float32")
-        rate = self.learning_rate * ops.sqrt(1 - self.beta2**t) / (1 - self.beta1**t)
+        rate = self.learning_rate * factor * ops.sqrt(1 - self.beta2**t) / (1 - self.beta1**t)
         rate = _decayed(rate, self.half_life, step)
         updated, means, squares = {}, {}, {}
         for name, gradient in gradients.items():

@@ -3,10 +3,15 @@
 import abc
 import dataclasses
 import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from batch_rl.backend import Tensor, ops
-from batch_rl.learning.arrays import Arrays
+from batch_rl.learning.arrays import Arrays, nest
 from batch_rl.learning.context import Context
+from batch_rl.util.errors import BatchRLError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,12 +35,25 @@ class Penalty(abc.ABC):
         return {}
 
     @abc.abstractmethod
-    def loss(self, context: Context) -> Tensor:
-        """The unweighted penalty for one batch, a scalar."""
+    def loss(self, context: Any) -> Tensor:
+        """The unweighted penalty, a scalar, for one batch's `Context` or `ContinuousContext`."""
 
-    def weigh(self, loss: Tensor, context: Context) -> Tensor:
+    def weigh(self, loss: Tensor, context: Any) -> Tensor:
         """Turns the scalar `loss` into the scalar that is added to the objective."""
         return self.weight * loss
+
+
+def initial_variables(penalties: Sequence[Penalty]) -> Arrays:
+    """They are kept and trained among the network's weights."""
+    items = (item for penalty in penalties for item in penalty.initial_variables().items())
+    return nest("penalty", {name: np.asarray(value, np.float32) for name, value in items})
+
+
+def check_names(taken: Sequence[str], penalties: Sequence[Penalty]) -> None:
+    names = [*taken, *(n for each in penalties for n in (each.name, *each.initial_variables()))]
+    for name in names:
+        if names.count(name) > 1:
+            raise BatchRLError(f"Two of the agent's losses or variables are named {name!r}.")
 
 
 @dataclasses.dataclass(frozen=True)

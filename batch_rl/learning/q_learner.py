@@ -16,9 +16,8 @@ from batch_rl.learning.arrays import Arrays, nest, require_shape, row, select
 from batch_rl.learning.context import Context, Outputs
 from batch_rl.learning.networks import QNetwork
 from batch_rl.learning.optimizers import Optimizer, joint_norm
-from batch_rl.learning.penalties import Penalty
+from batch_rl.learning.penalties import Penalty, check_names, initial_variables
 from batch_rl.util import seeding
-from batch_rl.util.errors import BatchRLError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,15 +33,12 @@ class QLearner:
     double_q: bool = False
 
     def __post_init__(self) -> None:
-        names = [*self.network.head.loss_names, *(penalty.name for penalty in self.penalties)]
-        names += [name for penalty in self.penalties for name in penalty.initial_variables()]
-        for name in names:
-            if names.count(name) > 1:
-                raise BatchRLError(f"Two of the agent's losses or variables are named {name!r}.")
+        check_names(self.network.head.loss_names, self.penalties)
 
     @property
     def metric_names(self) -> list[str]:
-        scalars = [name for name, value in self._variables().items() if not value.shape]
+        variables = initial_variables(self.penalties)
+        scalars = [name for name, value in variables.items() if not value.shape]
         penalties = [penalty.name for penalty in self.penalties]
         return [*self.network.head.loss_names, *penalties, "dataset_q", "gradient_norm", *scalars]
 
@@ -53,7 +49,7 @@ class QLearner:
     def init(self, seed: int) -> Arrays:
         """The state before the first update."""
         weights = self.network.init(seeding.generator(seed, seeding.Purpose.WEIGHTS))
-        weights |= self._variables()
+        weights |= initial_variables(self.penalties)
         return {
             **nest("online", weights),
             **nest("target", weights),
@@ -123,14 +119,6 @@ class QLearner:
         zeros = ops.zeros((len(self.metric_names),), "float32")
         state, sums = ops.fori_loop(0, block.action.shape[0], step, (state, zeros))
         return self._copy_target_if_due(state), sums
-
-    def _variables(self) -> Arrays:
-        """The penalties' variables, which are kept and trained among the network's weights."""
-        variables = {}
-        for penalty in self.penalties:
-            for name, value in penalty.initial_variables().items():
-                variables[name] = np.asarray(value, np.float32)
-        return nest("penalty", variables)
 
     def _contexts(
         self, online: Arrays, state: Arrays, batch: Batch, next_target: Outputs, noise: Tensor

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pydantic
@@ -55,11 +55,15 @@ def note_failure(folder: Path, reason: str, has_diverged: bool = False) -> None:
     Progress(fraction=fraction, failure=reason, has_diverged=has_diverged).write(folder)
 
 
-def note_jobs(folder: Path, iterations: Mapping[str, int]) -> None:
-    """Adds to a sweep's list of its jobs, since those that have not started have no folder."""
+def note_jobs(folder: Path, iterations: Mapping[str, int], others: Sequence[str] = ()) -> None:
+    """Adds to a sweep's list of its jobs, since those that have not started have no folder.
+
+    Of `others`, only the names are known.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     with safe_files.lock(folder / f".{_OF_A_SWEEP}.lock", wait=True):
-        listed = {"format_version": FORMAT_VERSION, "iterations": jobs(folder) | dict(iterations)}
+        planned = dict.fromkeys(others, 0) | jobs(folder) | dict(iterations)
+        listed = {"format_version": FORMAT_VERSION, "iterations": planned}
         safe_files.write_text(folder / _OF_A_SWEEP, json.dumps(listed, indent=0))
 
 

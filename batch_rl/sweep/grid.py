@@ -140,8 +140,8 @@ def _cells(file: SweepFile, folder: Path) -> list[Cell]:
             variant.agent_name or file.agent_name,
             file.command,
         )
-        if config.command == "continuous" and (config.agent_name or file.data_runs):
-            raise BatchRLError("a continuous sweep has no agent_name or data_runs. Use datasets.")
+        if config.command == "continuous" and file.data_runs:
+            raise BatchRLError("a continuous sweep has no data_runs. Use datasets.")
         points = _points(axes, file.zip, room=_MAX_JOBS - len(cells))
         cells += (_cell(name, config, point, variant.train_on, file.games) for point in points)
     for axis in sorted({axis for group in file.zip for axis in group} - every_axis):

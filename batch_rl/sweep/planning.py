@@ -34,6 +34,7 @@ class Task:
     cell: Cell
     job: AnyJob
     require_gpu: bool = False
+    other_seeds: tuple[int, ...] = ()  # Of the tasks that train in its process, and share its log.
 
     @property
     def name(self) -> str:
@@ -51,8 +52,17 @@ class Task:
         if self.job.init_checkpoint_dir:
             data.append(f"--init_checkpoint_dir={self.job.init_checkpoint_dir}")
         own = [f"--seed={self.cell.seed}", f"--base_dir={self.folder}"]
+        if self.other_seeds:
+            seeds = ",".join(map(str, (self.cell.seed, *self.other_seeds)))
+            own = [f"--seeds={seeds}", f"--base_dir={self.folder.parent}"]
         own += ["--require_gpu"] if self.require_gpu else []
         return [self.cell.config.command, *self.cell.config.flags, *data, *own]
+
+    def can_train_with(self, other: "Task") -> bool:
+        """Whether they differ only in the seed, and lie where `seeds` would put them."""
+        return self.job == other.job and all(
+            task.folder == self.folder.parent / f"seed_{task.cell.seed}" for task in (self, other)
+        )
 
     @property
     def log(self) -> Path:

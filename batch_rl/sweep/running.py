@@ -4,21 +4,19 @@ import contextlib
 import dataclasses
 import os
 import shlex
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from batch_rl import backend
 from batch_rl.runs import progress
-from batch_rl.runs.progress import Progress
 from batch_rl.runs.run_folder import RunFolder
 from batch_rl.sweep import grid, planning, pools, reporting, status, trials
 from batch_rl.sweep.planning import Task
+from batch_rl.sweep.schedule import Schedule
 from batch_rl.sweep.status import Status
 from batch_rl.util import builtin, console, folders, kinds
 from batch_rl.util.errors import BatchRLError
 
-_SECONDS_BETWEEN_LOOKS = 1.0
 _MAX_SHOWN = 5
 
 
@@ -36,6 +34,7 @@ def sweep(
     ray_address: str | None = None,
     cpus_per_job: int | None = None,
     gpus_per_job: float | None = None,
+    seeds_per_job: int = 1,
     retries: int = 2,
     dry_run: bool = False,
     estimate: bool = True,
@@ -51,6 +50,7 @@ def sweep(
         ray_address: runs the jobs on that cluster, and not in local processes.
         cpus_per_job: cores for each job. With fewer, more jobs run at once.
         gpus_per_job: from 0 to 1. 0.5 puts two jobs on each card.
+        seeds_per_job: how many seeds of one setting train in one process, as `seeds` does.
         retries: how often a failed job is resumed.
         dry_run: only checks, forecasts, and prints each job's command.
         estimate: whether to forecast the hours.
@@ -62,6 +62,7 @@ def sweep(
             finished, and their report is written.
     """
     retries = kinds.COUNT.check("`retries`", retries)
+    seeds_per_job = kinds.POSITIVE_COUNT.check("`seeds_per_job`", seeds_per_job)
     cpus = kinds.optional(kinds.POSITIVE_COUNT).check("`cpus_per_job`", cpus_per_job)
     gpus = kinds.optional(kinds.PROBABILITY).check("`gpus_per_job`", gpus_per_job)
     if require_gpu and gpus == 0:
@@ -104,9 +105,9 @@ def sweep(
                 console.report(trials.forecast(unfinished, pool.width, rates))
             if not dry_run:
                 progress.note_jobs(root, {task.name: task.num_iterations for task in tasks})
-                _run(recordings, pool, retries)
+                Schedule(recordings, pool, retries).run()
                 _raise_if_any_failed(recordings)
-                _run(statuses, pool, retries)
+                Schedule(statuses, pool, retries, seeds_per_job).run()
     if dry_run:
         _print_commands(recordings, statuses, resources)
         return Sweep([task.folder for task in tasks], [])
@@ -143,9 +144,7 @@ def job_at(
         if Status.of(source).state != "finished":
             first = plan.cells.index(source.cell)
             raise BatchRLError(f"This job starts from {source.name}. First run `index={first}`.")
-    progress.note_jobs(
-        root, dict.fromkeys((c.name for c in plan.cells), 0) | {task.name: task.num_iterations}
-    )
+    progress.note_jobs(root, {task.name: task.num_iterations}, [cell.name for cell in plan.cells])
     return task.arguments, environment
 
 
@@ -223,60 +222,3 @@ def _raise_if_any_failed(statuses: Sequence[Status]) -> None:
     if failed:
         shown = (f"\n  {each.task.log}: {each.failure}" for each in failed[:_MAX_SHOWN])
         raise BatchRLError(f"{len(failed)} job(s) failed. Run again to retry them.{''.join(shown)}")
-
-
-def _run(statuses: Sequence[Status], pool: pools.Pool, retries: int) -> None:
-    queue = [each for each in statuses if each.state != "finished"]
-    by_name = {each.task.name: each for each in statuses}
-    handed_in: dict[Task, Status] = {}
-    display, warned = status.Display(statuses), set[str]()
-    while queue or handed_in:
-        for each in list(queue):
-            source = by_name.get(each.task.cell.init_from or "")
-            if source and source.state == "failed":
-                queue.remove(each)
-                each.state, each.failure = "failed", f"it starts from {source.task.name}"
-            elif (not source or source.state == "finished") and pool.has_room:
-                queue.remove(each)
-                handed_in[each.task] = each
-                each.attempts, each.log_bytes = each.attempts + 1, _size(each.task.log)
-                pool.start(each.task)
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
-        ended = dict(pool.ended())
-        for task, each in list(handed_in.items()):
-            if task in ended or _size(task.log) > each.log_bytes:
-                each.state, each.log_bytes, each.lines = "running", _size(task.log), task.lines()
-                for warning in RunFolder(task.folder).warnings():
-                    if warning not in warned:  # Most jobs of a grid give the same ones.
-                        warned.add(warning)
-                        display.erase()
-                        console.warn(f"{task.name}: {warning}")
-            if task in ended:
-                del handed_in[task]
-                each.state = "finished"
-            failure = ended.get(task)
-            if failure:
-                each.failure = _last_error(task.log) if failure == "exit code 1" else failure
-                each.state = "waiting" if each.attempts <= retries else "failed"
-                if each.state == "waiting":
-                    queue.append(each)
-                elif not Progress.read(task.folder).failure:
-                    progress.note_failure(task.folder, each.failure)
-                display.erase()
-                console.warn(f"{task.name} failed: {each.failure}")
-        display.update()
-    display.erase()
-
-
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0
-
-
-def _last_error(log: Path) -> str:
-    """Our own message, or else the last exception. JAX and gin add lines after that."""
-    attempt = log.read_text(errors="replace").rpartition("\n--- ")[2]
-    _, has_traceback, rest = attempt.rpartition("\nTraceback (most recent call last):\n")
-    if "\nerror: " in rest:
-        return " ".join(rest.rpartition("\nerror: ")[2].split())
-    lines = [line for line in rest.splitlines() if line[:1].strip()]  # Frames are indented.
-    return lines[0 if has_traceback else -1] if lines else "exit code 1"

@@ -8,6 +8,7 @@ from typing import Any
 import gin
 
 from batch_rl import agents
+from batch_rl.agents.continuous import ContinuousAgent
 from batch_rl.agents.continuous_cql import ContinuousCQLAgent
 from batch_rl.agents.dqn import LoggedDQNAgent
 from batch_rl.config import datasets
@@ -116,14 +117,16 @@ def continuous_job(
     """
     statements = [*request.statements(), *overrides]
     gin_files.check_command(statements, "continuous")
+    known = agents.by_name("continuous")
+    chosen = agent_class(request.agent_name, statements, known) or ContinuousCQLAgent
+    statements = gin_files.for_agent(statements, chosen)
     gin_files.bind(statements)  # The environment decides which config lies under them.
     game = GymEnvironment().build()
     is_demo = not request.datasets and (game is None or game.name == scripted_pendulum.GAME)
-    preset = []
-    if is_demo:
-        preset = gin_files.read_files([str(_CONTINUOUS_CONFIGS / "pendulum.gin")])
-    elif isinstance(game, d4rl.Task):
-        preset = gin_files.read_files([str(_config_of(game))])
+    config = _CONTINUOUS_CONFIGS / "pendulum.gin" if is_demo else None
+    if isinstance(game, d4rl.Task):
+        config = _config_of(game, chosen)
+    preset = gin_files.for_agent(gin_files.read_files([str(config)] if config else []), chosen)
     bind([*preset, *statements])
     if gin.get_bindings("create_atari_environment").get("game_name"):
         raise BatchRLError("Atari has no continuous actions. Use `batch-rl train`, or `env_name`.")
@@ -142,7 +145,7 @@ def continuous_job(
             "or when the environment is named after a D4RL dataset."
         )
     job = Job(
-        agent=ContinuousCQLAgent(),
+        agent=chosen(),
         runner=runners.ContinuousRunner(),
         buffer=buffer,
         environment=GymEnvironment(),
@@ -173,8 +176,8 @@ def _is_original_config(request: Request, from_files: list[Statement]) -> bool:
     return binds_capacity or any(map(gin_files.is_original_path, request.gin_files))
 
 
-def _config_of(task: d4rl.Task) -> Path:
-    own = _CONTINUOUS_CONFIGS / f"{task.robot}_{task.kind.replace('-', '_')}.gin"
-    if own.exists():
-        return own
-    return _CONTINUOUS_CONFIGS / ("antmaze.gin" if task.robot == "antmaze" else "mujoco.gin")
+def _config_of(task: d4rl.Task, agent: type[ContinuousAgent]) -> Path:
+    """CQL's are named after the domain alone. An agent without one gets only the schedule."""
+    prefix = "" if agent is ContinuousCQLAgent else f"{agent.agent_name}_"
+    names = f"{prefix}{task.domain}.gin", f"{agent.agent_name}.gin", "d4rl.gin"
+    return next(path for name in names if (path := _CONTINUOUS_CONFIGS / name).exists())

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, cast
 import gin
 from gin import config_parser
 
+from batch_rl.agents.continuous import ContinuousAgent
 from batch_rl.agents.offline import FixedReplayAgent
 from batch_rl.config import old_names, shipped, user_code
 from batch_rl.config.registry import REGISTERED
@@ -25,6 +26,8 @@ SHIPPED = shipped.CONFIGS
 _MAX_FILE_BYTES = 1 << 20
 _MAX_INCLUDES = 100  # Of one file or binding, with those of the files that it includes.
 _COMMANDS = (None, "train", "record", "continuous")  # In the order in which hints prefer them.
+# Each stands for whichever agent its command trains.
+_ANY_AGENT: dict[str, type[Settings]] = {a.gin_name: a for a in (FixedReplayAgent, ContinuousAgent)}
 _MACRO = gin.get_configurable("gin.macro")
 
 
@@ -48,7 +51,7 @@ class Statement(NamedTuple):
 
     @property
     def is_for_any_agent(self) -> bool:
-        return self.owner == FixedReplayAgent.gin_name
+        return self.owner in _ANY_AGENT
 
     @property
     def macro_name(self) -> str:
@@ -64,7 +67,6 @@ def read_bindings(texts: Sequence[str]) -> list[Statement]:
 
 
 def for_agent(statements: Sequence[Statement], agent: type[Settings]) -> list[Statement]:
-    """`FixedReplayAgent` stands for whichever agent is trained."""
     return [s._replace(owner=agent.gin_name) if s.is_for_any_agent else s for s in statements]
 
 
@@ -81,7 +83,7 @@ def bind(statements: Sequence[Statement]) -> None:
 
 def check_command(statements: Sequence[Statement], command: str) -> None:
     """Another command's settings would be passed over in silence."""
-    ours: list[type[Settings]] = [*REGISTERED, FixedReplayAgent]
+    ours: list[type[Settings]] = [*REGISTERED, *_ANY_AGENT.values()]
     foreign = {s.gin_name: s for s in ours if s.command not in (command, None)}
     for statement in statements:
         settings = foreign.get(statement.owner)
@@ -221,8 +223,8 @@ def _statement(item: config_parser.BindingStatement, place: str) -> Statement:
 
 def _settings_named(selector: str) -> type[Settings] | None:
     """None for a configurable that is not ours, such as one in a user's module."""
-    if selector == FixedReplayAgent.gin_name:
-        return FixedReplayAgent
+    if selector in _ANY_AGENT:
+        return _ANY_AGENT[selector]
     found = None
     with contextlib.suppress(ValueError):
         found = gin.get_configurable(selector)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 from batch_rl.agents.base import Agent, OfflineAgent
-from batch_rl.agents.continuous_cql import ContinuousCQLAgent
+from batch_rl.agents.continuous import ContinuousAgent
 from batch_rl.agents.offline import FixedReplayAgent
 from batch_rl.agents.online import OnlineAgent
 from batch_rl.config import datasets, registry, runners
@@ -47,6 +47,7 @@ class Job(Generic[_Agent, _Runner, _Buffer]):
     def __post_init__(self) -> None:
         for settings in (self.agent, self.runner, self.buffer, self.environment):
             settings.check()
+        self.agent.check_length(self.end_of_iteration(self.runner.num_iterations - 1))
         seeds = (self.seeds,) if isinstance(self.seeds, int) else self.seeds
         if not 1 <= len(seeds) <= _MAX_SEEDS:
             raise BatchRLError(f"Give from 1 to {_MAX_SEEDS} seeds, not {len(seeds)}.")
@@ -129,9 +130,7 @@ ReplayJob: TypeAlias = Job[
     FixedReplayAgent, runners.OfflineRunner, datasets.WrappedFixedReplayBuffer
 ]
 OnlineJob: TypeAlias = Job[OnlineAgent, runners.OnlineRunner, datasets.WrappedLoggedReplayBuffer]
-ContinuousJob: TypeAlias = Job[
-    ContinuousCQLAgent, runners.OfflineRunner, datasets.TransitionDataset
-]
+ContinuousJob: TypeAlias = Job[ContinuousAgent, runners.OfflineRunner, datasets.TransitionDataset]
 
 
 def choose_seeds(seed: int | None, seeds: Iterable[int] | None) -> int | tuple[int, ...]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from batch_rl.agents.continuous_cql import ContinuousCQLAgent
+from batch_rl.agents.continuous import ContinuousAgent
 from batch_rl.agents.offline import FixedReplayAgent
 from batch_rl.agents.online import OnlineAgent
 from batch_rl.config import runners
@@ -159,7 +159,7 @@ class ContinuousRunner(runners.OfflineRunner):
 
     def run_experiment(
         self,
-        agent: ContinuousCQLAgent,
+        agent: ContinuousAgent,
         *,
         dataset: Location | None = None,
         datasets: Sequence[Location] = (),
@@ -176,7 +176,7 @@ class ContinuousRunner(runners.OfflineRunner):
         """Starts or resumes a run, as `batch-rl continuous` does, and gives its folder.
 
         Args:
-            agent: with all its settings. No D4RL task's config is applied for you.
+            agent: such as `ContinuousCQLAgent()`. No D4RL task's config is applied for you.
             dataset: a D4RL file, a Minari dataset, or RLlib's JSON lines.
             datasets: in place of `dataset`, several of one environment.
             base_dir: for checkpoints and metrics. By default, a new folder under `runs/`.

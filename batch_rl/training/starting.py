@@ -4,11 +4,13 @@ import importlib.util
 from pathlib import Path
 from typing import Any
 
+from batch_rl import backend
 from batch_rl.backend import Device
 from batch_rl.compat.tensorboard_logs import TensorBoardLogs
 from batch_rl.envs import gyms
 from batch_rl.envs.evaluation import Evaluation
 from batch_rl.learning import descriptions
+from batch_rl.learning.actor_critic import ActorCritic
 from batch_rl.learning.networks import QNetwork
 from batch_rl.runs import code_identity, run_folder
 from batch_rl.runs.metrics import MetricsLog, Mirror
@@ -64,6 +66,8 @@ def _loop(claim: claims.ClaimedFolders, setup: Setup, device: Device) -> Iterati
     overlap = job.runner.overlap_evaluation
     if overlap is None:  # Only where evaluation takes no cores from training.
         overlap = cores >= (2 if device.is_gpu else 2 * _CORES_PER_EVALUATION)
+    if isinstance(setup.network, ActorCritic):  # So small a policy acts faster on the host.
+        device = backend.select_device(None)
     return IterationLoop(
         [_run(claim, setup, seed) for seed in claim.folders],
         setup.trainer,

@@ -70,6 +70,7 @@ def _outputs(learner: Any, batch_size: int) -> np.ndarray:
         states = states.astype(network.spec.dtype)
         actions = rng.integers(network.num_actions, size=batch_size).astype(np.int32)
     else:
+        states = states.astype(np.float32)
         actions = rng.random((batch_size, network.action_size), np.float32)
     rewards, discounts = rng.random((2, batch_size), np.float32)
     batch = Batch(*map(ops.convert_to_tensor, (states, actions, rewards, discounts, states)))
@@ -94,4 +95,6 @@ def _outputs(learner: Any, batch_size: int) -> np.ndarray:
             own = noise(learner.noise_size(batch_size))
             total, terms = learner.loss(weights, state, batch, outputs, own)
             found += [total, *terms.values()]
+    else:
+        found += learner.step(state, batch, noise(learner.noise_size(batch_size)))[1].values()
     return np.concatenate([np.ravel(each) for each in found])

@@ -18,7 +18,8 @@ _SIGNS_OF_DAMAGE = (
 def load(file: IO[bytes], contents: str) -> Any:
     """Gives Python's own numbers, text and containers, or one NumPy array of numbers.
 
-    NumPy's scalars become Python's. `contents` tells an error message what the file should hold.
+    NumPy's scalars become Python's, and `np.asarray` gives an array that is inside a container.
+    `contents` tells an error message what the file should hold.
 
     Raises:
         pickle.UnpicklingError: the file holds anything else, or is damaged.
@@ -54,6 +55,9 @@ class _Array:
 
     def __init__(self, values: np.ndarray | None = None) -> None:
         self.values = values
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.values, dtype, copy=copy)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         _, shape, number_type, is_fortran_order, data = state

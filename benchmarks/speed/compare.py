@@ -19,7 +19,8 @@ from batch_rl.util import allocation
 _HERE = Path(__file__).parent
 RECORDED_PONG = _HERE.parents[1] / "tests/samples/recorded/Pong/1"
 _RIVAL = "d3rlpy"
-_TASKS = ["atari", "small", "minatar", "continuous"]
+_TASKS = ["atari", "small", "minatar", "continuous", "iql", "td3_bc"]
+_CONTINUOUS_AGENTS = {"continuous": "cql", "iql": "iql", "td3_bc": "td3_bc"}  # By task.
 _NO_GRAPHS = "--xla_gpu_enable_command_buffer="
 
 
@@ -117,7 +118,8 @@ def measure(
     else:
         command = [sys.executable, _HERE / "ours.py"]
         options["replay_dir"] = str(scratch / task) if task == "minatar" else flags.replay_dir
-    options |= {"vectors": str(scratch / "vectors.npz")} if task == "continuous" else {}
+    if task in _CONTINUOUS_AGENTS:
+        options |= {"vectors": str(scratch / "vectors.npz"), "agent_name": _CONTINUOUS_AGENTS[task]}
     environment = {"KERAS_BACKEND": variant.library, "XDG_CACHE_HOME": str(scratch)}
     environment |= {"XLA_FLAGS": variant.xla_flags} if variant.xla_flags else {}
     result = subprocess.run(
@@ -175,7 +177,7 @@ def main() -> None:
         "atari": variants(libraries),
         "small": [Variant(library, library, {"small": True}) for library in libraries],
         "minatar": [Variant(library, library, {}) for library in libraries],
-        "continuous": continuous_variants(libraries),
+        **dict.fromkeys(_CONTINUOUS_AGENTS, continuous_variants(libraries)),
     }
     if flags.gpu or flags.rehearse_gpu:
         by_task["atari"] = gpu_variants(libraries, store_gigabytes=20 if flags.gpu else 0.5)

@@ -13,8 +13,8 @@ from typing import Any
 import large_store
 import numpy as np
 
-from batch_rl import backend
-from batch_rl.continuous import ContinuousCQLAgent, TransitionDataset
+from batch_rl import agents, backend
+from batch_rl.continuous import TransitionDataset
 from batch_rl.data.importers.continuous_steps import ContinuousSteps
 from batch_rl.data.importers.logs import Log, Reading
 from batch_rl.data.importers.steps import Steps
@@ -77,18 +77,26 @@ def prepare(
     return learner, trainer
 
 
-def prepare_continuous(vectors: str, device: backend.Device, precision: str) -> OfflineTrainer:
+def prepare_continuous(
+    vectors: str,
+    device: backend.Device,
+    precision: str,
+    seeds: int = 1,
+    agent_name: str = "cql",
+    **path: Any,
+) -> OfflineTrainer:
     with np.load(vectors) as arrays:
         steps = ContinuousSteps.of(
             Steps.of(Log.of(arrays, "made up"), Reading(action_kind="continuous"))
         )
     size, batch_size = steps.action.shape[1], TransitionDataset.batch_size
-    agent = ContinuousCQLAgent(precision=precision, bc_iters=0)
+    agent = agents.by_name("continuous")[agent_name](precision=precision)
     dataset = steps.dataset(agent.gamma)
     learner = agent.build(DataSpec(dataset.store.spec, 0, (-1.0,) * size, (1.0,) * size))
     data = loaders.SingleDataset(dataset)
-    trainer = OfflineTrainer(learner, data, device, batch_size=batch_size)
-    trainer.start(0)
+    trainer = OfflineTrainer(learner, data, device, batch_size=batch_size, **path)
+    for seed in range(seeds):
+        trainer.start(seed)
     trainer.begin_iteration(0, poll=lambda: None)
     return trainer
 
@@ -137,7 +145,7 @@ def measure(
     device = select_device(gpu, precision)
     with device.as_default():
         if vectors:
-            trainer = prepare_continuous(vectors, device, precision)
+            trainer = prepare_continuous(vectors, device, precision, seeds, **options)
         else:
             learner, trainer = prepare(replay_dir, device, precision, seeds, **options)
         done, _ = _train_while(trainer, seeds, 0, lambda _: False)

@@ -75,8 +75,11 @@ def _discrete_config(compile_graph: bool) -> Any:
     )
 
 
-def _continuous_config() -> Any:
-    """With our networks and batch, and like ours with no Lagrange multiplier."""
+def _continuous_config(agent_name: str) -> Any:
+    """With our networks and batch, and like our CQL with no Lagrange multiplier."""
+    if agent_name != "cql":  # Their defaults have two layers of 256, as ours do.
+        configs = {"iql": d3rlpy.algos.IQLConfig, "td3_bc": d3rlpy.algos.TD3PlusBCConfig}
+        return configs[agent_name](batch_size=256)
     layers = d3rlpy.models.VectorEncoderFactory([256, 256, 256])
     return d3rlpy.algos.CQLConfig(
         actor_encoder_factory=layers,
@@ -107,12 +110,13 @@ def measure(
     launched: float,
     compile_graph: bool = False,
     vectors: str | None = None,
+    agent_name: str = "cql",
     small: bool = False,
 ) -> dict[str, float]:
     torch.set_num_threads(threads)
     is_minatar = episodes.endswith("minatar.npz")
     if vectors:
-        config = _continuous_config()
+        config = _continuous_config(agent_name)
         with np.load(vectors) as steps:
             dataset = d3rlpy.dataset.MDPDataset(**steps)
     elif is_minatar:

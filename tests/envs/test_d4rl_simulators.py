@@ -138,7 +138,7 @@ def test_a_real_file_is_counted(as_json, name, steps, transitions, game_overs):
 def test_a_run_from_before_resumes_with_its_weight_and_a_report_keeps_it_apart(succeed, failure):
     name, file = "hopper-medium-expert-v2", Path("hopper_medium_expert-v2.hdf5")
     action, rng = np.zeros((1, 3), np.float32), np.random.default_rng(0)
-    d4rl_recording.write(file, d4rl.Task(name), lambda _: action, 30, rng)
+    d4rl_recording.write(file, d4rl_recording.record(d4rl.Task(name), lambda _: action, 30, rng))
 
     def flags(folder, iterations):
         bindings = {"ContinuousRunner.num_iterations": iterations}

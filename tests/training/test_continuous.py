@@ -21,11 +21,12 @@ RUN = Path("run")
 PENDULUM = "--env_name=Pendulum-v1"
 
 
-def recorded(path, game, act=None, steps=60, **options):
+def recorded(path, game, act=None, steps=60, action_unit=1.0):
     rng, (low, high) = np.random.default_rng(0), game.action_bounds
     act = act or (lambda _: rng.uniform(low, high)[None].astype(np.float32))
     Path(path).parent.mkdir(exist_ok=True)
-    d4rl_recording.write(Path(path), game, act, steps, rng, **options)
+    arrays = d4rl_recording.record(game, act, steps, rng)
+    d4rl_recording.write(Path(path), arrays | {"actions": arrays["actions"] / action_unit})
     return path
 
 

@@ -2,8 +2,9 @@
 
   batch-rl collect --game=Pong --policy=runs/pong --epsilon=0.1 \\
     --steps=1000000 --output_dir=pong_expert
+  batch-rl collect --policy=hopper_medium-v2.hdf5 --steps=1000000 --output_dir=anew
 
-The same command resumes a recording that was stopped.
+The same command resumes a recording of discrete actions that was stopped.
 """
 
 from absl import flags
@@ -24,12 +25,17 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_multi_string(
         "policy",
         None,
-        "Who plays: random, scripted (for Pong), a run folder, a checkpoint's file, or "
-        "module:function, which maps a state to an action. Several policies share the steps "
+        "Who plays: random, scripted (for Pong), a run folder, a checkpoint's file, a D4RL file, "
+        "or module:function, which maps a state to an action. Several policies share the steps "
         "equally",
         values,
     )
-    flags.DEFINE_string("output_dir", None, "The folder that gets replay_logs/.", values)
+    flags.DEFINE_string(
+        "output_dir",
+        None,
+        "The folder that gets replay_logs/, or a .hdf5 file of continuous actions.",
+        values,
+    )
     flags.DEFINE_multi_float(
         "epsilon",
         [],

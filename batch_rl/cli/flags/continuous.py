@@ -1,4 +1,4 @@
-"""Train CQL for continuous actions, on D4RL's, Minari's or RLlib's data.
+"""Train CQL or a baseline for continuous actions, on D4RL's, Minari's or RLlib's data.
 
   batch-rl continuous --env_name=hopper-medium-v2 --base_dir=runs/hopper
   batch-rl continuous --dataset=FILE --env_name=Pendulum-v1 \\
@@ -23,7 +23,7 @@ NUMBERS: dict[str, Callable[..., object]] = {
     "policy_eval_start": flags.DEFINE_integer,
 }
 SWITCHES = ("max_q_backup", "deterministic_backup")
-_SHORTHAND = "Sets ContinuousCQLAgent's setting of this name, and overrides gin."
+_SHORTHAND = "Sets the agent's setting of this name, and overrides gin."
 
 
 def define(values: flags.FlagValues) -> None:
@@ -46,6 +46,12 @@ def define(values: flags.FlagValues) -> None:
     )
     flags.DEFINE_string("env", None, "Another name for --env_name.", values)
     _training.define(values)
+    flags.DEFINE_string(
+        "agent_name",
+        None,
+        "cql, iql, td3_bc or bc. Default: the one that the gin files bind, or else cql.",
+        values,
+    )
     flags.DEFINE_string(
         "init_checkpoint_dir", None, "Start from the newest weights in this run folder.", values
     )

@@ -43,6 +43,12 @@ def define(values: flags.FlagValues) -> None:
         "GPUs for each job: 0.5 puts two jobs on a card. Default: 1, if there are GPUs.",
         flag_values=values,
     )
+    flags.DEFINE_integer(
+        "seeds_per_job",
+        1,
+        "How many seeds of one setting train in one process. On a GPU with JAX, more are faster.",
+        flag_values=values,
+    )
     flags.DEFINE_boolean(
         "require_gpu", False, "A job that finds no working GPU fails, and does not train.", values
     )

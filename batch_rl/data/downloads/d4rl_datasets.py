@@ -51,6 +51,7 @@ def fetch(name: str, source: str | None, output_dir: Path | None) -> Path:
 def _check_name(name: str) -> None:
     if name in d4rl_names.FILE_NAMES:
         return
+    d4rl_names.refuse_kitchen(name)
     if "/" in name and (advice := minari_datasets.download_advice(name)):
         raise BatchRLError(f"{name} is none of D4RL's names.{advice}")
     hint = did_you_mean(name, d4rl_names.FILE_NAMES) or " A name is like hopper-medium-v2."

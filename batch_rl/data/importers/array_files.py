@@ -21,6 +21,7 @@ from batch_rl.data.table_layout import TableLayout
 from batch_rl.util.errors import BatchRLError
 
 SUFFIXES = (".npz", ".h5", ".hdf5")
+RECORDING = "batch_rl_recording"  # An attribute of an HDF5 file that `collect` wrote.
 _CHUNK_BYTES = 1 << 22
 
 
@@ -37,6 +38,16 @@ def read(path: Path, reading: Reading) -> Log:
             )
             arrays |= _ends(stops.astype(int), arrays.pop("terminal").whole(), "terminal")
     return Log.of(arrays, "NumPy", reading)
+
+
+def recording(path: Path) -> dict[str, Any]:
+    """How `collect` made the file. It is empty for any other."""
+    with (
+        contextlib.suppress(KeyError, OSError, TypeError, ValueError),
+        h5py.File(path, "r", locking=False) as file,
+    ):
+        return dict(json.loads(file.attrs[RECORDING]))
+    return {}
 
 
 def _read_hdf5(path: Path, reading: Reading) -> Log:

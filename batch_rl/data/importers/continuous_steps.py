@@ -60,6 +60,11 @@ class ContinuousSteps:
         return np.add.reduceat(self.reward, [each.start for each in self.episodes], dtype=float)
 
     @property
+    def whole_returns(self) -> np.ndarray:
+        """Without the episodes that the end of a recording or a subset truncated."""
+        return self.returns.compress(self._has_ended)
+
+    @property
     def _has_ended(self) -> np.ndarray:
         """For each episode, whether it terminated, or is as long as any."""
         lengths = [each.stop - each.start for each in self.episodes]

@@ -3,6 +3,9 @@
 import os
 from pathlib import Path, PurePosixPath
 
+from batch_rl.util.errors import BatchRLError
+
+HAND_TASKS = ("door", "hammer", "pen", "relocate")  # Adroit's.
 _ROBOTS = ("halfcheetah", "hopper", "walker2d")
 _KINDS = ("random", "medium", "expert", "medium-replay", "medium-expert")
 # The file's name, and whether its starts and its goals vary.
@@ -13,6 +16,11 @@ _ANT_FILES = {
     "medium-diverse": ("big-maze", True, True),
     "large-play": ("hardest-maze", True, False),
     "large-diverse": ("hardest-maze", True, True),
+}
+_HAND_FILES = {  # Of version 0.
+    "human": "v0_demos_clipped",
+    "cloned": "demos-v0-bc-combined",
+    "expert": "v0_expert_clipped",
 }
 
 
@@ -29,11 +37,24 @@ def _paths_on_host() -> dict[str, PurePosixPath]:
         stem = f"Ant_maze_{maze}_noisy_multistart_{starts}_multigoal_{goals}_sparse"
         paths[f"antmaze-{kind}-v0"] = f"ant_maze_new/{stem}.hdf5"
         paths[f"antmaze-{kind}-v2"] = f"ant_maze_v2/{stem}_fixed.hdf5"
+    for task in HAND_TASKS:
+        for kind, stem in _HAND_FILES.items():
+            paths[f"{task}-{kind}-v0"] = f"hand_dapg/{task}-{stem}.hdf5"
+            paths[f"{task}-{kind}-v1"] = f"hand_dapg_v1/{task}-{kind}-v1.hdf5"
     return {name: PurePosixPath(path) for name, path in paths.items()}
 
 
 PATHS_ON_HOST = _paths_on_host()
 FILE_NAMES = {name: path.name for name, path in PATHS_ON_HOST.items()}
+
+
+def refuse_kitchen(name: str) -> None:
+    if name.startswith("kitchen-"):
+        raise BatchRLError(
+            f"No simulator here matches {name}: gymnasium-robotics' FrankaKitchen has another "
+            "robot and other observations than D4RL's. To train on D4RL's file without evaluation, "
+            "pass it as `dataset`, and name no environment."
+        )
 
 
 def folder() -> Path:

@@ -9,7 +9,7 @@ import numpy as np
 
 from batch_rl.data.data_record import DataRecord
 from batch_rl.data.downloads import d4rl_datasets
-from batch_rl.data.importers import sources
+from batch_rl.data.importers import array_files, sources
 from batch_rl.data.importers.continuous_steps import ContinuousSteps
 from batch_rl.data.importers.logs import Log
 from batch_rl.data.observations import ObservationSpec
@@ -23,6 +23,7 @@ from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError
 
 _BINDING = "TransitionDataset.actions_are_normalized"
+_ANEW = "recorded anew"
 _SLACK = 1.001  # For rounding.
 _MAX_OUTSIDE = 0.01  # A Gaussian policy's tails may have been stored before they were clipped.
 _CLEARLY_WIDER = 1.25
@@ -48,7 +49,10 @@ class ContinuousData:
         self._steps = ContinuousSteps.concatenate(parts)
         self.sources = [
             Source(
-                f"{place} ({log.layout.name})", record.transitions, p.reward.min(), p.reward.max()
+                f"{place} ({_ANEW if record.policy == _ANEW else log.layout.name})",
+                record.transitions,
+                p.reward.min(),
+                p.reward.max(),
             )
             for place, p, record, log in zip(job.datasets, parts, self._records, logs, strict=True)
         ]
@@ -56,9 +60,8 @@ class ContinuousData:
         _check_scale(job, self._steps.action, (low, high))
         self._own_bounds = tuple(low.tolist()), tuple(high.tolist())
         observations = ObservationSpec.of_frames(self._steps.observation.shape[1:])
-        self.spec = DataSpec(
-            observations, 0, tuple(low.tolist()), tuple(high.tolist()), logs[0].table
-        )
+        unit = job.agent.reward_unit(self._steps.whole_returns)
+        self.spec = DataSpec(observations, 0, *self._own_bounds, logs[0].table, reward_unit=unit)
 
     def describe(self) -> str:
         returns = self._steps.returns
@@ -145,6 +148,8 @@ def _label(job: ContinuousJob, path: Path, steps: ContinuousSteps) -> str | None
     if job.game and path.name == d4rl.FILE_NAMES.get(job.game.name):
         if d4rl_datasets.is_genuine(path, job.game.name):
             return None
+        if array_files.recording(path).get("is_recorded_anew"):
+            return _ANEW
         console.note(f"{path} is not D4RL's own file of that name, so reports keep it apart.")
         return "not D4RL's file"
     return f"{path.name} ({sum(steps.checksums.values()) % 16**6:06x})"

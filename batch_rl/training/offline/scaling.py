@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from batch_rl.agents.base import OfflineAgent
+from batch_rl.agents.continuous import ContinuousAgent
 from batch_rl.agents.offline import FixedReplayAgent
 from batch_rl.data.sampling.dataset import Dataset
 from batch_rl.learning import scaling
@@ -25,8 +26,9 @@ def fitted(
 ) -> DataSpec:
     """The weights of an `earlier` network mean nothing with other scales, so it keeps its own."""
     spec = data.spec
-    if not isinstance(agent, FixedReplayAgent):
-        return _for_continuous_actions(data, load, earlier)
+    if isinstance(agent, ContinuousAgent):
+        return _for_continuous_actions(data, agent, load, earlier)
+    assert isinstance(agent, FixedReplayAgent)
     if not spec.observations.is_vector:
         if agent.standardize:
             raise BatchRLError(f"{agent.gin_name}.standardize is for vectors, not images.")
@@ -46,9 +48,8 @@ def fitted(
 
 
 def _for_continuous_actions(
-    data: Data, load: Callable[[], Dataset], earlier: Network | None
+    data: Data, agent: ContinuousAgent, load: Callable[[], Dataset], earlier: Network | None
 ) -> DataSpec:
-    """A table's features are standardised, since they come in any units."""
     spec = data.spec
     if isinstance(earlier, ActorCritic) and earlier.spec == spec.observations:
         low, high = earlier.action_low, earlier.action_high
@@ -60,9 +61,19 @@ def _for_continuous_actions(
                 f"The weights are for actions from {low} to {high}, but these go from "
                 f"{spec.action_low} to {spec.action_high}."
             )
-        scales = earlier.standardization
-        return dataclasses.replace(spec, action_low=low, action_high=high, standardization=scales)
-    if not spec.table:
+        if agent.standardize not in (None, bool(earlier.standardization)):
+            raise BatchRLError(
+                f"The weights were trained with {agent.gin_name}.standardize = "
+                f"{not agent.standardize}. Bind that too."
+            )
+        return dataclasses.replace(
+            spec,
+            action_low=low,
+            action_high=high,
+            standardization=earlier.standardization,
+            reward_unit=earlier.reward_unit,
+        )
+    if not (spec.table if agent.standardize is None else agent.standardize):
         return spec
     dataset = load()
     measured = scaling.Standardization.of(dataset.start_rows, dataset.store.frames)

@@ -1,0 +1,62 @@
+"""`collect` for continuous actions, which go into one file of D4RL's layout."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from batch_rl.analysis.behavior_policies import BehaviorPolicy
+from batch_rl.data.importers import array_files
+from batch_rl.envs import d4rl_recording, gyms
+from batch_rl.util import console, seeding
+from batch_rl.util.errors import BatchRLError
+
+
+class Recorded(NamedTuple):
+    path: Path
+    recording: dict[str, Any]
+
+
+def collect(
+    folder: Path,
+    game: gyms.Game,
+    policies: Sequence[BehaviorPolicy],
+    quotas: Sequence[int],
+    recording: dict[str, Any],
+) -> Recorded:
+    """`recording` has the seed and the limits, and is kept in the file.
+
+    A D4RL file's policy gives a file of that name, so that a sweep runs on either.
+    """
+    [first, *others] = policies
+    is_anew = bool(first.file and not (others or first.epsilon))
+    path = folder / (first.name if is_anew else f"{game.name.replace('/', '_')}.hdf5")
+    recording = recording | {"is_recorded_anew": is_anew}
+    if path.exists():
+        if array_files.recording(path) != recording:
+            raise BatchRLError(f"{path} holds other data. Choose another `output_dir`.")
+        console.note(f"{path} is recorded already.")
+        return Recorded(path, recording)
+
+    if not game.spec.is_vector:
+        raise BatchRLError(f"With continuous actions, {game.name}'s observations must be vectors.")
+    folder.mkdir(parents=True, exist_ok=True)
+    rng, parts = seeding.generator(recording["seed"], seeding.Purpose.COLLECTING), []
+    with console.progress("Recording", sum(quotas), "steps") as advance:
+        for policy, quota in zip(policies, quotas, strict=True):
+            parts.append(
+                d4rl_recording.record(
+                    game,
+                    policy.continuous_actor(game, rng),
+                    quota,
+                    rng,
+                    num_envs=recording["num_envs"],
+                    max_episode_steps=recording["max_steps_per_episode"],
+                    on_steps=advance,
+                )
+            )
+    arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    d4rl_recording.write(path, arrays, {array_files.RECORDING: json.dumps(recording)})
+    return Recorded(path, recording)
