@@ -1,7 +1,6 @@
-"""Compares the simulator of a D4RL name with a real file of it.
+"""Compares the simulator of a D4RL name with a real file of it, and with a set recorded anew.
 
-It prints the error of one step from the recorded states. If the file holds the policy that
-recorded it, it plays that too.
+It prints the error of one step from the file's states, and then the episodes of both.
 """
 
 import argparse
@@ -11,68 +10,79 @@ from typing import Any
 import h5py
 import numpy as np
 
+from batch_rl.data.importers import sources
 from batch_rl.envs import d4rl
 
 _STEPS = 5000  # From the start of a file.
 _VELOCITY_CLIP = 10  # Hopper's and Walker2d's files hold no more, even in infos/qvel.
 
 
+def _place_hand(task: str, hand: Any, file: h5py.File, step: int, first: int) -> None:
+    """`first` is the episode's first step."""
+    infos, model = file["infos"], hand.model
+    if task == "door":
+        model.body("frame").pos = infos["door_body_pos"][step]
+    elif task == "hammer":
+        model.body("nail_board").pos = infos["board_pos"][step]
+    elif task == "pen":
+        model.body("target").quat = infos["desired_orien"][step]
+    else:  # The positions in `infos` are not each step's own, so the observation must tell.
+        hand.set_state(infos["qpos"][first], infos["qvel"][first])
+        ball, target = hand.data.site("S_grasp").xpos - file["observations"][first, 30:36].reshape(
+            2, 3
+        )
+        model.body("Object").pos += ball - hand.data.body("Object").xpos
+        model.site("target").pos = target
+    hand.set_state(infos["qpos"][step], infos["qvel"][step])
+
+
 def step_errors(task: d4rl.Task, file: h5py.File) -> np.ndarray:
-    """For each step, the largest difference from the next observation. Returns [steps]."""
+    """For each step, the largest difference from the next observation, and the reward's. [n, 2]."""
     observations, actions = file["observations"][:_STEPS], file["actions"][:_STEPS]
-    is_usable = (file["terminals"][:_STEPS] == 0) & (file["timeouts"][:_STEPS] == 0)
+    is_last = (file["terminals"][:_STEPS] != 0) | (file["timeouts"][:_STEPS] != 0)
+    firsts = np.append(0, np.flatnonzero(is_last) + 1)[np.cumsum(is_last) - is_last]
+    is_usable, errors = ~is_last, []
     if task.robot in ("hopper", "walker2d"):
         is_usable &= np.abs(observations).max(axis=1) < _VELOCITY_CLIP
-    errors = []
     with task.make(1000) as env:
         env.reset(seed=0)
         robot: Any = env.unwrapped
         for step in np.flatnonzero(is_usable[:-1]):
-            # Only the ant sees its x. On a flat floor, any will do.
-            state = observations[step]
-            if task.robot != "antmaze":
-                state = np.append(0, state)
-            robot.set_state(*np.split(state, [robot.model.nq]))
-            errors.append(np.abs(robot.step(actions[step])[0] - observations[step + 1]).max())
+            if task.domain == "adroit":
+                _place_hand(task.robot, robot, file, int(step), int(firsts[step]))
+            else:  # Only the ant sees its x. On a flat floor, any will do.
+                state = np.append([0] * (task.domain == "mujoco"), observations[step])
+                robot.set_state(*np.split(state, [robot.model.nq]))
+            seen, reward, *_ = robot.step(actions[step])
+            errors.append(
+                [
+                    np.abs(seen - observations[step + 1]).max(),
+                    abs(reward - file["rewards"][step].item()),
+                ]
+            )
     return np.array(errors)
 
 
-def policy_returns(task: d4rl.Task, file: h5py.File, episodes: int) -> np.ndarray:
-    """Of the file's own policy, which samples from a Gaussian squashed by tanh."""
-    names = ("fc0", "fc1", "last_fc", "last_fc_log_std")
-    policy = file["metadata/policy"]
-    layers = {name: (policy[name]["weight"][()], policy[name]["bias"][()]) for name in names}
-
-    def dense(name: str, inputs: np.ndarray) -> np.ndarray:
-        weight, bias = layers[name]
-        return np.asarray(weight @ inputs.astype(np.float32) + bias)
-
-    rng, returns = np.random.default_rng(0), np.zeros(episodes)
-    with task.make(1000) as env:
-        for episode in range(episodes):
-            observation, is_over = env.reset(seed=episode)[0], False
-            while not is_over:
-                features = np.maximum(dense("fc1", np.maximum(dense("fc0", observation), 0)), 0)
-                deviation = np.exp(dense("last_fc_log_std", features).clip(-20, 2))
-                action = np.tanh(rng.normal(dense("last_fc", features), deviation))
-                observation, reward, game_over, is_cut, _ = env.step(action)
-                returns[episode] += float(reward)
-                is_over = game_over or is_cut
-    return returns
+def _episodes(path: Path) -> str:
+    steps = sources.read_continuous(path, None)
+    returns, lengths = steps.returns, [each.stop - each.start for each in steps.episodes]
+    return (
+        f"{len(returns):,} episodes, return {returns.mean():,.0f} ± {returns.std():,.0f}, length "
+        f"{np.mean(lengths):,.0f} ± {np.std(lengths):,.0f}, actions' deviations "
+        f"{steps.action.std(axis=0).round(2)}"
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", help="Such as hopper-medium-v2.")
     parser.add_argument("file", type=Path)
-    parser.add_argument("--episodes", type=int, default=100)
+    parser.add_argument("anew", type=Path, nargs="?", help="From `batch-rl collect`.")
     flags = parser.parse_args()
-    task = d4rl.Task(flags.name)
     with h5py.File(flags.file, "r", locking=False) as file:
-        errors = step_errors(task, file)
-        median, ninetieth, largest = np.percentile(errors, [50, 90, 100])
-        print(f"{len(errors)} steps: median {median:.1e}, 90% {ninetieth:.1e}, most {largest:.1e}")
-        if "metadata/policy" in file:
-            returns = policy_returns(task, file, flags.episodes)
-            standard_error = returns.std(ddof=1) / np.sqrt(len(returns))
-            print(f"Its policy scores {returns.mean():,.0f} ± {standard_error:,.0f}")
+        errors = step_errors(d4rl.Task(flags.name), file)
+    for name, own in zip(("observation", "reward"), errors.T, strict=True):
+        median, ninetieth, largest = np.percentile(own, [50, 90, 100])
+        print(f"{len(own)} {name}s: median {median:.1e}, 90% {ninetieth:.1e}, most {largest:.1e}")
+    for path in filter(None, [flags.file, flags.anew]):
+        print(f"{path}: {_episodes(path)}")

@@ -10,6 +10,7 @@ from pathlib import Path
 import gin
 import h5py
 import numpy as np
+import pytest
 
 from batch_rl.agents.qr_dqn import QuantileHead
 from batch_rl.data import ReplayWriter
@@ -24,6 +25,8 @@ from batch_rl.learning import cql, networks, optimizers, q_learner, torsos
 from batch_rl.training import from_gin
 
 ROOT = Path(__file__).parents[1]
+EXCERPTS = ROOT.parent / "shared/data/public/d4rl"  # Not ours to ship.
+needs_excerpts = pytest.mark.skipif(not EXCERPTS.is_dir(), reason="D4RL's excerpts are absent")
 RECORDED = ROOT / "tests/samples/recorded"
 PONG = RECORDED / "Pong/1"
 RLLIB = ROOT.parent / "shared/data/rllib"  # RLlib's own test files, which are not ours to ship.

@@ -9,7 +9,7 @@ import numpy as np
 
 from batch_rl.analysis.behavior_policies import BehaviorPolicy
 from batch_rl.data.importers import array_files
-from batch_rl.envs import d4rl_recording, gyms
+from batch_rl.envs import d4rl, d4rl_recording, gyms
 from batch_rl.util import console, seeding
 from batch_rl.util.errors import BatchRLError
 
@@ -28,11 +28,12 @@ def collect(
 ) -> Recorded:
     """`recording` has the seed and the limits, and is kept in the file.
 
-    A D4RL file's policy gives a file of that name, so that a sweep runs on either.
+    A D4RL set's own policy gives a file of that name, so that a sweep runs on either.
     """
     [first, *others] = policies
-    is_anew = bool(first.file and not (others or first.epsilon))
-    path = folder / (first.name if is_anew else f"{game.name.replace('/', '_')}.hdf5")
+    is_own = first.file and first.name == d4rl.FILE_NAMES.get(game.name)
+    is_anew = bool(is_own and not (others or first.epsilon))
+    path = folder / (first.name if is_anew else f"{game.name.replace('/', '_')}_collected.hdf5")
     recording = recording | {"is_recorded_anew": is_anew}
     if path.exists():
         if array_files.recording(path) != recording:

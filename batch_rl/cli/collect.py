@@ -8,6 +8,7 @@ from absl import flags
 from batch_rl.analysis import collecting
 from batch_rl.analysis.collecting_continuous import Recorded
 from batch_rl.cli import _trained, _written
+from batch_rl.data.data_record import RECORDED_ANEW
 from batch_rl.data.importers import sources
 from batch_rl.data.importers.continuous_steps import ContinuousSteps
 from batch_rl.util import console
@@ -33,7 +34,7 @@ def _report_file(written: Recorded, as_json: bool) -> None:
         summary = {"dataset": str(written.path), "transitions": count, "raw_returns": returns}
         return console.report(json.dumps(summary))
     facts = {
-        "Data": f"{count:,} transitions{', recorded anew' if how['is_recorded_anew'] else ''}",
+        "Data": f"{count:,} transitions" + f", {RECORDED_ANEW}" * how["is_recorded_anew"],
         "From": f"{how['game']}, played by {how['policy']}",
         "Return": _written.returns_in_words(returns),
         "Use": shlex.join([f"--dataset={written.path}", f"--env_name={how['game']}"]),

@@ -10,7 +10,8 @@ from absl import flags
 from batch_rl.analysis import data_plots
 from batch_rl.cli import _written
 from batch_rl.data import description
-from batch_rl.data.importers import sources, steps_description
+from batch_rl.data.data_record import RECORDED_ANEW
+from batch_rl.data.importers import array_files, sources, steps_description
 from batch_rl.data.importers.logs import Reading
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.shards import replay as replays
@@ -63,6 +64,8 @@ def _describe_steps(location: str, values: flags.FlagValues) -> None:
     facts = steps_description.describe(
         list(sources.read(location, Reading(values.time_limit, last_row="next_state")).values())
     )
+    if array_files.recording(Path(location)).get("is_recorded_anew"):
+        facts["format"] += f", {RECORDED_ANEW}"
     if plot:
         data_plots.draw_episodes(plot, facts["returns"])
         console.note(f"Drew {plot}.")

@@ -5,6 +5,7 @@ from pathlib import PurePath
 
 import pydantic
 
+RECORDED_ANEW = "recorded anew"  # The `policy` of a D4RL set that was made again here.
 _CONTENTS = ("frames", "first frames", "actions", "rewards")  # The others vary with the settings.
 
 

@@ -98,6 +98,10 @@ class ActorCritic:
         return len(self.action_low)
 
     @property
+    def predicts_returns(self) -> bool:
+        return self.num_critics > 0
+
+    @property
     def action_center_and_reach(self) -> tuple[np.ndarray, np.ndarray]:
         """An action a in [-1, 1] is center + reach * a in the environment."""
         low, high = np.array([self.action_low, self.action_high], np.float32)

@@ -42,6 +42,10 @@ class QNetwork:
         return 0
 
     @property
+    def predicts_returns(self) -> bool:
+        return self.head.predicts_returns
+
+    @property
     def observation_shape(self) -> tuple[int, ...]:
         return self.spec.state_shape
 

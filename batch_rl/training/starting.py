@@ -94,7 +94,7 @@ def _run(claim: claims.ClaimedFolders, setup: Setup, seed: int) -> Run:
 
 
 def _value_bound(job: AnyJob, setup: Setup) -> ValueBound | None:
-    if isinstance(setup.network, QNetwork) and not setup.network.head.predicts_returns:
+    if setup.network and not setup.network.predicts_returns:
         return None
     return ValueBound(setup.largest_reward, job.agent.gamma, job.runner.max_steps_per_episode)
 
@@ -136,7 +136,7 @@ def _mirrors(job: AnyJob, folder: RunFolder) -> list[Mirror]:
     update_period = getattr(job.agent, "update_period", 1)
     tensorboard = TensorBoardLogs(folder.path, job.agent.td_loss_name, update_period)
     if not all(map(importlib.util.find_spec, ("dopamine", "tensorflow"))):  # A host with only JAX.
-        console.warn(f"{folder.path / 'logs'} is not written: it needs Dopamine and TensorFlow.")
+        console.warn("a run's logs/ is not written: it needs Dopamine and TensorFlow.")
         return [tensorboard]
     with quiet.start_up():
         from batch_rl.compat.dopamine_logs import DopamineLogs  # noqa: PLC0415  Starts TensorFlow.

@@ -62,7 +62,7 @@ def test_jax_resumes_exactly_and_needs_neither_tensorflow_nor_dopamine():
     on_jax(*WITH_ONLY_JAX, *tiny_flags(UNBROKEN, until(2)))
     on_jax(*WITH_ONLY_JAX, *tiny_flags(RUN, until(1)))
     result = on_jax(*WITH_ONLY_JAX, *tiny_flags(RUN, until(2)))
-    assert "logs is not written" in result.stderr
+    assert "logs/ is not written" in result.stderr
     assert_same_run(RUN, UNBROKEN)
 
 

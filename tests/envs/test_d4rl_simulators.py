@@ -9,12 +9,11 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from helpers import ROOT, continuous_flags, metrics_of
+from helpers import EXCERPTS, continuous_flags, metrics_of, needs_excerpts
 
 from batch_rl.analysis.reports import runs
 from batch_rl.envs import d4rl, d4rl_recording
 
-EXCERPTS = ROOT.parent / "shared/data/public/d4rl"  # Not ours to ship.
 FILES = {
     "halfcheetah-medium-v2": "halfcheetah_medium-v2.hdf5",
     "hopper-medium-v2": "hopper_medium-v2.hdf5",
@@ -22,7 +21,6 @@ FILES = {
     "walker2d-medium-v2": "walker2d_medium-v2.hdf5",
     "antmaze-umaze-v0": "antmaze-umaze-v0.hdf5",
 }
-needs_excerpts = pytest.mark.skipif(not EXCERPTS.is_dir(), reason="D4RL's excerpts are absent")
 
 
 def arrays_of(name):

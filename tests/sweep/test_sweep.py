@@ -17,10 +17,10 @@ from pathlib import Path
 import gin
 import psutil
 import pytest
-from helpers import PONG, ROOT, TINY, metrics_of, overriding
+from helpers import PONG, ROOT, TINY, assert_same_run, metrics_of, overriding
 
 from batch_rl import analysis
-from batch_rl.sweep import grid, planning, pools, reporting, worker
+from batch_rl.sweep import grid, planning, pools, reporting, running, worker
 
 SWEEP = ["sweep", "sweep.toml", "--base_dir=runs", "--data_dir=data", "--noestimate"]
 WEIGHT = "FixedReplayQuantileAgent.minq_weight"
@@ -138,6 +138,38 @@ def test_a_local_sweep_retries_reports_and_continues(command, failure, data):
     assert "2 waiting" in command(*SWEEP, "--dry_run").out
     sweep_file("data_runs = [1, 2]", EVALUATED | {WEIGHT: 2})
     assert "minq_weight was 1.0" in failure(*SWEEP)
+
+
+@pytest.mark.slow
+def test_seeds_that_share_a_process_give_the_runs_that_they_give_alone(succeed):
+    shutil.copytree(PONG, "data/Pong")
+    sweep_file("seeds = [1, 2, 3]")
+    succeed(*SWEEP, "--seeds_per_job=2")
+    commands = [
+        json.loads(Path(f"runs/Pong/seed_{seed}/run.json").read_text())["starts"][0]["command"]
+        for seed in (1, 2, 3)
+    ]
+    assert commands[0] == commands[1] and "--seeds=1,2" in commands[0]
+    assert "--seed=3" in commands[2]
+    succeed(*overriding(SWEEP, "--base_dir=alone"), "--index=1")
+    assert_same_run(Path("runs/Pong/seed_2"), Path("alone/Pong/seed_2"))
+
+
+def test_only_seeds_of_one_setting_and_dataset_can_share_a_process(data):
+    def partners(text):
+        sweep_file(text)
+        first, *rest = planning.plan(grid.read("sweep.toml").cells, Path("runs"), "data")
+        return [task.name for task in rest if first.can_train_with(task)]
+
+    assert partners(f"seeds = [1, 2]\nbindings.{WEIGHT} = [1, 4]") == ["minq_weight=1/Pong/seed_2"]
+    assert partners("seeds = [1, 2]\ndata_runs = [1, 2]") == []
+
+
+def test_an_arrays_job_keeps_the_other_jobs_planned_iterations(data):
+    sweep_file("data_runs = [1, 2]")
+    for index in (0, 1):
+        running.job_at(index, "sweep.toml", "runs", "data")
+    assert [run["num_iterations"] for run in analysis.status("runs")] == [2, 2]
 
 
 @pytest.mark.slow

@@ -85,8 +85,8 @@ class ValueProbe:
         assert isinstance(network, ActorCritic)
         self._steps, self._policy = steps, ContinuousPolicy(network, run.stored.state)
         self._gamma = run.agent_setting("gamma")
-        scale, shift = run.agent_setting("reward_scale"), run.agent_setting("reward_shift")
-        self._reward = scale * steps.reward + shift
+        self._network, own = network, run.record.agent_settings if run.record else {}
+        self._reward = own.get("reward_scale", 1.0) * steps.reward + own.get("reward_shift", 0.0)
         center, reach = network.action_center_and_reach
         are_normalized = run.setting(TransitionDataset, "actions_are_normalized")
         actions = steps.action * reach + center if are_normalized else steps.action
@@ -97,14 +97,20 @@ class ValueProbe:
         )
 
     def values(self) -> values.Values:
-        steps, policy = self._steps, self._policy
+        steps = self._steps
         rows = np.flatnonzero(steps.is_transition)
         rows = rows[values.drawn(len(rows))]
-        of_data = policy.q_values(steps.observation[rows], self._actions[rows])
-        future = self._gamma * ~steps.terminal[rows] * policy.q_values(steps.next_observation[rows])
-        of_policy = policy.q_values(steps.observation[rows])
+        of_data = self._q_values(steps.observation[rows], self._actions[rows])
+        future = self._gamma * ~steps.terminal[rows] * self._q_values(steps.next_observation[rows])
+        of_policy = self._q_values(steps.observation[rows])
         td_error = self._reward[rows] + future - of_data
         return values.Values(of_data, of_policy, np.zeros(0), td_error, self._returns[rows])
+
+    def _q_values(self, states: np.ndarray, actions: np.ndarray | None = None) -> np.ndarray:
+        """Cloning has none."""
+        if not self._network.predicts_returns:
+            return np.full(len(states), np.nan)
+        return self._policy.q_values(states, actions)
 
     def transitions(self) -> Transitions:
         steps = dataclasses.replace(self._steps, action=self._actions, reward=self._reward)
@@ -115,13 +121,13 @@ class ValueProbe:
         observed = self._returns[rows]
         return {
             "episodes": len(rows),
-            "own_q": float(self._policy.q_values(self._steps.observation[rows]).mean()),
+            "own_q": values.mean_if_all_known(self._q_values(self._steps.observation[rows])),
             "observed_return": values.mean_if_all_known(observed),
         }
 
     def importance_sampling(self) -> dict[str, Any] | None:
         steps, logs = self._steps, self._steps.log_probability
-        if np.isnan(logs).any():
+        if np.isnan(logs).any() or self._network.actor_kind == "deterministic":
             return None
         if np.ptp(logs) == 0 and not np.isclose(
             logs[0], -self._log_volume - steps.action.shape[1] * np.log(2)

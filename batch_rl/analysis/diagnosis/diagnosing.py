@@ -90,7 +90,7 @@ def diagnose(
         only because values start near 0, and `is_only_the_start` says so.
 
         `importance_sampling` needs held-out episodes of vectors, with their actions'
-        probabilities. The policy is epsilon-greedy, or for continuous actions the whole Gaussian.
+        probabilities. The policy is epsilon-greedy, or for continuous actions its Gaussian.
         Over hundreds of steps one episode takes nearly all the weight, so it suits short episodes.
 
             ordinary: unbiased, but it can vary wildly. None if it overflows.
@@ -111,7 +111,7 @@ def diagnose(
     plot_path = folders.file_to_write(plot, "`plot`", folders.IMAGES)
     gamma, cache = run.agent_setting("gamma"), frame_cache.folder(cache_dir, "`cache_dir`")
     lines, network = metrics.read(run.folder.metrics), run.stored.network
-    are_returns = not isinstance(network, QNetwork) or network.head.predicts_returns
+    are_returns = network.predicts_returns
 
     device = backend.select_device(0)
     with device.as_default():

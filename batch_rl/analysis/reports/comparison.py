@@ -5,9 +5,10 @@ import dataclasses
 import statistics
 from collections.abc import Mapping, Sequence
 
-from batch_rl.analysis.reports import groups, protocol, runs
+from batch_rl.analysis.reports import corl, groups, protocol, runs
 from batch_rl.analysis.reports.groups import Group
 from batch_rl.analysis.reports.runs import Run
+from batch_rl.data.data_record import RECORDED_ANEW
 from batch_rl.envs import d4rl, reference_scores
 from batch_rl.util import kinds
 
@@ -44,6 +45,12 @@ class Comparison:
     def footnotes(self) -> list[str]:
         """For under each table of scores."""
         found = [sentence for group in self.groups for sentence in group.differences]
+        runs = (run for group in self.groups for run in group.runs)
+        anew = sorted({run.game for run in runs if run.data and run.data.policy == RECORDED_ANEW})
+        if anew:
+            found.append(
+                f"The data of {', '.join(anew)} was {RECORDED_ANEW}, and is not D4RL's file."
+            )
         return found + [_ABOUT_EXTERNAL] * any(group.is_external for group in self.groups)
 
     @property
@@ -90,6 +97,8 @@ class Comparison:
 
     def published(self, game: str, checkpoint: str) -> dict[str, float]:
         """Others' scores at their 'last' or 'best' checkpoint, if these runs are like theirs."""
+        if game in d4rl.FILE_NAMES:
+            return corl.returns(game, self._runs_of(game)) if checkpoint == "last" else {}
         if not protocol.matches_published(self._runs_of(game), self.limits[game]):
             return {}
         by_name = {name: own[checkpoint] for name, own in reference_scores.PUBLISHED.items()}

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Callable, Sequence
 
-from batch_rl.analysis.reports import aggregates, groups
+from batch_rl.analysis.reports import aggregates, corl, groups
 from batch_rl.analysis.reports.aggregates import Estimate
 from batch_rl.analysis.reports.comparison import MEASURES, Comparison
 from batch_rl.analysis.reports.summary import STATISTICS, Summary
@@ -101,7 +101,12 @@ def scores(comparison: Comparison, measure: str, *, normalized: bool) -> Table:
         caption += comparison.too_few(comparison.games)
     if measure == "best":
         caption += " The best is chosen by the very games that score it, so it flatters."
-    if any(comparison.published(game, checkpoint) for game in comparison.games):
+    if any(title.startswith("CORL's") for title in others):
+        caption += (
+            f" CORL's are the last scores that it publishes, on D4RL's own files and after "
+            f"{corl.UPDATES:,} updates. The second column has our budget."
+        )
+    if any(title.startswith("d3rlpy's") for title in others):
         caption += f" d3rlpy's are the {checkpoint} scores in d3rlpy-benchmarks. {_ABOUT_D3RLPY}"
     caption = f"{caption} {comparison.protocol}".strip()
     return Table(

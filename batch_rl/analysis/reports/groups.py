@@ -185,7 +185,7 @@ def _label(method: str, shown: dict[str, str]) -> str:
 
 def _name(run: Run) -> str:
     def letters(text: str) -> str:
-        return re.sub(r"[-_ ]", "", text.lower())
+        return re.sub(r"[-_+ ]|continuous", "", text.lower())
 
     name, variant = _method(run), run.root and run.root.name
     if variant and letters(variant) != letters(name):  # A sweep's qr_dqn stays QR-DQN.

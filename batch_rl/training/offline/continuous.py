@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from batch_rl.data.data_record import DataRecord
+from batch_rl.data.data_record import RECORDED_ANEW, DataRecord
 from batch_rl.data.downloads import d4rl_datasets
 from batch_rl.data.importers import array_files, sources
 from batch_rl.data.importers.continuous_steps import ContinuousSteps
@@ -23,7 +23,6 @@ from batch_rl.util import console
 from batch_rl.util.errors import BatchRLError
 
 _BINDING = "TransitionDataset.actions_are_normalized"
-_ANEW = "recorded anew"
 _SLACK = 1.001  # For rounding.
 _MAX_OUTSIDE = 0.01  # A Gaussian policy's tails may have been stored before they were clipped.
 _CLEARLY_WIDER = 1.25
@@ -49,12 +48,12 @@ class ContinuousData:
         self._steps = ContinuousSteps.concatenate(parts)
         self.sources = [
             Source(
-                f"{place} ({_ANEW if record.policy == _ANEW else log.layout.name})",
+                f"{place} ({_kind(record)})",
                 record.transitions,
                 p.reward.min(),
                 p.reward.max(),
             )
-            for place, p, record, log in zip(job.datasets, parts, self._records, logs, strict=True)
+            for place, p, record in zip(job.datasets, parts, self._records, strict=True)
         ]
         low, high = _bounds(job, self._steps.action, logs)
         _check_scale(job, self._steps.action, (low, high))
@@ -149,10 +148,14 @@ def _label(job: ContinuousJob, path: Path, steps: ContinuousSteps) -> str | None
         if d4rl_datasets.is_genuine(path, job.game.name):
             return None
         if array_files.recording(path).get("is_recorded_anew"):
-            return _ANEW
+            return RECORDED_ANEW
         console.note(f"{path} is not D4RL's own file of that name, so reports keep it apart.")
         return "not D4RL's file"
     return f"{path.name} ({sum(steps.checksums.values()) % 16**6:06x})"
+
+
+def _kind(record: DataRecord) -> str | None:
+    return record.policy if record.policy == RECORDED_ANEW else record.format
 
 
 def _scaled(actions: np.ndarray, bounds: Bounds, are_normalized: bool | None) -> np.ndarray:
