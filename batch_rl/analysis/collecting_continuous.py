@@ -13,6 +13,8 @@ from batch_rl.envs import d4rl, d4rl_recording, gyms
 from batch_rl.util import console, seeding
 from batch_rl.util.errors import BatchRLError
 
+FORMAT_VERSION = 1  # Of what the file says about its recording.
+
 
 class Recorded(NamedTuple):
     path: Path
@@ -34,7 +36,7 @@ def collect(
     is_own = first.file and first.name == d4rl.FILE_NAMES.get(game.name)
     is_anew = bool(is_own and not (others or first.epsilon))
     path = folder / (first.name if is_anew else f"{game.name.replace('/', '_')}_collected.hdf5")
-    recording = recording | {"is_recorded_anew": is_anew}
+    recording = recording | {"format_version": FORMAT_VERSION, "is_recorded_anew": is_anew}
     if path.exists():
         if array_files.recording(path) != recording:
             raise BatchRLError(f"{path} holds other data. Choose another `output_dir`.")

@@ -6,7 +6,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from helpers import EXCERPTS, continuous_flags, needs_excerpts
+from helpers import EXCERPTS, ROOT, continuous_flags, needs_excerpts
 from scipy import stats
 
 import batch_rl
@@ -142,3 +142,9 @@ def test_a_real_experts_policy_gives_its_recorded_means_and_noise():
     np.testing.assert_allclose(policy.gaussian(states)[0], means, atol=1e-4)
     drawn = policy.sample(states, np.random.default_rng(0))
     assert np.std(drawn - means) == pytest.approx(np.std(actions - means), rel=0.05)
+
+
+def test_a_stored_recording_still_says_what_it_is(as_json):
+    path = ROOT / "tests/samples/formats/collected_v1/hopper_medium-v2.hdf5"
+    facts = as_json("describe", f"--dataset={path}")
+    assert (facts["transitions"], facts["format"]) == (20, "D4RL, recorded anew")

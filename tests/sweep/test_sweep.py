@@ -165,6 +165,12 @@ def test_only_seeds_of_one_setting_and_dataset_can_share_a_process(data):
     assert partners("seeds = [1, 2]\ndata_runs = [1, 2]") == []
 
 
+def test_a_stored_sweeps_jobs_and_progress_open():
+    failed, waiting = analysis.status(ROOT / "tests/samples/formats/sweep_v1")
+    assert (failed["fraction"], failed["failure"]) == (0.25, "killed by signal 9")
+    assert (waiting["state"], waiting["num_iterations"]) == ("waiting", 3)
+
+
 def test_an_arrays_job_keeps_the_other_jobs_planned_iterations(data):
     sweep_file("data_runs = [1, 2]")
     for index in (0, 1):

@@ -182,10 +182,14 @@ def test_a_resumed_run_tells_seed_1_from_seed_10(train, refusal):
     assert "began with" in refusal(*overriding(resume, "--init_checkpoint_dir=source/seed_1"))
 
 
-@pytest.mark.parametrize("name", ["vectors", "pictures", "online_pqn_lstm", "continuous"])
+@pytest.mark.parametrize("name", sorted(p.stem for p in FORMATS.glob("checkpoints_v2/*.npz")))
 def test_a_checkpoint_of_version_2_gives_its_recorded_answers(name):
-    policy = load_policy(FORMATS / f"checkpoints_v2/{name}.npz")
+    game = "Breakout" if name == "multi_game" else None
+    policy = load_policy(FORMATS / f"checkpoints_v2/{name}.npz", game=game)
     expected = json.loads((FORMATS / "checkpoints_v2/answers_for_ones.json").read_text())[name]
     ones = np.ones((1, *policy.observation_shape), np.uint8)
-    answer = policy.step(ones)[1] if policy.memory_size else policy.q_values(ones)
+    if name == "continuous_bc":
+        answer = policy.act(ones)
+    else:
+        answer = policy.step(ones)[1] if policy.memory_size else policy.q_values(ones)
     np.testing.assert_allclose(answer, expected, rtol=1e-4, atol=1e-7)
