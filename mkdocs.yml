@@ -39,6 +39,7 @@ nav:
   - Results:
       - minatar.md
       - atari.md
+      - d4rl.md
       - performance.md
   - Topics:
       - agents.md

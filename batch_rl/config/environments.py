@@ -83,7 +83,7 @@ class GymEnvironment(Settings):
 
     environment_name: Annotated[str | None, kinds.optional(kinds.TEXT)] = None
     """A Gymnasium ID or 'module:ID' (docs/own-game.md), a MinAtar game (docs/minatar.md#the-games),
-    or a D4RL name (docs/continuous.md#d4rls-names)."""
+    or a D4RL name (docs/d4rl.md#names)."""
     version: Annotated[str | None, kinds.optional(kinds.TEXT)] = None
     """As in Dopamine: with 'v1', the name is 'CartPole'."""
     frame_stack: Annotated[int | None, kinds.optional(kinds.STACK)] = None

@@ -463,7 +463,7 @@ def test_a_report_names_no_path_outside_its_folders(tmp_path, monkeypatch):
     folders = home / "my runs", tmp_path / "scratch/alice/my runs"
     origin = {"path": f"{home}/first/checkpoints/a.npz", "weights_sha256": "0"}
     for seed, folder in enumerate(folders):
-        data = data_of(f"{home if seed else '/data'}/Pong/{seed}"[1:])
+        data = data_of(f"{home if seed else '/alice and bob/data'}/Pong/{seed}"[1:])
         weights = origin | {"path": f"{origin['path']}{seed}"}
         ours(
             folder / "cql",
@@ -474,7 +474,10 @@ def test_a_report_names_no_path_outside_its_folders(tmp_path, monkeypatch):
             bindings={"Mine.file": f"{folder}/w.npy"},
         )
         (folder / "lost/checkpoints").mkdir(parents=True)
-        (folder / "cql/train.log").write_text(f"warning: cannot cache in {home}/.cache/a.tiles.\n")
+        (folder / "cql/train.log").write_text(
+            f"warning: cannot cache in {home}/.cache/a.tiles.\n"
+            "warning: /alice and bob/data/Pong/0 is short.\n"
+        )
     originals(home / "old/Pong/1", [1])
     (home / "paper").mkdir()
     monkeypatch.chdir(home / "paper")
@@ -484,6 +487,7 @@ def test_a_report_names_no_path_outside_its_folders(tmp_path, monkeypatch):
     assert "file=w.npy" in text and "alice" not in text and tmp_path.name not in text
     assert {(r["folder"], r["data"]) for r in records("runs")} >= {("home/my runs/cql", "Pong/0")}
     assert "scratch/my runs/lost looks like a run" in text and "cache in a.tiles" in text
+    assert "warned: Pong/0 is short." in text and "bob" not in text
 
 
 def test_without_evaluations_the_boldest_policy_stands_beside_the_safest(monkeypatch):

@@ -97,12 +97,12 @@ def write(
     scores: Sequence[external.Score] = (),
 ) -> Report:
     """`report`, for folders and scores that have been read."""
-    names = anonymous.short_names([root.path for root in roots])
-    shorten = functools.partial(anonymous.in_text, names=names)
     updates = kinds.optional(kinds.POSITIVE_COUNT).check("`updates`", updates)
     measure = kinds.optional(kinds.one_of(*comparison.MEASURES)).check("`measure`", measure)
     notes: list[str] = []
     found = runs.find(roots, game and atari.Game.named(game).name, notes)
+    names = _short_data_names(found) | anonymous.short_names([root.path for root in roots])
+    shorten = functools.partial(anonymous.in_text, names=names)
     checked_references = _checked(references or {})
     evaluated = [run for run in found if run.returns]
     sections: dict[str, list[Table | Chart]] = {}
@@ -145,6 +145,13 @@ def write(
         _write(output, files)
     shown = [item for item in items if isinstance(item, Table)][: 1 if evaluated else 2]
     return Report(output / "report.html", notes, "\n".join(map(tables.as_markdown, shown)))
+
+
+def _short_data_names(found: Sequence[runs.Run]) -> dict[Path, Path]:
+    """In a warning's text, nothing else tells where a path with a space ends."""
+    records = [each for run in found if run.data for each in (run.data, *run.data.mixed_with)]
+    places = {each.folder.removesuffix("/replay_logs") for each in records}
+    return {Path(place): Path(anonymous.last_part(place)) for place in places}
 
 
 def _each_of(locations: Any) -> list[Any]:
