@@ -80,8 +80,8 @@ def _outputs(learner: Any, batch_size: int) -> np.ndarray:
 
     if isinstance(learner, Transformed):
         size = learner.noise_size(batch_size) - learner.learner.noise_size(batch_size)
-        found += learner.apply(state, batch, noise(size))
-        learner = learner.learner
+        batch, learner = learner.apply(state, batch, noise(size)), learner.learner
+        found += batch
     weights = select("online", state)
     if isinstance(network, QNetwork) and network.memory_size:
         inputs = ops.cast(batch.observation, "float32")[..., : network.input_shape[-1]]

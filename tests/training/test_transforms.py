@@ -111,6 +111,18 @@ def test_a_penalty_runs_either_network_on_states_of_its_own():
     assert float(sums[learner.metric_names.index("gap_loss")]) == pytest.approx(4 * 3, rel=1e-4)
 
 
+def test_a_penalty_may_rely_on_the_floats_that_a_transform_gives(train):
+    @gin.configurable(module="dimming")
+    @dataclasses.dataclass(frozen=True)
+    class Dimmed(Penalty):
+        def loss(self, context):
+            return ops.mean(context.online_at(0.5 * context.batch.observation).q_values)
+
+    parts = "transforms=[@RandomShift()]", "penalties=[@dimming.Dimmed()]"
+    flags = bound(*(f"FixedReplayQuantileAgent.{part}" for part in parts))
+    assert "dimmed_loss" in train(*tiny_flags(RUN), *flags).out
+
+
 def test_vectors_cannot_be_shifted():
     agent = FixedReplayDQNAgent(transforms=[RandomShift()])
     spec = ObservationSpec.of_frames((5,))
