@@ -36,7 +36,8 @@ class ContinuousIQLAgent(ActorCriticAgent):
     beta: Annotated[float, kinds.NOT_NEGATIVE] = 3.0
     """The actor clones each action with the weight exp(`beta` * (Q - V)), up to 100."""
     return_range: Annotated[float | None, kinds.optional(kinds.POSITIVE)] = None
-    """Scale the rewards so that the data's best and worst returns differ by this much."""
+    """Scale the rewards so that the data's best and worst returns differ by this much. A run that
+    starts from other weights keeps their scale."""
     policy_decay_updates: Annotated[int | None, kinds.optional(kinds.POSITIVE_COUNT)] = None
     """The updates in which the actor's rate falls to 0, along a cosine. None keeps it constant."""
     dropout: Annotated[float, kinds.DECAY] = 0.0

@@ -131,8 +131,8 @@ def _game(
     frame_stack: int | None,
 ) -> Game:
     runs = [each.run for each in policies if each.run]
-    if name is None and policies[0].file:
-        name = next((n for n, file in d4rl.FILE_NAMES.items() if file == policies[0].name), None)
+    files = {each.name for each in policies if each.file}
+    name = name or next((n for n, file in d4rl.FILE_NAMES.items() if file in files), None)
     if name is None and not runs:
         raise BatchRLError("`game` needs a value, such as Pong or CartPole-v1.")
     name = name or runs[0].game(None).name

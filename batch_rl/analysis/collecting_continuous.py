@@ -32,10 +32,9 @@ def collect(
 
     A D4RL set's own policy gives a file of that name, so that a sweep runs on either.
     """
-    [first, *others] = policies
-    is_own = first.file and first.name == d4rl.FILE_NAMES.get(game.name)
-    is_anew = bool(is_own and not (others or first.epsilon))
-    path = folder / (first.name if is_anew else f"{game.name.replace('/', '_')}_collected.hdf5")
+    is_anew = _is_a_whole_set(game, policies, recording)
+    name = policies[0].name if is_anew else f"{game.name.replace('/', '_')}_collected.hdf5"
+    path = folder / name
     recording = recording | {"format_version": FORMAT_VERSION, "is_recorded_anew": is_anew}
     if path.exists():
         if array_files.recording(path) != recording:
@@ -63,3 +62,22 @@ def collect(
     arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     d4rl_recording.write(path, arrays, {array_files.RECORDING: json.dumps(recording)})
     return Recorded(path, recording)
+
+
+def _is_a_whole_set(
+    game: gyms.Game, policies: Sequence[BehaviorPolicy], recording: dict[str, Any]
+) -> bool:
+    """Reports set published scores beside one, so it must be recorded as D4RL's was."""
+    [first, *others] = policies
+    if not isinstance(game, d4rl.Task) or others or first.epsilon:
+        return False
+    if not first.file or first.name != d4rl.FILE_NAMES[game.name]:
+        return False
+    steps, limit = game.steps_of_one_policy, game.time_limit
+    if recording["steps"] == steps and recording["max_steps_per_episode"] >= limit:
+        return True
+    console.note(
+        f"{game.name} has {steps:,} steps, in episodes of up to {limit:,}. This recording differs, "
+        "so it gets another name."
+    )
+    return False

@@ -84,6 +84,11 @@ class Task(gyms.Game):
             return 100 if self.robot == "pen" else 200
         return 700 if self.kind.startswith("umaze") else 1000
 
+    @property
+    def steps_of_one_policy(self) -> int:
+        """The size of a set that a single policy recorded."""
+        return 500_000 if self.robot == "pen" else 1_000_000
+
     def _simulator(self, limit: int, **options: Any) -> gymnasium.Env[Any, Any]:
         if self.robot == "antmaze":
             spec = EnvSpec(self.name, _ANT_MAZE, kwargs={"maze": self.kind.partition("-")[0]})

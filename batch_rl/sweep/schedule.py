@@ -8,7 +8,7 @@ from pathlib import Path
 from batch_rl.runs import progress
 from batch_rl.runs.progress import Progress
 from batch_rl.runs.run_folder import RunFolder
-from batch_rl.sweep import pools, status
+from batch_rl.sweep import pools, status, worker
 from batch_rl.sweep.planning import Task
 from batch_rl.sweep.status import Status
 from batch_rl.util import console
@@ -73,6 +73,10 @@ class Schedule:
                 console.warn(f"{each.task.name}: {warning}")
 
     def _conclude(self, task: Task, members: Sequence[Status], failure: str | None) -> None:
+        for each in members[1:]:
+            each.task.folder.mkdir(parents=True, exist_ok=True)
+            with each.task.log.open("a") as log:
+                log.write(worker.HEADING + _last_attempt(task.log))
         for each in members:
             # One seed's divergence fails the process, though the others finish.
             if not failure or (task.other_seeds and len(each.lines) >= task.num_iterations):
@@ -92,10 +96,13 @@ def _size(path: Path) -> int:
     return path.stat().st_size if path.exists() else 0
 
 
+def _last_attempt(log: Path) -> str:
+    return log.read_text(errors="replace").rpartition(worker.HEADING)[2]
+
+
 def _last_error(log: Path) -> str:
     """Our own message, or else the last exception. JAX and gin add lines after that."""
-    attempt = log.read_text(errors="replace").rpartition("\n--- ")[2]
-    _, has_traceback, rest = attempt.rpartition("\nTraceback (most recent call last):\n")
+    _, has_traceback, rest = _last_attempt(log).rpartition("\nTraceback (most recent call last):\n")
     if "\nerror: " in rest:
         return " ".join(rest.rpartition("\nerror: ")[2].split())
     lines = [line for line in rest.splitlines() if line[:1].strip()]  # Frames are indented.

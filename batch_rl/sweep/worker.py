@@ -12,6 +12,7 @@ from pathlib import Path
 from batch_rl.runs import run_folder
 from batch_rl.util import safe_files
 
+HEADING = "\n--- "  # Begins each attempt in a log.
 _SECONDS_FOR_A_PREDECESSOR = 120
 
 
@@ -21,7 +22,7 @@ def start(
     """Starts `batch-rl`. When its stdin closes, as on our death, it saves and stops."""
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("ab") as file:
-        file.write(time.strftime("\n--- %Y-%m-%d %H:%M:%S\n").encode())
+        file.write(time.strftime(f"{HEADING}%Y-%m-%d %H:%M:%S\n").encode())
         file.flush()
         return subprocess.Popen(
             [sys.executable, "-um", "batch_rl.cli._sweep_worker", str(log.parent), *arguments],

@@ -10,6 +10,7 @@ from helpers import EXCERPTS, ROOT, continuous_flags, needs_excerpts
 from scipy import stats
 
 import batch_rl
+from batch_rl.envs import d4rl
 from batch_rl.envs.d4rl_policies import FilePolicy
 
 PENDULUM = "collect", "--game=Pendulum-v1", "--output_dir=out"
@@ -65,7 +66,27 @@ def test_a_function_and_a_run_play_their_own_actions(succeed, failure):
     np.testing.assert_allclose(steps["actions"], expected, atol=1e-6)
 
 
-def test_a_set_that_is_recorded_anew_says_so_everywhere(succeed):
+def test_only_a_whole_set_gets_d4rls_name(succeed, monkeypatch):
+    flags = "collect", f"--policy={write_policy('hopper_medium-v2.hdf5')}", "--steps=30"
+    assert "has 1,000,000 steps" in succeed(*flags, "--output_dir=few").err
+    monkeypatch.setattr(d4rl.Task, "steps_of_one_policy", 30)
+    succeed(*flags, "--output_dir=short", "--max_steps_per_episode=10")
+    succeed(*flags, "--output_dir=mixed", "--policy=random")
+    names = [path.name for path in Path().glob("*/*.hdf5")]
+    assert names == ["hopper-medium-v2_collected.hdf5"] * 3
+
+
+def test_collected_actions_are_known_to_be_in_the_environments_units(succeed, failure):
+    Path("gentle.py").write_text("act = lambda state: 0.8 * state[:1]\n")
+    succeed(*PENDULUM, "--policy=gentle:act", "--steps=50")
+    flags = *continuous_flags("run", FILE), "--env_name=Pendulum-v1"
+    binding = "--gin_bindings=TransitionDataset.actions_are_normalized="
+    assert "in the environment's units" in failure(*flags, f"{binding}True")
+    succeed(*flags, f"{binding}None")
+
+
+def test_a_set_that_is_recorded_anew_says_so_everywhere(succeed, monkeypatch):
+    monkeypatch.setattr(d4rl.Task, "steps_of_one_policy", 300)
     name = write_policy("hopper_medium-v2.hdf5", bias=0.3)
     assert (
         "recorded anew"
@@ -83,7 +104,8 @@ def test_a_set_that_is_recorded_anew_says_so_everywhere(succeed):
     assert "CORL's CQL" in table and "| 59.1 |" in table and "CORL's IQL" not in table
 
 
-def test_no_file_is_overwritten(succeed, failure):
+def test_no_file_is_overwritten(succeed, failure, monkeypatch):
+    monkeypatch.setattr(d4rl.Task, "steps_of_one_policy", 30)
     name = write_policy("hopper_medium-v2.hdf5")
     before, flags = Path(name).read_bytes(), ("collect", f"--policy={name}", "--steps=30")
     assert "holds other data" in failure(*flags, "--output_dir=.")

@@ -151,6 +151,7 @@ def test_seeds_that_share_a_process_give_the_runs_that_they_give_alone(succeed):
     ]
     assert commands[0] == commands[1] and "--seeds=1,2" in commands[0]
     assert "--seed=3" in commands[2]
+    assert "Seed 2: Iteration" in Path("runs/Pong/seed_2/train.log").read_text()
     succeed(*overriding(SWEEP, "--base_dir=alone"), "--index=1")
     assert_same_run(Path("runs/Pong/seed_2"), Path("alone/Pong/seed_2"))
 

@@ -131,6 +131,18 @@ def test_a_d4rl_name_picks_each_agents_config(name, task, expected):
     assert job.end_of_iteration(job.runner.num_iterations - 1) == 1_000_000
 
 
+@pytest.mark.parametrize("name", AGENTS)
+def test_a_baseline_is_one_method_in_all_of_d4rls_domains(name):
+    """A report shows a config's settings as 'published', and any other by its value."""
+
+    def presets(task):
+        binding = f"create_gym_environment.environment_name={task!r}"
+        request = from_gin.Request(gin_bindings=[binding], agent_name=name)
+        return from_gin.continuous_job(request).presets
+
+    assert presets("hopper-medium-v2") == presets("antmaze-umaze-v2") == presets("pen-human-v1")
+
+
 def test_the_bindings_alone_can_choose_the_agent(succeed):
     named = flags("bc", RUN, aim_data(), ContinuousBCAgent__policy_lr=0.5)
     succeed(*(flag for flag in named if "agent_name" not in flag))

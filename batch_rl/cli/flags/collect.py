@@ -33,7 +33,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "output_dir",
         None,
-        "The folder that gets replay_logs/, or a .hdf5 file of continuous actions.",
+        "The folder to write in. Discrete actions go to replay_logs/, and others to a .hdf5 file.",
         values,
     )
     flags.DEFINE_multi_float(

@@ -208,7 +208,13 @@ def _check_scale(job: ContinuousJob, action: np.ndarray, bounds: Bounds) -> None
     are_normalized, largest = job.buffer.actions_are_normalized, np.abs(action).max()
     outside, widest = np.mean(np.abs(actions) > _SLACK), np.abs(bounds).max()
     has_other_bounds = outside > _MAX_OUTSIDE or widest >= _CLEARLY_WIDER
-    if are_normalized is None and largest <= _SLACK and has_other_bounds:
+    collected = [place for place in job.datasets if array_files.recording(Path(place))]
+    if collected and not np.allclose(actions, _scaled(action, bounds, False), atol=1e-6):
+        raise BatchRLError(
+            f"`collect` wrote {collected[0]} in the environment's units. Bind {_BINDING} = False."
+        )
+    is_known = are_normalized is not None or len(collected) == len(job.datasets)
+    if not is_known and largest <= _SLACK and has_other_bounds:
         raise BatchRLError(
             f"The data's actions stay within [-1, 1], but the environment's go from "
             f"{bounds[0].min():g} to {bounds[1].max():g}. Bind {_BINDING} = True if they are "

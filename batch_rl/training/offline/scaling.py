@@ -66,6 +66,8 @@ def _for_continuous_actions(
                 f"The weights were trained with {agent.gin_name}.standardize = "
                 f"{not agent.standardize}. Bind that too."
             )
+        if not np.isclose(earlier.reward_unit, spec.reward_unit):
+            console.note(f"Rewards are divided by {earlier.reward_unit:.4g}, as the weights need.")
         return dataclasses.replace(
             spec,
             action_low=low,
