@@ -3,6 +3,8 @@
 python benchmarks/results.py runs/minatar
 python benchmarks/results.py runs/atari_small
 python benchmarks/results.py runs/atari_small_tuning
+
+Of any other sweep it takes only the scores, since its report has the tables.
 """
 
 import shutil
@@ -61,9 +63,11 @@ def print_tables(runs: pd.DataFrame, iqm: pd.DataFrame) -> None:
 
 def main(sweep: Path) -> None:
     reports, scores = sweep / "report", DOCS / f"results/{sweep.name}.csv"
-    if sweep.name.endswith("_tuning"):
-        tries = pd.read_csv(reports / "tables/runs.csv").rename(columns={"group": "method"})
-        tries[["method", "game", "seed", "last"]].to_csv(scores, index=False, float_format="%.4g")
+    if sweep.name not in ("minatar", "atari_small"):
+        found = pd.concat(map(pd.read_csv, sorted(reports.rglob("tables/runs.csv"))))
+        variants = found["folder"].str.partition("/")[0]
+        found["method"] = found["group"] if sweep.name.endswith("_tuning") else variants
+        found[["method", "game", "seed", "last"]].to_csv(scores, index=False, float_format="%.4g")
         return
     runs, aggregates = table(reports, "runs"), table(reports, "aggregates")
     runs["method"], iqm = runs["group"], aggregates[aggregates["statistic"] == "IQM"]

@@ -50,6 +50,8 @@ _DEFAULTS_HIDDEN_IN_LABELS = {
     "WrappedFixedReplayBuffer.data_rule": "prefix",
     "TransitionDataset.data_fraction": "1",
     "TransitionDataset.data_rule": "prefix",
+    "WrappedFixedReplayBuffer.sampler": "None",
+    "TransitionDataset.sampler": "None",
     "folders_of_data": "1",
     "games": "1",
 }
