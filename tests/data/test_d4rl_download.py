@@ -171,7 +171,7 @@ def test_every_name_has_a_checksum():
 
 @pytest.mark.skipif(not PUBLIC.exists(), reason="It needs tensorflow-datasets' table.")
 def test_the_checksums_are_those_of_tensorflow_datasets():
-    rows = [line.split("\t") for line in (PUBLIC / "d4rl/checksums.tsv").read_text().splitlines()]
-    published = {url.partition("offline_rl/")[2]: sha256 for url, _, sha256, *_ in rows}
+    table = (PUBLIC / "d4rl/checksums.tsv").read_text()  # Two of its rows share a line.
+    published = dict(re.findall(r"offline_rl/(\S+)\t\d+\t(\w+)", table))
     for name, path in d4rl_names.PATHS_ON_HOST.items():
         assert d4rl_datasets.SHA256[name] == published[str(path)]

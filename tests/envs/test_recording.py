@@ -228,7 +228,7 @@ def test_a_long_episode_waits_on_disk():
         (["--game=CartPole", "--policy=random"], "Did you mean CartPole-v1?"),
         (["--game=CartPol-v1", "--policy=random"], "Did you mean CartPole-v1?"),
         (["--game=ALE/Pong-v5", "--policy=random"], "Did you mean Pong?"),
-        (["--game=Pendulum-v1", "--policy=random"], "must be Discrete"),
+        (["--game=Pendulum-v1", "--policy=scripted"], "only Pong"),
         (["--game=nowhere:Task-v0", "--policy=random"], "No module named 'nowhere'"),
         (["--game=NotFinite-v0", "--policy=random"], "a reward that is not finite"),
         (["--game=Pong", "--policy=scripted", "--epsilon=2"], "from 0 to 1"),
