@@ -30,7 +30,7 @@ def collect(
 ) -> Recorded:
     """`recording` has the seed and the limits, and is kept in the file.
 
-    A D4RL set's own policy gives a file of that name, so that a sweep runs on either.
+    A whole D4RL set gets the real file's name, so that a sweep runs on either.
     """
     is_anew = _is_a_whole_set(game, policies, recording)
     name = policies[0].name if is_anew else f"{game.name.replace('/', '_')}_collected.hdf5"
@@ -67,7 +67,7 @@ def collect(
 def _is_a_whole_set(
     game: gyms.Game, policies: Sequence[BehaviorPolicy], recording: dict[str, Any]
 ) -> bool:
-    """Reports set published scores beside one, so it must be recorded as D4RL's was."""
+    """Whether it has the policy, size and time limit of D4RL's set, so that scores compare."""
     [first, *others] = policies
     if not isinstance(game, d4rl.Task) or others or first.epsilon:
         return False

@@ -73,7 +73,7 @@ class Schedule:
                 console.warn(f"{each.task.name}: {warning}")
 
     def _conclude(self, task: Task, members: Sequence[Status], failure: str | None) -> None:
-        for each in members[1:]:
+        for each in members[1:]:  # Their shared process wrote only to the first one's log.
             each.task.folder.mkdir(parents=True, exist_ok=True)
             with each.task.log.open("a") as log:
                 log.write(worker.HEADING + _last_attempt(task.log))

@@ -6,7 +6,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from helpers import EXCERPTS, ROOT, continuous_flags, needs_excerpts
+from helpers import EXCERPTS, FORMATS, continuous_flags, needs_excerpts
 from scipy import stats
 
 import batch_rl
@@ -167,6 +167,6 @@ def test_a_real_experts_policy_gives_its_recorded_means_and_noise():
 
 
 def test_a_stored_recording_still_says_what_it_is(as_json):
-    path = ROOT / "tests/samples/formats/collected_v1/hopper_medium-v2.hdf5"
+    path = FORMATS / "collected_v1/hopper_medium-v2.hdf5"
     facts = as_json("describe", f"--dataset={path}")
     assert (facts["transitions"], facts["format"]) == (20, "D4RL, recorded anew")

@@ -258,3 +258,8 @@ def test_a_stored_recording_of_version_2_opens(as_json):
     assert as_json("describe", f"--replay_dir={folder}", "--verify")["recording"]["seed"] == 0
     assert_counted_episodes(episodes_of(folder))
     assert all(len(e.probabilities) == len(e.actions) for e in episodes_of(folder))
+
+
+def test_an_online_agent_refuses_continuous_actions(failure):
+    game = "--gin_bindings=gym_lib.create_gym_environment.environment_name='Pendulum-v1'"
+    assert "must be Discrete" in failure("record", "--agent_name=pqn", "--base_dir=run", game)

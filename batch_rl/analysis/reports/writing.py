@@ -21,6 +21,7 @@ from batch_rl.analysis.reports import (
 from batch_rl.analysis.reports.charts import Chart
 from batch_rl.analysis.reports.runs import Root
 from batch_rl.analysis.reports.tables import Table
+from batch_rl.data.shards.replay import LOGS
 from batch_rl.envs import atari
 from batch_rl.util import anonymous, console, folders, kinds, safe_files
 from batch_rl.util.errors import BatchRLError
@@ -148,9 +149,8 @@ def write(
 
 
 def _short_data_names(found: Sequence[runs.Run]) -> dict[Path, Path]:
-    """In a warning's text, nothing else tells where a path with a space ends."""
-    records = [each for run in found if run.data for each in (run.data, *run.data.mixed_with)]
-    places = {each.folder.removesuffix("/replay_logs") for each in records}
+    """Warnings name these folders, and a search for paths would stop at a space in one."""
+    places = {data.folder.removesuffix(f"/{LOGS}") for run in found for data in run.datasets}
     return {Path(place): Path(anonymous.last_part(place)) for place in places}
 
 

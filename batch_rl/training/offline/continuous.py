@@ -209,7 +209,11 @@ def _check_scale(job: ContinuousJob, action: np.ndarray, bounds: Bounds) -> None
     outside, widest = np.mean(np.abs(actions) > _SLACK), np.abs(bounds).max()
     has_other_bounds = outside > _MAX_OUTSIDE or widest >= _CLEARLY_WIDER
     collected = [place for place in job.datasets if array_files.recording(Path(place))]
-    if collected and not np.allclose(actions, _scaled(action, bounds, False), atol=1e-6):
+    if (
+        collected
+        and are_normalized
+        and not np.allclose(action, _scaled(action, bounds, False), atol=1e-6)
+    ):
         raise BatchRLError(
             f"`collect` wrote {collected[0]} in the environment's units. Bind {_BINDING} = False."
         )
