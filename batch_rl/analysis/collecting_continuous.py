@@ -19,6 +19,7 @@ FORMAT_VERSION = 1  # Of what the file says about its recording.
 class Recorded(NamedTuple):
     path: Path
     recording: dict[str, Any]
+    time_limit: int
 
 
 def collect(
@@ -36,11 +37,12 @@ def collect(
     name = policies[0].name if is_anew else f"{game.name.replace('/', '_')}_collected.hdf5"
     path = folder / name
     recording = recording | {"format_version": FORMAT_VERSION, "is_recorded_anew": is_anew}
+    limit = min(filter(None, [game.time_limit, recording["max_steps_per_episode"]]))
     if path.exists():
         if array_files.recording(path) != recording:
             raise BatchRLError(f"{path} holds other data. Choose another `output_dir`.")
         console.note(f"{path} is recorded already.")
-        return Recorded(path, recording)
+        return Recorded(path, recording, limit)
 
     if not game.spec.is_vector:
         raise BatchRLError(f"With continuous actions, {game.name}'s observations must be vectors.")
@@ -55,13 +57,13 @@ def collect(
                     quota,
                     rng,
                     num_envs=recording["num_envs"],
-                    max_episode_steps=recording["max_steps_per_episode"],
+                    max_episode_steps=limit,
                     on_steps=advance,
                 )
             )
     arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     d4rl_recording.write(path, arrays, {array_files.RECORDING: json.dumps(recording)})
-    return Recorded(path, recording)
+    return Recorded(path, recording, limit)
 
 
 def _is_a_whole_set(

@@ -29,14 +29,15 @@ def run(values: flags.FlagValues) -> None:
 
 def _report_file(written: Recorded, as_json: bool) -> None:
     steps = ContinuousSteps.of(sources.read_continuous(written.path, None))
-    count, returns, how = len(steps.reward), steps.whole_returns.tolist(), written.recording
+    count, how = len(steps.reward), written.recording
+    returns = steps.whole_returns(written.time_limit).tolist()
     if as_json:
         summary = {"dataset": str(written.path), "transitions": count, "raw_returns": returns}
         return console.report(json.dumps(summary))
     facts = {
         "Data": f"{count:,} transitions" + f", {RECORDED_ANEW}" * how["is_recorded_anew"],
         "From": f"{how['game']}, played by {how['policy']}",
-        "Return": _written.returns_in_words(returns),
+        "Return": _written.returns_in_words(returns) if returns else "no episode was played out",
         "Use": shlex.join([f"--dataset={written.path}", f"--env_name={how['game']}"]),
     }
     console.report(console.aligned(facts))

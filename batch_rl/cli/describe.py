@@ -11,7 +11,7 @@ from batch_rl.analysis import data_plots
 from batch_rl.cli import _written
 from batch_rl.data import description
 from batch_rl.data.data_record import RECORDED_ANEW
-from batch_rl.data.importers import array_files, sources, steps_description
+from batch_rl.data.importers import sources, steps_description
 from batch_rl.data.importers.logs import Reading
 from batch_rl.data.observations import ObservationSpec
 from batch_rl.data.shards import replay as replays
@@ -61,10 +61,9 @@ def _describe_steps(location: str, values: flags.FlagValues) -> None:
         if values[flag].present:
             raise UsageError(f"--{flag} is for shards, and {location} holds none.")
     plot = _image_path(values, "returns_plot")
-    facts = steps_description.describe(
-        list(sources.read(location, Reading(values.time_limit, last_row="next_state")).values())
-    )
-    if array_files.recording(Path(location)).get("is_recorded_anew"):
+    parts = list(sources.read(location, Reading(values.time_limit, last_row="next_state")).values())
+    facts = steps_description.describe(parts)
+    if all(part.log.recording.get("is_recorded_anew") for part in parts):
         facts["format"] += f", {RECORDED_ANEW}"
     if plot:
         data_plots.draw_episodes(plot, facts["returns"])

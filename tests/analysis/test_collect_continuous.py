@@ -51,6 +51,10 @@ def test_parallel_episodes_are_whole_and_in_order(as_json):
     assert stats.kstest(steps["actions"][:, 0], stats.uniform(-2, 4).cdf).pvalue > 0.01
 
 
+def test_an_episode_that_the_recording_cut_short_has_no_return(as_json):
+    assert as_json(*PENDULUM, "--policy=random", "--steps=150")["raw_returns"] == []
+
+
 def test_a_function_and_a_run_play_their_own_actions(succeed, failure):
     Path("damping.py").write_text("act = lambda state: -state[2:]\nbad = lambda state: state\n")
     assert "is 1 finite number(s)" in failure(*PENDULUM, "--policy=damping:bad", "--steps=400")

@@ -64,7 +64,7 @@ def _read_hdf5(path: Path, reading: Reading) -> Log:
         table = file.attrs.get("batch_rl_table")
         layout = TableLayout.from_json(json.loads(table)) if table else None
         bounds = file.attrs.get("batch_rl_bounds")
-    log = Log.of(arrays, "D4RL", reading)
+    log = dataclasses.replace(Log.of(arrays, "D4RL", reading), recording=recording(path))
     if table is None:  # `import` did not write it.
         return log
     stated = None if bounds is None else (bounds[0], bounds[1])

@@ -59,17 +59,14 @@ class ContinuousSteps:
     def returns(self) -> np.ndarray:
         return np.add.reduceat(self.reward, [each.start for each in self.episodes], dtype=float)
 
-    @property
-    def whole_returns(self) -> np.ndarray:
+    def whole_returns(self, time_limit: int = 0) -> np.ndarray:
         """Without the episodes that the end of a recording or a subset truncated."""
-        return self.returns.compress(self._has_ended)
+        return self.returns.compress(self._has_ended(time_limit))
 
-    @property
-    def _has_ended(self) -> np.ndarray:
-        """For each episode, whether it terminated, or is as long as any."""
-        lengths = [each.stop - each.start for each in self.episodes]
-        has_ended: np.ndarray = self.terminal[self.is_last] | np.equal(lengths, max(lengths))
-        return has_ended
+    def _has_ended(self, time_limit: int = 0) -> np.ndarray:
+        """For each episode, whether it terminated, or is as long as the limit, or else as any."""
+        lengths = np.array([each.stop - each.start for each in self.episodes])
+        return np.asarray(self.terminal[self.is_last] | (lengths >= (time_limit or lengths.max())))
 
     @property
     def _transition_steps(self) -> np.ndarray:
@@ -90,7 +87,7 @@ class ContinuousSteps:
         if subset.rule == "episodes":
             ranks = rules.rank_episodes(lengths, [0] * len(lengths), subset.seed)
         else:  # With negative rewards, an unfinished episode would come first.
-            returns = np.where(self._has_ended, self.returns, -np.inf)
+            returns = np.where(self._has_ended(), self.returns, -np.inf)
             ranks = rules.rank_by_return(lengths, returns.tolist())
         return np.repeat(ranks < wanted, lengths)
 
@@ -120,6 +117,6 @@ class ContinuousSteps:
         # Only a source's last episode can have been stopped by the end of a file or a subset.
         is_whole = np.ones(len(self.returns), bool)
         last = np.maximum.reduceat(episode, np.cumsum([0, *source_sizes[:-1]]))
-        is_whole[last] = self._has_ended[last]
+        is_whole[last] = self._has_ended()[last]
         returns = sampler.known_returns(self.returns, is_whole)
         return sampler.Transitions(self.reward[steps], episode, returns[episode], source)

@@ -49,6 +49,7 @@ class Log:
         row_numbers: by which messages name a table's rows.
         episode_names: a table's, by its `episode_ids`.
         may_have_resets: False for a table, Minari's episodes and what `import` wrote.
+        recording: how `collect` made the file, if it did.
     """
 
     layout: layouts.Layout
@@ -64,6 +65,7 @@ class Log:
     row_numbers: np.ndarray | None = None
     episode_names: Sequence[str] = ()
     may_have_resets: bool = True
+    recording: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.columns["rewards"])

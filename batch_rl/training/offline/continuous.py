@@ -9,7 +9,7 @@ import numpy as np
 
 from batch_rl.data.data_record import RECORDED_ANEW, DataRecord
 from batch_rl.data.downloads import d4rl_datasets
-from batch_rl.data.importers import array_files, sources
+from batch_rl.data.importers import sources
 from batch_rl.data.importers.continuous_steps import ContinuousSteps
 from batch_rl.data.importers.logs import Log
 from batch_rl.data.observations import ObservationSpec
@@ -56,10 +56,10 @@ class ContinuousData:
             for place, p, record in zip(job.datasets, parts, self._records, strict=True)
         ]
         low, high = _bounds(job, self._steps.action, logs)
-        _check_scale(job, self._steps.action, (low, high))
+        _check_scale(job, self._steps.action, (low, high), logs)
         self._own_bounds = tuple(low.tolist()), tuple(high.tolist())
         observations = ObservationSpec.of_frames(self._steps.observation.shape[1:])
-        unit = job.agent.reward_unit(self._steps.whole_returns)
+        unit = job.agent.reward_unit(self._steps.whole_returns())
         self.spec = DataSpec(observations, 0, *self._own_bounds, logs[0].table, reward_unit=unit)
 
     def describe(self) -> str:
@@ -108,7 +108,7 @@ class ContinuousData:
             raise BatchRLError(f"{self.subset} of {place} holds no transition. Ask for more.")
         record = DataRecord(
             folder=sources.address(place),
-            policy=_label(job, Path(place), whole),
+            policy=_label(job, Path(place), logged.log, whole),
             format=logged.log.layout.name,
             transitions=int(steps.is_transition.sum()),
             mean_return=float(returns.mean()) if len(returns) else None,
@@ -142,12 +142,12 @@ def _advice_for_missing_file(job: ContinuousJob, path: Path) -> str | None:
     )
 
 
-def _label(job: ContinuousJob, path: Path, steps: ContinuousSteps) -> str | None:
+def _label(job: ContinuousJob, path: Path, log: Log, steps: ContinuousSteps) -> str | None:
     """A report keeps datasets apart by it. A D4RL name does that already, for its own file."""
     if job.game and path.name == d4rl.FILE_NAMES.get(job.game.name):
         if d4rl_datasets.is_genuine(path, job.game.name):
             return None
-        if array_files.recording(path).get("is_recorded_anew"):
+        if log.recording.get("is_recorded_anew"):
             return RECORDED_ANEW
         console.note(f"{path} is not D4RL's own file of that name, so reports keep it apart.")
         return "not D4RL's file"
@@ -203,12 +203,14 @@ def _bounds(job: ContinuousJob, action: np.ndarray, logs: Sequence[Log]) -> Boun
     return low, high
 
 
-def _check_scale(job: ContinuousJob, action: np.ndarray, bounds: Bounds) -> None:
+def _check_scale(
+    job: ContinuousJob, action: np.ndarray, bounds: Bounds, logs: Sequence[Log]
+) -> None:
     actions = _scaled(action, bounds, job.buffer.actions_are_normalized)
     are_normalized, largest = job.buffer.actions_are_normalized, np.abs(action).max()
     outside, widest = np.mean(np.abs(actions) > _SLACK), np.abs(bounds).max()
     has_other_bounds = outside > _MAX_OUTSIDE or widest >= _CLEARLY_WIDER
-    collected = [place for place in job.datasets if array_files.recording(Path(place))]
+    collected = [place for place, log in zip(job.datasets, logs, strict=True) if log.recording]
     if (
         collected
         and are_normalized
