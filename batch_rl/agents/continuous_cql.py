@@ -74,7 +74,7 @@ class ContinuousCQLAgent(ActorCriticAgent):
         words = f"min_q_weight {self.min_q_weight:g}"
         if self.lagrange_thresh >= 0:
             words += f", tuned to a threshold of {self.lagrange_thresh:g}"
-        return f"{words}; the first {self.bc_iters:,} updates clone"
+        return f"{words}; the first {self.bc_iters:,} updates clone" if self.bc_iters else words
 
     def build(self, spec: DataSpec) -> "ContinuousCQL":
         network = self.build_network(spec, num_critics=2 if self.twin_q else 1)
