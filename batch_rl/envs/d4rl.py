@@ -50,7 +50,7 @@ def version_warning(name: str) -> str:
     if name in FILE_NAMES:
         return (
             f"{name} runs on today's MuJoCo, set up to follow the states in D4RL's files. "
-            "Published scores come from mujoco-py, and have not been reproduced in it."
+            "Published scores come from mujoco-py, and docs/d4rl.md compares ours with them."
         )
     return (
         f"D4RL's data and reference scores come from mujoco-py and Gym's v2 robots, and {name} "
