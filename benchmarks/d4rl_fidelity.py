@@ -1,9 +1,11 @@
 """Compares the simulator of a D4RL name with a real file of it, and with a set recorded anew.
 
-It prints the error of one step from the file's states, and then the episodes of both.
+It prints the error of one step from the file's states, and then the episodes of both. The new set
+is also compared with what others have published about the complete real one.
 """
 
 import argparse
+import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from batch_rl.envs import d4rl
 
 _STEPS = 5000  # From the start of a file.
 _VELOCITY_CLIP = 10  # Hopper's and Walker2d's files hold no more, even in infos/qvel.
+_WHOLE_SETS = tomllib.loads(Path(__file__).with_name("d4rl_whole_sets.toml").read_text())
 
 
 def _place_hand(task: str, hand: Any, file: h5py.File, step: int, first: int) -> None:
@@ -73,6 +76,17 @@ def _episodes(path: Path) -> str:
     )
 
 
+def _against_whole_set(path: Path, real: dict[str, Any]) -> str:
+    with h5py.File(path, "r", locking=False) as file:
+        observations = file["observations"][:].astype(np.float64)
+    scaled = (observations - real["observation"]["mean"]) / real["observation"]["std"]
+    return (
+        f"return {real['return']['mean']:,.0f} ± {real['return']['std']:,.0f}. The new set's "
+        f"features differ by up to {np.abs(scaled.mean(axis=0)).max():.3f} deviations in mean, "
+        f"and {np.abs(scaled.std(axis=0) - 1).max():.1%} in deviation"
+    )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", help="Such as hopper-medium-v2.")
@@ -86,3 +100,5 @@ if __name__ == "__main__":
         print(f"{len(own)} {name}s: median {median:.1e}, 90% {ninetieth:.1e}, most {largest:.1e}")
     for path in filter(None, [flags.file, flags.anew]):
         print(f"{path}: {_episodes(path)}")
+    if flags.anew and flags.name in _WHOLE_SETS:
+        print(f"D4RL's whole set: {_against_whole_set(flags.anew, _WHOLE_SETS[flags.name])}")
