@@ -38,6 +38,8 @@ with quiet.start_up():
             tf.config.experimental.set_memory_growth(_gpu, True)
     # By default, recent GPUs multiply float32 with a 10-bit mantissa.
     tf.config.experimental.enable_tensor_float_32_execution(False)
+    # A policy is traced once for each of a few batch sizes, which TensorFlow takes for a mistake.
+    tf.get_logger().addFilter(lambda record: "tf.function retracing" not in record.getMessage())
 
 
 class _TensorFlowDevice(Device):

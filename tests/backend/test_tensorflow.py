@@ -1,4 +1,4 @@
-"""The first convolution that TensorFlow trains with on a CPU, against the definition in NumPy."""
+"""What only the TensorFlow back end does."""
 
 import numpy as np
 import pytest
@@ -51,3 +51,12 @@ def test_skipping_the_background_changes_neither_outputs_nor_gradients(padding):
         )
     graph = program.get_concrete_function(states, kernel).graph.as_graph_def()
     assert "UnsortedSegmentSum" in str(graph)  # Or the plain convolution was all that was tested.
+
+
+def test_compiling_for_several_batch_sizes_in_a_row_gives_no_warning(caplog):
+    """As an evaluation does when its last episodes end one after another."""
+    program = backend.compile(lambda rows: rows + 1)
+    for size in (12, 8, 6, 4, 3, 2, 1):
+        program(np.zeros(size, np.float32))
+    assert program.experimental_get_tracing_count() == 7
+    assert caplog.messages == []
